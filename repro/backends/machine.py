@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,22 @@ def describe_machine() -> Machine:
         memory=os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 0,
         gpus=_visible(_gpus()),
     )
+
+
+def free_memory(root: Path = Path("/")) -> int:
+    """What the kernel can give without swapping, within the limit of this container or job. Zero if it does not say."""
+    try:
+        available = re.search(r"MemAvailable: *(\d+) kB", (root / "proc/meminfo").read_text())
+        groups = re.findall(r"(?m)^\d+:(memory|):(/.*)", (root / "proc/self/cgroup").read_text())
+    except OSError:
+        return 0
+    bounds = [int(available[1]) * 1024 if available else 0]
+    for controller, path in groups:
+        name = "memory.limit_in_bytes" if controller else "memory.max"
+        for group in (Path(path), *Path(path).parents):
+            with suppress(OSError, ValueError):
+                bounds.append(int((root / f"sys/fs/cgroup/{controller}{group}" / name).read_text()))
+    return min(bounds)
 
 
 def _system() -> str:

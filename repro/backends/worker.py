@@ -29,6 +29,8 @@ class Worker:
         self.channel, self.cold = channel, cold
         self._scenario, self._needs_gpu = scenario, needs_gpu
         self._unread = bytearray()
+        self._started = False
+        self._unsafe: str | None = None
         with suppress(OSError):  # `ready` reports a worker that has gone.
             self.channel.send(_line_of(self._setup()))
 
@@ -49,14 +51,26 @@ class Worker:
 
     def ready(self) -> str | None:
         """Wait for its imports. Returns why trials cannot be forked from it, if they cannot."""
+        if self._started:
+            return self._unsafe
+        self._started = True
         try:
-            unsafe: str | None = self._ask(None, START_SECONDS)["unsafe"]
+            self._unsafe = self._ask(None, START_SECONDS)["unsafe"]
         except WorkerLost as lost:
             if self.cold or not self._scenario.program.preload:
                 remedy = "Check that its Python is 3.6 or later and starts, and that 'limits' leaves it room."
                 raise Unavailable(f"The worker did not start. {lost}".strip(), remedy) from lost
-            return "the worker died while importing"
-        return unsafe
+            self._unsafe = "the worker died while importing"
+        return self._unsafe
+
+    def lost(self) -> bool:
+        """Whether it has gone since `ready`, which would be no fault of its next trial."""
+        try:
+            if self._started:
+                self._ask({"ping": True}, GRACE_SECONDS)
+        except WorkerLost:
+            return True
+        return False
 
     def run(self, cell: Cell, seed: int) -> dict[str, Any]:
         places, command = self.channel.places, self._scenario.program.command

@@ -2,15 +2,15 @@
 
 import threading
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
 from repro.backends.base import Launch
-from repro.backends.machine import other_processes
+from repro.backends.machine import free_memory, other_processes
 from repro.backends.worker import Worker, WorkerLost
+from repro.environments.cache import says_disk_full
 from repro.errors import MachineFailure, Unavailable
 from repro.model.machine import Gpu, Machine
 from repro.model.matrix import Cell
@@ -18,6 +18,7 @@ from repro.model.plan import PlannedScenario, environment_of
 from repro.model.run import Obstacle, RanOn, Trial
 from repro.progress import Progress
 from repro.runs.outcome import Outcome, lost_outcome, read_outcome
+from repro.runs.spares import Spares, rounds_ahead
 from repro.runs.stock import Stock
 
 MOST_WORKERS = 24
@@ -43,7 +44,7 @@ class Crew:
         self._scenario, self._scripts, self._caches = scenario, scripts, caches
         self._stock, self._machine, self._progress = stock, machine, progress
         self._workers: dict[str, Worker] = {}
-        self._spares: dict[str, Worker] = {}
+        self._spares = Spares(self._hire, machine.cores)
         self._cold = bool(scenario.program.cold)
         self._stopped = threading.Event()
         self._company = False
@@ -52,15 +53,20 @@ class Crew:
 
     def assemble(self, names: Iterable[str]) -> None:
         """Start workers together, so that no import runs beside a trial."""
-        missing = [name for name in dict.fromkeys(names) if name not in self._workers]
-        with ThreadPoolExecutor(self._machine.cores) as pool:
-            list(pool.map(self._worker, missing[: MOST_WORKERS - len(self._workers)]))
-        # But trials on GPUs leave the processors idle: with enough of them, the next round's workers import now.
-        on_gpus = all(self._cards(name).gpus for name in self._workers)
-        if on_gpus and self._machine.cores >= CORES_FOR_A_SPARE * (len(self._workers) + 1):
-            with suppress(Unavailable):
-                for name in self._workers.keys() - self._spares.keys():
-                    self._spares[name] = self._hire(name)
+        needed = [name for name in dict.fromkeys(names) if name not in self.unable][:MOST_WORKERS]
+        cores, spares = self._machine.cores, self._spares
+        spares.keep_only(needed)
+        unhired = [name for name in needed if name not in self._workers and name not in spares]
+        # But trials on GPUs leave the processors idle: with enough of them, the next round's workers import meanwhile.
+        meanwhile = all(self._cards(name).gpus for name in needed) and cores >= CORES_FOR_A_SPARE * (len(needed) + 1)
+        ahead = 0 if meanwhile else rounds_ahead(self._scenario, len(unhired), cores, free_memory())
+        spares.start(unhired * (1 + ahead))
+        for name in needed:
+            self._worker(name)
+        if meanwhile:
+            spares.start([name for name in self._workers if name not in spares])
+        else:
+            spares.finish_imports()
 
     def run(self, cell: Cell, number: int, seed: int) -> tuple[Trial, Outcome] | None:
         """None if the cell's environment turns out not to start."""
@@ -75,7 +81,7 @@ class Crew:
         except WorkerLost as lost:
             if self._stopped.is_set():
                 raise Stopped from lost
-            if "No space left on device" in str(lost):
+            if says_disk_full(str(lost)):
                 raise MachineFailure("The disk is full.", "Free some, for instance with `repro clean`.") from lost
             self._dismiss(name)
             outcome = lost_outcome(str(lost), self._ran_on(name))
@@ -101,8 +107,7 @@ class Crew:
             self._dismiss(name)
 
     def close(self) -> None:
-        while self._spares:
-            self._spares.popitem()[1].channel.close()
+        self._spares.keep_only(())
 
     def stop(self) -> None:
         """From another thread: end the trial in hand, unrecorded."""
@@ -118,6 +123,7 @@ class Crew:
         """In every environment, or one side of a claim would pay for the import and the other not."""
         if not self._cold:
             self._progress.note(f"{self._scenario.name}: trials start cold, because in {name} {reason}.")
+            self._spares.keep_only(())
         self._cold = True
 
     def _worker(self, name: str) -> Worker | None:
@@ -129,7 +135,7 @@ class Crew:
             return self._workers.get(name)
         scenario = self._scenario
         try:
-            worker = self._workers[name] = self._spares.pop(name) if name in self._spares else self._hire(name)
+            worker = self._workers[name] = self._spares.take(name) or self._hire(name)
             if unsafe := worker.ready():
                 self._go_cold(name, unsafe)
         except Unavailable as error:

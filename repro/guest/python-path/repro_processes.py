@@ -1,10 +1,12 @@
 """A trial's processes: finding all of them, ending them, and telling why the kernel ended one."""
 
 import contextlib
+import fcntl
 import os
+import select
 import signal
 import sys
-from typing import Dict, List
+from typing import Dict, Iterator, List
 
 try:
     import ctypes
@@ -31,6 +33,24 @@ def separate() -> None:
     _prctl(_SET_DEATH_SIGNAL, signal.SIGKILL)
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")
+
+
+@contextlib.contextmanager
+def leaving_on_hang_up(requests: int) -> Iterator[None]:
+    """For work that cannot watch its input, such as an import. A thread would do, but is unsafe to fork beside."""
+
+    def look(*signalled: object) -> None:
+        if select.select([requests], [], [], 0)[0]:
+            sys.exit(0)
+
+    flags, before = fcntl.fcntl(requests, fcntl.F_GETFL), signal.signal(signal.SIGIO, look)
+    with contextlib.suppress(OSError):
+        fcntl.fcntl(requests, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(requests, fcntl.F_SETFL, flags | os.O_ASYNC)
+    look()
+    yield
+    fcntl.fcntl(requests, fcntl.F_SETFL, flags)
+    signal.signal(signal.SIGIO, before)
 
 
 def flush_c_streams() -> None:

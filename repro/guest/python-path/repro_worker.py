@@ -15,7 +15,7 @@ import signal
 import sys
 import time
 import traceback
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, Iterator, List, Optional
 
 import repro_child
 import repro_probe
@@ -46,7 +46,8 @@ class Worker:
         try:
             self._reply(self._start())
             for line in self._requests:
-                self._reply(self._trial(json.loads(line.decode())))
+                request = json.loads(line.decode())
+                self._reply(request if "ping" in request else self._trial(request))
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             if self._child:
@@ -67,14 +68,13 @@ class Worker:
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [HERE, os.environ.get("PYTHONPATH")]))
         os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
         sys.path.insert(1, HERE)
-        unsafe = self._preload()
+        with repro_processes.leaving_on_hang_up(self._requests.fileno()), _nothing_collected():
+            unsafe = self._preload()
         self._versions = repro_probe.versions()
         repro_processes.adopt_orphans()
         os.set_blocking(self._wake, False)
         signal.set_wakeup_fd(self._wake)
         signal.signal(signal.SIGCHLD, lambda number, frame: None)
-        if hasattr(gc, "freeze"):
-            gc.freeze()
         return {"unsafe": unsafe}
 
     def _preload(self) -> Optional[str]:
@@ -184,6 +184,20 @@ class Worker:
             "stopped_for": stopped_for or ("memory" if limit and peak > limit else None),
             "peak": peak,
         }
+
+
+@contextlib.contextmanager
+def _nothing_collected() -> Iterator[None]:
+    """What imports make lives as long as the worker, so neither it nor a trial need search that for garbage."""
+    if not hasattr(gc, "freeze"):
+        yield
+        return
+    usual = gc.get_threshold()
+    gc.set_threshold(0)
+    yield
+    gc.freeze()
+    if not gc.get_threshold()[0]:  # Unless an import chose its own.
+        gc.set_threshold(usual[0])
 
 
 def _signal_name(number: int) -> str:
