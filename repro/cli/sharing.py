@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from repro.cli.options import Commands, add_backend, add_command, add_out, print_json
+from repro.cli.options import Commands, add_backend, add_command, add_out, add_resume, print_json
 from repro.errors import BadInput
 
 
@@ -21,9 +21,9 @@ def register(commands: Commands) -> None:
     replay.add_argument(
         "--data", action="append", default=[], metavar="NAME=PATH", help="where this machine has a `data:` input"
     )
-    replay.add_argument("--offline", action="store_true", help="download no packages")
     add_backend(replay)
     add_out(replay)
+    add_resume(replay)
 
     history = add_command(commands, "history", _history, "write the page of each claim's verdicts over time")
     history.add_argument(
@@ -83,7 +83,7 @@ def _replay(args: argparse.Namespace) -> int:
     from repro.report.replay import SIDE_BY_SIDE, replay_document, replay_lines
 
     terms = Terms(backend=args.backend, trust=args.trust, data=parse_data(args.data), offline=args.offline)
-    folder, original, results = replay(args.source, terms, args.out, Terminal())
+    folder, original, results = replay(args.source, terms, args.out, Terminal(), resume=args.resume)
     if args.json:
         print_json(replay_document(original, results) | {"folder": str(folder.path)})
     else:

@@ -3,7 +3,9 @@
 import shlex
 import tempfile
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from repro import __version__
@@ -21,16 +23,19 @@ from repro.progress import SILENT, Progress
 from repro.remote.fetch import open_source
 from repro.remote.sandbox import TRUST, Admitted, Terms, admit
 from repro.report.replay import SIDE_BY_SIDE, render_replay
-from repro.runs.execute import Options, execute
+from repro.runs.execute import Options, execute, reset_obstacles
 from repro.runs.finish import finish
 from repro.runs.folder import RunFolder
-from repro.runs.history import refresh_index
+from repro.runs.history import read_original, refresh_index
 from repro.runs.placement import place
 from repro.runs.start import REPORTS, open_run
+from repro.runs.stopping import resumable
+
+_COMMAND = "repro replay "
 
 
 def replay(
-    source: str, terms: Terms, out: Path | None = None, progress: Progress = SILENT
+    source: str, terms: Terms, out: Path | None = None, progress: Progress = SILENT, *, resume: bool = False
 ) -> tuple[RunFolder, Original, Results]:
     """The new run's folder, the run that it repeats, and its own results."""
     with tempfile.TemporaryDirectory(prefix="repro-replay-") as scratch:
@@ -38,16 +43,15 @@ def replay(
         run = theirs.read()
         admitted = admit(run, terms)
         backend = terms.backend if terms.trust else _sandbox(terms.backend, run)
-        # From the trials, which are the truth: results.json may be older, or say anything.
-        original = Original(results=analyse(run), notes=admitted.notes)
-        plan = _anew(admitted.plan, out)
-        scripts = {scenario.name: theirs.scripts(scenario.name) for scenario in plan.scenarios}
-        with open_run(Planned(plan, scripts), out) as folder:
-            write_whole(folder.path / ORIGINAL, original.model_dump_json(indent=1) + "\n")
-            options = Options(backend=backend, locks=Path(scratch, "resolved"), offline=terms.offline)
-            _run(folder, admitted, options, terms.trust, progress)
-            results = finish(folder)
-            write_whole(folder.path / SIDE_BY_SIDE, render_replay(original, results, report="index.html"))
+        scripts = {scenario.name: theirs.scripts(scenario.name) for scenario in run.plan.scenarios}
+        planned = Planned(_anew(admitted.plan, out), scripts, locks=run.locks)
+        with open_run(planned, out, resume) as folder:
+            original = _remember(folder, run, admitted.notes)
+            report = partial(_report, original)
+            with resumable(folder, report):
+                options = Options(backend=backend, locks=Path(scratch, "resolved"), offline=terms.offline)
+                _run(folder, admitted, options, terms.trust, progress)
+                results = report(folder)
     if out is None:
         refresh_index(REPORTS)
     return folder, original, results
@@ -72,42 +76,58 @@ def _anew(plan: Plan, out: Path | None) -> Plan:
         "created": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
         "tool": __version__,
         # Never the source: a signed link is a credential.
-        "command": shlex.join(["repro", "replay", str(out or REPORTS / run)]),
+        "command": _COMMAND + shlex.quote(str(out or REPORTS / run)),
     }
     return plan.model_copy(update=changes)
 
 
+def _remember(folder: RunFolder, theirs: Run, notes: list[str]) -> Original:
+    """Give the folder the original's locks and results. One that is being resumed must be a replay of that run."""
+    mine, original = folder.read(), read_original(folder)
+    if original:
+        # The source may be the replay itself: reports/latest has led here since it began.
+        repeats = theirs.plan.run in (original.results.run, mine.plan.run)
+    else:
+        repeats = mine.plan.command.startswith(_COMMAND) and not mine.trials and mine.plan.run != theirs.plan.run
+    if not repeats:
+        raise BadInput(f"{folder.path} is not a replay of {theirs.plan.run}.", "Name the replay's folder with --out.")
+    for name, lock in theirs.locks.items():
+        if mine.locks.get(name, lock).key != lock.key:
+            remedy = "Put it back as it was, or start a new replay without --resume."
+            raise BadInput(f"The lock of '{name}' has changed since the run began.", remedy)
+        if mine.locks.get(name) != lock:
+            folder.write_lock(name, lock)
+    # From the trials, which are the truth: results.json may be older, or say anything.
+    original = original or Original(results=analyse(theirs))
+    original = original.model_copy(update={"notes": list(dict.fromkeys([*original.notes, *notes]))})
+    write_whole(folder.path / ORIGINAL, original.model_dump_json(indent=1) + "\n")
+    return original
+
+
+def _report(original: Original, folder: RunFolder) -> Results:
+    results = finish(folder)
+    write_whole(folder.path / SIDE_BY_SIDE, render_replay(original, results, report="index.html"))
+    return results
+
+
 def _run(folder: RunFolder, admitted: Admitted, options: Options, trust: bool, progress: Progress) -> None:
-    """The trial loop is shown only what may run. Then the folder gets the whole plan, and why the rest did not."""
-    whole = folder.read_plan()
-    allowed = whole.model_copy(update={"scenarios": admitted.runnable()})
-    locks, obstacles = dict(admitted.locks), [*admitted.obstacles, *_unfit(whole, allowed)]
+    allowed = admitted.plan.model_copy(update={"scenarios": admitted.runnable()})
+    obstacles = [*admitted.obstacles, *_unfit(admitted.plan, allowed)]
     if not trust and any(scenario.bisection for scenario in allowed.scenarios):
         # A bisection resolves whatever it turns out to need. Offline it cannot, so its images are built first.
-        for obstacle in _build_ahead(Run(allowed, locks=locks), options, progress):
-            obstacles.append(obstacle)
-            del locks[str(obstacle.environment)]
-        options = Options(options.backend, options.locks, offline=True)
-    folder.write_plan(allowed)
-    for name, lock in locks.items():
-        folder.write_lock(name, lock)
-    try:
-        execute(folder, options, progress)
-    finally:
-        ran = {(scenario.name, scenario.part): scenario.program for scenario in folder.read_plan().scenarios}
-        scenarios = [s.model_copy(update={"program": ran.get((s.name, s.part), s.program)}) for s in whole.scenarios]
-        folder.write_plan(whole.model_copy(update={"scenarios": scenarios}))
-        for name, lock in admitted.held_back.items():
-            folder.write_lock(name, lock)
-        for obstacle in obstacles:
-            folder.add_obstacle(obstacle)
+        reset_obstacles(folder, obstacles)
+        obstacles += _build_ahead(Run(allowed, locks=admitted.locks), options, progress)
+        options = replace(options, offline=True)
+    execute(folder, replace(options, obstacles=obstacles), progress)
 
 
 def _unfit(whole: Plan, allowed: Plan) -> list[Obstacle]:
     """Where a claim that is held back lacks a GPU too, that is the reason to give: --trust would not help."""
     machine = describe_machine()
+    free = {(scenario.name, scenario.part, claim.id) for scenario in allowed.scenarios for claim in scenario.claims}
     held = [scenario for scenario in whole.scenarios if scenario not in allowed.scenarios]
-    return [obstacle for scenario in held for obstacle in place(whole, scenario, machine, lambda spec: True).obstacles]
+    found = (obstacle for s in held for obstacle in place(whole, s, machine, lambda spec: True).obstacles)
+    return [obstacle for obstacle in found if (obstacle.scenario, obstacle.part, obstacle.claim) not in free]
 
 
 def _build_ahead(run: Run, options: Options, progress: Progress) -> list[Obstacle]:

@@ -16,6 +16,7 @@ from repro.model.matrix import ENVIRONMENT, Limits
 from repro.model.plan import Data, Plan, PlannedScenario, Program
 from repro.model.run import Obstacle, Run
 from repro.remote.scrub import MARK, mark
+from repro.runs.execute import unobstructed
 
 TRUST = "Read its scripts and locks, then add --trust."
 
@@ -44,13 +45,7 @@ class Admitted:
 
     def runnable(self) -> list[PlannedScenario]:
         """The scenarios and claims that meet no obstacle. A bisection skips a version that it cannot have."""
-        barred = {obstacle.environment for obstacle in self.obstacles}
-        scenarios = [
-            scenario.model_copy(update={"claims": [c for c in scenario.claims if barred.isdisjoint(c.environments)]})
-            for scenario in self.plan.scenarios
-            if not any(obstacle.scenario == scenario.name for obstacle in self.obstacles)
-        ]
-        return [scenario for scenario in scenarios if scenario.claims or scenario.bisection]
+        return [free for scenario in self.plan.scenarios if (free := unobstructed(scenario, self.obstacles))]
 
 
 def parse_data(typed: Iterable[str]) -> dict[str, Path]:

@@ -1,18 +1,22 @@
 """Run, or resume, the plan in a run's folder."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from repro.analysis.fitness import check_build, gpus_needed
 from repro.analysis.isolation import held_pair
+from repro.analysis.judge import Judge
+from repro.analysis.observations import Evidence
 from repro.backends.machine import describe_machine
 from repro.errors import Unavailable
+from repro.files import write_whole
 from repro.model.machine import Gpu, Machine
+from repro.model.matrix import ENVIRONMENT
 from repro.model.plan import PlannedScenario
-from repro.model.run import Run, Trial
+from repro.model.run import Obstacle, Run, Trial
 from repro.progress import SILENT, Progress
 from repro.runs.crew import Cards, Crew
 from repro.runs.data import fingerprinted
@@ -31,14 +35,16 @@ class Options:
     offline: bool = False
     on_trial: Callable[[Trial], None] | None = None
     """Called with each trial once it is on disk."""
+    obstacles: Sequence[Obstacle] = ()
+    """Those known in advance. What they hold for stays in the plan, and is neither built nor run."""
 
 
 def execute(folder: RunFolder, options: Options, progress: Progress = SILENT) -> None:
     """The caller holds the folder."""
     run = folder.read()
     folder.check_scripts(run.plan)
-    folder.clear_obstacles()
-    run.obstacles.clear()
+    reset_obstacles(folder, options.obstacles)
+    run.obstacles[:] = options.obstacles
     machine = describe_machine()
     with (
         tempfile.TemporaryDirectory(prefix="repro-caches-", ignore_cleanup_errors=True) as caches,
@@ -46,7 +52,7 @@ def execute(folder: RunFolder, options: Options, progress: Progress = SILENT) ->
     ):
         jobs = [
             _ScenarioJob(run, scenario, folder, Path(tempfile.mkdtemp(dir=caches)), stock, machine, options, progress)
-            for scenario in _with_data(folder, run, stock)
+            for scenario in _runnable(folder, run, stock, options.obstacles)
         ]
         # Everything is built first: a build beside a trial would disturb its timings.
         stock.prepare(list({name: None for job in jobs if not job.scenario.bisection for name in job.placement.given}))
@@ -56,13 +62,36 @@ def execute(folder: RunFolder, options: Options, progress: Progress = SILENT) ->
         )
 
 
-def _with_data(folder: RunFolder, run: Run, stock: Stock) -> list[PlannedScenario]:
-    """The scenarios whose data is in place. Its fingerprints go into the stored plan."""
+def reset_obstacles(folder: RunFolder, known: Sequence[Obstacle]) -> None:
+    """Forget what stood in the way before. It is one write, so no kill finds the folder without the `known` ones."""
+    if known:
+        lines = (obstacle.model_dump_json(exclude_defaults=True) + "\n" for obstacle in known)
+        write_whole(folder.path / "obstacles.jsonl", "".join(lines))
+    else:
+        folder.clear_obstacles()
+
+
+def unobstructed(scenario: PlannedScenario, obstacles: Sequence[Obstacle]) -> PlannedScenario | None:
+    """The scenario with the claims that meet no obstacle; None if nothing of it is left."""
+    met = Judge(scenario, Evidence(()), obstacles).obstacle
+    if bisection := scenario.bisection:
+        # The search itself steps over a version that it cannot have.
+        cells = ({ENVIRONMENT: version.environment} for version in bisection.versions)
+        if all(met(bisection.claim, cell) for cell in cells):
+            return None
+    claims = [claim for claim in scenario.claims if not (met(claim, claim.baseline) or met(claim, claim.candidate))]
+    return scenario.model_copy(update={"claims": claims}) if claims or bisection else None
+
+
+def _runnable(folder: RunFolder, run: Run, stock: Stock, known: Sequence[Obstacle]) -> list[PlannedScenario]:
+    """What meets no known obstacle, and has its data in place. The data's fingerprints go into the stored plan."""
     scenarios, able = list(run.plan.scenarios), []
     for index, scenario in enumerate(scenarios):
+        if (free := unobstructed(scenario, known)) is None:
+            continue
         try:
-            scenarios[index] = fingerprinted(scenario)
-            able.append(scenarios[index])
+            able.append(fingerprinted(free))
+            scenarios[index] = scenario.model_copy(update={"program": able[-1].program})
         except Unavailable as error:
             stock.obstruct(obstacle_for(scenario, None, error))
     if scenarios != run.plan.scenarios:
