@@ -3,6 +3,8 @@
 import functools
 import os
 import shutil
+import subprocess
+import tempfile
 
 import pytest
 
@@ -19,11 +21,18 @@ def _engine_answers():
         return False
 
 
+@functools.cache
+def _may_mount():
+    with tempfile.TemporaryDirectory() as folder:
+        return subprocess.run(["sh", "-c", 'mount -t tmpfs test "$0" && umount "$0"', folder]).returncode == 0
+
+
 NEEDS = {
     "docker": _engine_answers,
     "browser": lambda: shutil.which("chromium") or shutil.which("chromium-browser"),
     "s3": lambda: shutil.which("weed"),
     "actionlint": lambda: shutil.which("actionlint"),
+    "mount": _may_mount,
     "slurm": lambda: all(map(shutil.which, ("slurmctld", "slurmd", "munged", "sbatch"))),
 }
 

@@ -1,6 +1,5 @@
 """Workers in containers: one container for each environment in each round."""
 
-import os
 import shutil
 import socket
 import struct
@@ -12,36 +11,33 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from pathlib import Path
 from typing import Any
 
-import requests
 from docker.errors import APIError, DockerException, NotFound
 
 from repro.backends.base import PYTHON_PATH, TOOLKIT_REMEDY, BackendName, Launch
 from repro.backends.sandbox import container_arguments, places_for
-from repro.environments.engine import connect
+from repro.environments import engine
 from repro.environments.images import image_stack
 from repro.environments.stack import Stack
-from repro.errors import MachineFailure, Unavailable
+from repro.errors import Unavailable
 from repro.files import cache_folder, sha256_of
 from repro.model.base import digest
 from repro.model.environment import EnvironmentSpec
 from repro.model.lock import Lock
 from repro.progress import Progress
 
-OWNER, SESSION = "repro.worker", "repro.backend"
+OWNER, SESSION = engine.OWNER, "repro.backend"
 _STDERR = 2
 
 
 @contextmanager
-def _engine_calls() -> Iterator[None]:
+def _gpu_refusals() -> Iterator[None]:
     try:
         yield
     except APIError as error:
         said = str(error.explanation or error)
         if "could not select device driver" in said or "nvidia-container" in said:
             raise Unavailable(f"Docker cannot give a container the GPU: {said}", TOOLKIT_REMEDY) from error
-        raise MachineFailure(f"Docker refused to start a worker: {said}") from error
-    except (DockerException, requests.RequestException, ConnectionError) as error:
-        raise MachineFailure("The Docker engine stopped answering.", "Start it again.") from error
+        raise
 
 
 def has_nvidia_runtime(info: dict[str, Any]) -> bool:
@@ -58,12 +54,12 @@ class DockerBackend:
 
     def __init__(self, progress: Progress, *, offline: bool = False) -> None:
         self._progress, self._offline = progress, offline
-        self._client = connect()
-        self._labels = {OWNER: f"{socket.gethostname()}:{os.getpid()}", SESSION: uuid.uuid4().hex}
+        self._client = engine.connect()
+        self._labels = engine.owner_label() | {SESSION: uuid.uuid4().hex}
         self._guest = _readable_guest()
-        with _engine_calls():
+        with engine.engine_faults():
             self._info = self._client.info()
-            self._remove_abandoned()
+            engine.remove_abandoned(self._client)
 
     def build(self, spec: EnvironmentSpec, lock: Lock | None) -> AbstractContextManager[Stack]:
         assert lock
@@ -76,7 +72,7 @@ class DockerBackend:
         api = self._client.api
         arguments = container_arguments(launch, self._guest, self._info["MemTotal"])
         arguments["host_config"] = api.create_host_config(**arguments["host_config"])
-        with _engine_calls():
+        with engine.engine_faults(), _gpu_refusals():
             identity = api.create_container(**arguments, labels=self._labels)["Id"]
             container = Container(api, identity, launch)
             try:
@@ -92,20 +88,9 @@ class DockerBackend:
             deadline = time.monotonic() + 30
             while (left := self._client.api.containers(all=True, filters=mine)) and time.monotonic() < deadline:
                 for container in left:
-                    self._remove(container["Id"])
+                    engine.remove_container(self._client, container["Id"])
                 time.sleep(0.05)
         self._client.close()
-
-    def _remove(self, identity: str) -> None:
-        with suppress(APIError):  # The engine may be removing it already.
-            self._client.api.remove_container(identity, force=True, v=True)
-
-    def _remove_abandoned(self) -> None:
-        """A container that was created but never started does not remove itself when repro is killed."""
-        for container in self._client.api.containers(all=True, filters={"label": OWNER, "status": "created"}):
-            host, _, pid = container["Labels"][OWNER].rpartition(":")
-            if host == socket.gethostname() and not Path("/proc", pid).exists():
-                self._remove(container["Id"])
 
 
 def _readable_guest() -> Path:
@@ -156,7 +141,7 @@ class Container:
     def last_words(self) -> str:
         # An engine that is shutting down stops its containers first, and answers for a moment longer.
         time.sleep(1)
-        with _engine_calls():
+        with engine.engine_faults():
             self._api.ping()
         return self._errors.decode(errors="replace")
 

@@ -1,9 +1,12 @@
 """The `repro` command: parse, run one handler, and turn errors into exit codes."""
 
 import argparse
+import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
@@ -17,7 +20,11 @@ COMMANDS = (running, investigate, project, environments, intake, sharing, cloud)
 
 
 class Terminated(KeyboardInterrupt):
-    """SIGTERM, unwinding as Ctrl-C does."""
+    """SIGTERM or a terminal that closes, unwinding as Ctrl-C does."""
+
+    def __init__(self, number: int = signal.SIGTERM) -> None:
+        super().__init__()
+        self.number = number
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -47,8 +54,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         place = f"{error.filename}: " if error.filename else ""
         return _fail(args, MachineFailure(f"{place}{error.strerror or error}.", _notes(error) or None))
     except KeyboardInterrupt as stop:
-        print(f"repro: stopped. {_notes(stop)}".rstrip(), file=sys.stderr)
-        return 128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT)
+        with suppress(OSError):
+            print(f"repro: stopped. {_notes(stop)}".rstrip(), file=sys.stderr)
+        return 128 + (stop.number if isinstance(stop, Terminated) else signal.SIGINT)
 
 
 def _notes(error: BaseException) -> str:
@@ -63,9 +71,17 @@ def _fail(args: argparse.Namespace, error: ReproError) -> int:
 
 
 def _terminate(number: int, frame: FrameType | None) -> NoReturn:
-    raise Terminated
+    raise Terminated(number)
 
 
 def entry() -> NoReturn:
     signal.signal(signal.SIGTERM, _terminate)
-    sys.exit(main())
+    if os.name == "posix" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, _terminate)
+    code = main()
+    if code and threading.active_count() > 1:
+        # Python would wait for the builds in other threads, for hours perhaps. They are safe to cut off.
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(code)
+    sys.exit(code)

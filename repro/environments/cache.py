@@ -172,5 +172,5 @@ def disk_faults() -> Iterator[None]:
         raise
     except Exception as error:
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or says_disk_full(str(error)):
-            raise MachineFailure("The disk filled while an environment was being built.", FREE_DISK) from error
+            raise MachineFailure("The disk filled while an environment was being prepared.", FREE_DISK) from error
         raise

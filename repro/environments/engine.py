@@ -1,8 +1,11 @@
 """The Docker engine: connecting to it, and the images that it holds."""
 
+import os
 import re
+import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from repro.environments import cache
@@ -17,6 +20,7 @@ Client = Any
 REPOSITORY = "repro-env"
 CACHE_LABEL = "repro.cache"
 CHECK_LABEL = "repro.check"
+OWNER = "repro.worker"
 START_DOCKER = "Start Docker, or use --backend local."
 PATIENT_SECONDS = 600
 _REFERENCE = re.compile(r"[A-Za-z0-9][\w.:/@-]*", re.ASCII)
@@ -58,13 +62,37 @@ def engine_faults() -> Iterator[None]:
             yield
     except docker.errors.APIError as error:
         raise MachineFailure(f"The Docker engine failed: {error.explanation or error}", START_DOCKER) from error
-    except (requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError) as error:
+    except (
+        docker.errors.DockerException,
+        requests.RequestException,
+        urllib3.exceptions.HTTPError,
+        ConnectionError,
+    ) as error:
         raise MachineFailure(f"The Docker engine went away: {error}", START_DOCKER) from error
 
 
 def cache_label() -> str:
     """Images are labelled with the cache that built them, and only that cache removes them."""
     return digest(str(cache_folder()))[:12]
+
+
+def owner_label() -> dict[str, str]:
+    return {OWNER: f"{socket.gethostname()}:{os.getpid()}"}
+
+
+def remove_container(client: Client, identity: str) -> None:
+    import docker
+
+    with suppress(docker.errors.APIError):  # The engine may be removing it already.
+        client.api.remove_container(identity, force=True, v=True)
+
+
+def remove_abandoned(client: Client) -> None:
+    """The containers of a killed run that do not remove themselves: those never started, and an image's check."""
+    for container in client.api.containers(all=True, filters={"label": OWNER, "status": ["created", "exited"]}):
+        host, _, pid = container["Labels"][OWNER].rpartition(":")
+        if host == socket.gethostname() and not Path("/proc", pid).exists():
+            remove_container(client, container["Id"])
 
 
 def inspect_image(client: Client, name: str) -> dict[str, Any] | None:

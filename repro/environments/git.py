@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +9,7 @@ from urllib.parse import urljoin
 
 from repro.environments import cache
 from repro.environments.checks import log_end
+from repro.environments.children import run_tied
 from repro.environments.downloads import local_path
 from repro.errors import Unavailable
 from repro.model.base import digest
@@ -31,9 +31,7 @@ def _git(repository: Path, *arguments: str, variables: Mapping[str, str] | None 
     ours = {"GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
     command = ["git", "--git-dir", str(repository), "-c", "gc.auto=0", "-c", "core.autocrlf=false", *arguments]
     try:
-        done = subprocess.run(
-            command, env=inherited | ours | dict(variables or {}), stdin=subprocess.DEVNULL, capture_output=True
-        )
+        done = run_tied(command, env=inherited | ours | dict(variables or {}), keeps_terminal=True)
     except FileNotFoundError as error:
         raise Unavailable("`sources:` needs git, which is not installed.", "Install git.") from error
     if done.returncode:

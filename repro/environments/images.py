@@ -202,7 +202,7 @@ def _ask(client: Client, image: str, python: list[str], modules: list[str]) -> F
         tmpfs={"/tmp": "exec,mode=1777"},
         cap_drop=["ALL"],
         security_opt=["no-new-privileges"],
-        labels={engine.CHECK_LABEL: engine.cache_label()},
+        labels={engine.CHECK_LABEL: engine.cache_label()} | engine.owner_label(),
         log_config={"type": "json-file"},
         use_config_proxy=False,
     )

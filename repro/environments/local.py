@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,6 +11,7 @@ from typing import NoReturn
 
 from repro.bundled import GUEST
 from repro.environments import cache, checks, prefix, wheels
+from repro.environments.children import run_tied
 from repro.environments.eviction import cache_limit, make_room, shrink
 from repro.environments.resolve import resolve
 from repro.environments.stack import Stack
@@ -46,23 +46,12 @@ class _Python:
         """The status and the output. A pinned Python sees none of this machine's variables."""
         bare = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", "HOME": str(Path.home())}
         try:
-            with subprocess.Popen(
-                [*self.command, *arguments],
-                env=bare if self.prefixes else None,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            ) as process:
-                try:
-                    output = process.communicate(timeout=timeout)[0]
-                except BaseException:
-                    os.killpg(process.pid, signal.SIGKILL)  # The compilers of a build too.
-                    raise
+            variables = bare if self.prefixes else None
+            done = run_tied([*self.command, *arguments], timeout=timeout, env=variables, stderr=subprocess.STDOUT)
         except (OSError, subprocess.TimeoutExpired) as error:
             why = error.strerror if isinstance(error, OSError) else "it hangs"
             raise Unavailable(f"{self.program} does not start: {why}.", "Check that it is a working Python.") from error
-        return process.returncode, output.decode(errors="replace")
+        return done.returncode, done.stdout.decode(errors="replace")
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import asyncio
 import platform
-import subprocess
 import sys
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -10,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from repro.environments import cache, downloads
+from repro.environments.children import run_tied
 from repro.environments.containment import check_contained, refusal
 from repro.environments.eviction import make_room
 from repro.errors import ReproError, Unavailable
@@ -96,8 +96,8 @@ def _unpack(package: downloads.Package, scratch: Path) -> None:
         with _unusable(f"{package.name} {package.version}"):
             if named.stat().st_size < LARGE_ARCHIVE:
                 extract(named, folder)
-            elif (done := subprocess.run([*EXTRACT, named, folder], capture_output=True, text=True)).returncode:
-                raise ValueError(done.stderr.strip().rpartition("\n")[2])
+            elif (done := run_tied([*EXTRACT, named, folder])).returncode:
+                raise ValueError(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])
         return {}
 
     cache.ensure(f"packages/{package.sha256}", make)

@@ -1,7 +1,6 @@
 """Resolve `pip:` requirements to wheels with uv, on top of what conda provides."""
 
 import os
-import subprocess
 import sys
 import tempfile
 import tomllib
@@ -16,6 +15,7 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from repro.environments import cache
 from repro.environments.channels import Unsolvable, end_of, shorten
+from repro.environments.children import run_tied
 from repro.environments.downloads import CHECK_NETWORK, as_url, file_name, measure
 from repro.environments.indexes import PYPI, supported_tags
 from repro.environments.versions import parse, series_of
@@ -109,12 +109,10 @@ def _compile(folder: Path, options: list[str]) -> None:
     command += ["--only-binary", ":all:", "--python-platform", "x86_64-manylinux_2_28", "--python", sys.executable]
     command += ["--no-config", "--quiet", "--color", "never", "--cache-dir", str(cache.path_of("uv")), *options]
     variables = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
-    done = subprocess.run(
-        command, cwd=folder, env=variables | {"UV_NATIVE_TLS": "1"}, capture_output=True, text=True, check=False
-    )
+    done = run_tied(command, cwd=folder, env=variables | {"UV_NATIVE_TLS": "1"})
     if done.returncode == 0:
         return
-    said = shorten(done.stderr)
+    said = shorten(done.stderr.decode(errors="replace"))
     if "No solution found" not in said:
         with cache.disk_faults():
             raise Unavailable(f"The pip requirements could not be resolved:\n{said}", CHECK_NETWORK)

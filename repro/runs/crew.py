@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from repro.analysis.observations import is_the_bug
 from repro.backends.base import Launch
 from repro.backends.machine import free_memory, other_processes
 from repro.backends.worker import Worker, WorkerLost
@@ -15,7 +16,7 @@ from repro.errors import MachineFailure, Unavailable
 from repro.model.machine import Gpu, Machine
 from repro.model.matrix import Cell
 from repro.model.plan import PlannedScenario, environment_of
-from repro.model.run import Obstacle, RanOn, Trial
+from repro.model.run import Failure, Obstacle, RanOn, Trial
 from repro.progress import Progress
 from repro.runs.outcome import Outcome, lost_outcome, read_outcome
 from repro.runs.spares import Spares, rounds_ahead
@@ -23,6 +24,7 @@ from repro.runs.stock import Stock
 
 MOST_WORKERS = 24
 CORES_FOR_A_SPARE = 4
+_FREE_SOME = "Free some, for instance with `repro clean`."
 
 
 class Stopped(Exception):
@@ -77,12 +79,14 @@ class Crew:
             return None
         started = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
         try:
-            outcome = read_outcome(worker.run(cell, seed), self._ran_on(name), self._scenario.timeout)
+            reply = worker.run(cell, seed)
+            outcome = read_outcome(reply, self._ran_on(name), self._scenario.timeout)
+            self._check_disk(name, reply["full_disk"], outcome.fields["failure"])
         except WorkerLost as lost:
             if self._stopped.is_set():
                 raise Stopped from lost
             if says_disk_full(str(lost)):
-                raise MachineFailure("The disk is full.", "Free some, for instance with `repro clean`.") from lost
+                raise MachineFailure("The disk is full.", _FREE_SOME) from lost
             self._dismiss(name)
             outcome = lost_outcome(str(lost), self._ran_on(name))
         if outcome.blames_fork and not worker.cold:
@@ -114,6 +118,23 @@ class Crew:
         self._stopped.set()
         for worker in list(self._workers.values()):
             worker.channel.hang_up()
+
+    def _check_disk(self, name: str, full: str | None, failure: Failure | None) -> None:
+        """A trial that met this machine's full disk says nothing about its cell, unless that is the claim."""
+        scenario = self._scenario
+        claims = [*scenario.claims, *([scenario.bisection.claim] if scenario.bisection else [])]
+        if failure and any(c.fails_with and c.fails_with.message and is_the_bug(failure, c.fails_with) for c in claims):
+            return
+        if self._stock.ready[name].backend.name == "docker":
+            # A container's own folders are memory, which is the trial's to fill.
+            if full and full == self._workers[name].channel.places.shared_cache:
+                raise MachineFailure(f"The disk that holds {self._caches} is full.", _FREE_SOME)
+        elif full or (failure and says_disk_full(failure.message)):
+            said = f": {failure}" if failure else ""
+            raise MachineFailure(
+                f"The disk filled during a trial of '{scenario.name}'{said}.",
+                "Free some, or set TMPDIR to a larger one. If this is the bug, give its message in 'fails_with'.",
+            )
 
     def _dismiss(self, name: str) -> None:
         with suppress(KeyError):

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from tests.support.project import Project, alive, wait_until
+from tests.support.project import STOPS, Project, alive, as_in_a_terminal, wait_until
 
 # The fifth trial waits for as long as the file `hold` exists.
 HELD = """
@@ -17,16 +17,16 @@ HELD = """
 """
 
 
-def held(tmp_path):
+def held(tmp_path, preexec_fn=as_in_a_terminal):
     hold = tmp_path / "hold"
     hold.touch()
     project = Project(tmp_path, HELD, rounds=20, params={"environment": "here", "hold": str(hold)})
-    process = project.start("run", "--out", project.out, preexec_fn=lambda: signal.signal(2, signal.SIG_DFL))
+    process = project.start("run", "--out", project.out, preexec_fn=preexec_fn)
     wait_until(hold.read_text)
     return project, process, hold
 
 
-@pytest.mark.parametrize(("sign", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(("sign", "code"), STOPS)
 def test_a_stopped_run_resumes(tmp_path, sign, code):
     project, process, hold = held(tmp_path)
     process.send_signal(sign)
@@ -46,6 +46,14 @@ def test_a_stopped_run_resumes(tmp_path, sign, code):
     assert project.run("--resume")["verdict"] == "reproduced"
     assert project.trials()[:4] == before
     assert len(project.trials()) == 10
+
+
+def test_under_nohup_a_hang_up_is_ignored(tmp_path):
+    _, process, _ = held(tmp_path, lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
+    process.send_signal(signal.SIGHUP)
+    process.terminate()
+    process.communicate()
+    assert process.returncode == 143
 
 
 def test_killed_at_any_point_it_resumes(tmp_path):

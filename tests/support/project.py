@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -18,6 +19,13 @@ import json, os, sys, time
 P, SEED = json.loads(os.environ["REPRO_PARAMS"]), int(os.environ["REPRO_SEED"])
 def say(**metrics): print(json.dumps(metrics))
 """
+STOPS = [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGKILL, -9)]
+
+
+def as_in_a_terminal():
+    """The tests may have been started in the background, or under nohup, where these signals are ignored."""
+    for sign in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(sign, signal.SIG_DFL)
 
 
 class Project:

@@ -12,6 +12,7 @@ import repro_probe
 
 MAX_ARTIFACT_BYTES = 64 << 20
 MAX_ARTIFACTS = 200
+FULL_BELOW_BYTES = 1 << 20
 _CACHES = {
     "TORCHINDUCTOR_CACHE_DIR": "inductor",
     "TRITON_CACHE_DIR": "triton",
@@ -43,6 +44,7 @@ class Scratch:
         )
         self._scripts = scripts
         self._also_empty = also_empty
+        self._disks = [shared_cache or root, root]
         cache = shared_cache or os.path.join(root, "cache")
         self._caches = {variable: os.path.join(cache, name) for variable, name in _CACHES.items()}
 
@@ -64,6 +66,15 @@ class Scratch:
             shutil.copytree(self._scripts, self.work, copy_function=shutil.copy)
         else:
             os.mkdir(self.work)
+
+    def full_disk(self) -> Optional[str]:
+        """The folder that a trial could not have written to, if there is one."""
+        for folder in self._disks:
+            with contextlib.suppress(OSError):
+                usage = shutil.disk_usage(folder)
+                if usage.total and usage.free < FULL_BELOW_BYTES:
+                    return folder
+        return None
 
     def probes(self) -> Dict[str, Any]:
         found = {}
