@@ -5,6 +5,8 @@ import hashlib
 import os
 import sys
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from repro.errors import BadInput
@@ -57,13 +59,23 @@ def decode(raw: bytes, name: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name `path` in a failure. The system names no file when a disk is full."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+
+
 def write_whole(path: Path, content: str | bytes) -> None:
     """Replace `path` in one step, so that no reader and no crash sees half of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name[:40]}.{uuid.uuid4().hex[:8]}.part")
     try:
-        draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
-        os.replace(draft, path)
+        with writing(path):
+            draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+            os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
 

@@ -12,9 +12,9 @@ def run_tied(
     command: Sequence[str | Path], *, timeout: float | None = None, keeps_terminal: bool = False, **options: Any
 ) -> subprocess.CompletedProcess[bytes]:
     """Its children end with it. One that `keeps_terminal`, to ask for a passphrase, must end its own."""
-    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
     with (
-        subprocess.Popen(command, start_new_session=not keeps_terminal, **streams | options) as process,
+        subprocess.Popen(command, start_new_session=not keeps_terminal, text=False, **options) as process,
         _unless_finished(f"kill -s TERM {process.pid}" if keeps_terminal else f"kill -s KILL -- -{process.pid}"),
     ):
         output, errors = process.communicate(timeout=timeout)

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from repro.errors import BadInput
-from repro.files import sha256_of, write_whole
+from repro.files import sha256_of, write_whole, writing
 from repro.model.base import R, Record, parse_stored
 from repro.model.lock import Lock
 from repro.model.plan import Plan, cell_id
@@ -108,7 +108,7 @@ class RunFolder:
 
     def append(self, name: str, record: Record) -> None:
         line = record.model_dump_json(exclude_defaults=True).encode() + b"\n"
-        with self._guard, (self.path / name).open("a+b") as stream:
+        with self._guard, writing(self.path / name), (self.path / name).open("a+b") as stream:
             if stream.tell():
                 stream.seek(-1, os.SEEK_END)
                 if stream.read(1) != b"\n":

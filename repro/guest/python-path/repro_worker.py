@@ -115,7 +115,8 @@ class Worker:
         if ended["signal"] in ("SIGTERM", "SIGKILL") and not ended["stopped_for"]:
             # A scheduler that ends the whole job reaches this process next. That is no failure of the trial.
             time.sleep(0.5)
-        reply = dict(output.close(), full_disk=self._scratch.full_disk(), **ended)
+        reply = dict(output.close(), **ended)
+        reply["full_disk"] = self._scratch.full_disk()
         reply["artifacts"], warnings = self._scratch.collect_artifacts()
         reply["warnings"] += warnings
         reply.update(pid=str(pid), contained=os.getpid() == 1, probes=self._scratch.probes(), versions=self._versions)
