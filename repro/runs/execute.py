@@ -76,8 +76,7 @@ def unobstructed(scenario: PlannedScenario, obstacles: Sequence[Obstacle]) -> Pl
     met = Judge(scenario, Evidence(()), obstacles).obstacle
     if bisection := scenario.bisection:
         # The search itself steps over a version that it cannot have.
-        cells = ({ENVIRONMENT: version.environment} for version in bisection.versions)
-        if all(met(bisection.claim, cell) for cell in cells):
+        if all(met(bisection.claim, {ENVIRONMENT: version.environment}) for version in bisection.versions):
             return None
     claims = [claim for claim in scenario.claims if not (met(claim, claim.baseline) or met(claim, claim.candidate))]
     return scenario.model_copy(update={"claims": claims}) if claims or bisection else None
