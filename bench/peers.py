@@ -3,16 +3,19 @@
 import json
 import os
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
+from typing import Any
 
 from bench.common import LOCK, run_project, timed, write_project
 from repro.environments.local import local_stack
 from repro.progress import SILENT
 
+TURNS = 7
 OPERATIONS = """
 import torch
 torch.set_num_threads(1)
@@ -101,14 +104,23 @@ class _Asv:
 
 
 def ten_claims() -> dict[str, object]:
-    """Five operations are 1.5 times slower on side b, and five are unchanged."""
+    """Five operations are 1.5 times slower on side b, and five are unchanged. The three take turns."""
+    runs: dict[str, list[dict[str, Any]]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as name:
         asv = _Asv(Path(name, "asv"), 10, 5)
-        return {
-            "repro": _ours(Path(name, "repro"), 10, 5),
-            "asv": asv.continuous(),
-            "asv, forkserver": asv.continuous("--launch-method", "forkserver"),
+        for turn in range(TURNS):
+            runs["repro"].append(_ours(Path(name, f"repro-{turn}"), 10, 5))
+            runs["asv"].append(asv.continuous())
+            runs["asv, forkserver"].append(asv.continuous("--launch-method", "forkserver"))
+    medians = {tool: statistics.median(run["seconds"] for run in made) for tool, made in runs.items()}
+    return {"times faster than asv": medians["asv"] / medians["repro"]} | {
+        tool: {
+            "median seconds": medians[tool],
+            "seconds": [run["seconds"] for run in made],
+            **{key: sum(run.get(key, 0) for run in made) for key in ("wrong", "inconclusive")},
         }
+        for tool, made in runs.items()
+    }
 
 
 def busy_machine() -> dict[str, object]:

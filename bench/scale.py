@@ -2,13 +2,14 @@
 
 import os
 import random
+import shutil
 import subprocess
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bench.common import REPRO, write_project
+from bench.common import REPRO, timed, write_project
 from bench.simulate import noisy
 from repro.matrix.load import load_matrix
 from repro.matrix.plan import plan_matrix
@@ -50,12 +51,24 @@ def _reporting(folder: Path, trials: int) -> tuple[float, float]:
     return _cost("report", str(run.path))
 
 
+def _opening(page: Path) -> dict[str, object] | str:
+    """Chromium's time from its own start to a picture of the page."""
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        return "not opened: Chromium is not installed"
+    picture = page.with_name("page.png")
+    flags = ["--headless", "--no-sandbox", "--disable-background-networking", f"--user-data-dir={page.parent}/browser"]
+    seconds, text = timed([chromium, *flags, f"--screenshot={picture}", "--dump-dom", page.as_uri()])
+    if not picture.is_file() or "Does it happen?" not in text:
+        raise SystemExit(f"Chromium did not show {page}")
+    return {"bytes": page.stat().st_size, "seconds to open": seconds}
+
+
 def _growth(cost: Callable[[Path, int], tuple[float, float]], size: int) -> dict[str, object]:
     with tempfile.TemporaryDirectory() as name:
         small, large = (cost(Path(name, str(count)), count) for count in (size, 10 * size))
-        pages = [page.stat().st_size for page in sorted(Path(name).glob("*/run/index.html"))]
+        pages = [_opening(page) for page in sorted(Path(name).glob("*/run/index.html"))]
     growth = [after / before for before, after in zip(small, large, strict=True)]
-    return {"seconds": [small[0], large[0]], "MiB": [small[1], large[1]], "growth": growth, "page bytes": pages}
+    return {"seconds": [small[0], large[0]], "MiB": [small[1], large[1]], "growth": growth, "pages": pages}
 
 
 def measure() -> dict[str, object]:

@@ -68,16 +68,22 @@ def writing(path: Path) -> Iterator[None]:
         raise OSError(error.errno, error.strerror, str(path)) from error
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
-    """Replace `path` in one step, so that no reader and no crash sees half of it."""
+@contextmanager
+def draft_beside(path: Path) -> Iterator[Path]:
+    """A free name in the folder of `path`. What is still there at the end is removed."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name[:40]}.{uuid.uuid4().hex[:8]}.part")
+    draft = path.with_name(f".{path.name[:40]}.{uuid.uuid4().hex[:16]}.part")
     try:
-        with writing(path):
-            draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
-            os.replace(draft, path)
+        yield draft
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    """Replace `path` in one step, so that no reader and no crash sees half of it."""
+    with draft_beside(path) as draft, writing(path):
+        draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+        os.replace(draft, path)
 
 
 def sha256_of(path: Path) -> str:

@@ -32,17 +32,22 @@ class Evidence:
 
     def __init__(self, trials: Iterable[Trial] = ()) -> None:
         self._trials: dict[str, dict[int, Trial]] = defaultdict(dict)
-        self._by_round: dict[int, list[Trial]] = defaultdict(list)
+        self._all: list[Trial] = []
+        self._but_for: dict[str, dict[str, list[Trial]]] = {}
+        self._last_round = 0
         for trial in trials:
             self.add(trial)
 
     def add(self, trial: Trial) -> None:
         self._trials[cell_id(trial.cell)][trial.round] = trial
-        self._by_round[trial.round].append(trial)
+        self._all.append(trial)
+        self._last_round = max(self._last_round, trial.round)
+        for factor in self._but_for:
+            self._index(trial, factor)
 
     @property
     def last_round(self) -> int:
-        return max(self._by_round, default=0)
+        return self._last_round
 
     def trials(self, cell: Cell) -> dict[int, Trial]:
         return self._trials.get(cell_id(cell), {})
@@ -52,9 +57,15 @@ class Evidence:
         if claim.largest is None:
             return list(self.trials(cell).values())
         factor = claim.largest.factor
-        rest = cell_id(cell | {factor: None})
-        everything = (trial for trials in self._by_round.values() for trial in trials)
-        return [trial for trial in everything if cell_id(trial.cell | {factor: None}) == rest]
+        if factor not in self._but_for:
+            self._but_for[factor] = defaultdict(list)
+            for trial in self._all:
+                self._index(trial, factor)
+        return list(self._but_for[factor].get(cell_id(cell | {factor: None}), ()))
+
+    def _index(self, trial: Trial, factor: str) -> None:
+        """By all of its cell but the factor that `largest` varies."""
+        self._but_for[factor][cell_id(trial.cell | {factor: None})].append(trial)
 
     def observe(self, claim: PlannedClaim, cell: Cell) -> dict[int, Observation]:
         if claim.largest is None:

@@ -1,15 +1,13 @@
 """repro submit, status, cancel, schedule and cloud."""
 
 import argparse
-import math
-import os
 import shlex
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from repro.cli.options import Commands, add_command, add_matrix, print_json
+from repro.cli.options import Commands, add_command, print_json
+from repro.cli.orders import add_order, add_site, order_of, site_of
 from repro.errors import BadInput, MachineFailure
 
 if TYPE_CHECKING:
@@ -17,13 +15,12 @@ if TYPE_CHECKING:
     from repro.progress import Progress
     from repro.remote.cloud.aws.batch import Batch
     from repro.remote.cloud.control import Standing
-    from repro.remote.cloud.site import Inputs, Site
 
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "submit", submit, "spread a run over AWS Batch or Slurm")
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help="or SCENARIO/CLAIM (default: all)")
-    _add_order(parser)
+    add_order(parser)
     parser.add_argument("--wait", action="store_true", help="stay until the report is there")
     parser.add_argument("--schedule", metavar="NAME", help="count this as a run of a schedule, as from scrontab")
     slurm = parser.add_argument_group("Slurm")
@@ -34,11 +31,11 @@ def register(commands: Commands) -> None:
     parser.add_argument("run", nargs="?", metavar="RUN", help="a run's id, or `latest`")
     parser.add_argument("--wait", action="store_true", help="stay until the run is over")
     parser.add_argument("--out", type=Path, metavar="DIR", help="gather what is stored so far into this folder")
-    _add_site(parser)
+    add_site(parser)
 
     parser = add_command(commands, "cancel", cancel, "stop a submitted run, and report on what it has stored")
     parser.add_argument("run", metavar="RUN", help="a run's id, or `latest`")
-    _add_site(parser)
+    add_site(parser)
 
     _register_schedule(_group(commands, "schedule", "add, list and remove schedules on AWS"))
     _register_cloud(_group(commands, "cloud", "print the CloudFormation template; and what jobs run"))
@@ -51,12 +48,12 @@ def _register_schedule(actions: Commands) -> None:
     parser.add_argument("--timezone", default="UTC", metavar="ZONE", help="as in Europe/Paris (default: UTC)")
     which = "or SCENARIO/CLAIM; may be repeated (default: all)"
     parser.add_argument("--scenario", action="append", default=[], dest="scenarios", metavar="SCENARIO", help=which)
-    _add_order(parser)
+    add_order(parser)
     parser.set_defaults(sbatch=[], publish=None)
-    _add_site(add_command(actions, "list", schedule_list, "list the schedules"))
+    add_site(add_command(actions, "list", schedule_list, "list the schedules"))
     parser = add_command(actions, "remove", schedule_remove, "remove a schedule, and keep its runs")
     parser.add_argument("name", metavar="NAME")
-    _add_site(parser)
+    add_site(parser)
 
 
 def _register_cloud(actions: Commands) -> None:
@@ -76,44 +73,13 @@ def _group(commands: Commands, name: str, summary: str) -> Commands:
     return parser.add_subparsers(dest="action", metavar="ACTION", required=True)
 
 
-def _add_site(parser: argparse.ArgumentParser) -> None:
-    where = "aws:STACK, or slurm:FOLDER on a shared file system (default: $REPRO_TO)"
-    parser.add_argument("--to", default=os.environ.get("REPRO_TO"), metavar="SITE", help=where)
-
-
-def _add_order(parser: argparse.ArgumentParser) -> None:
-    add_matrix(parser)
-    _add_site(parser)
-    add = parser.add_argument
-    add("--dry-run", action="store_true", help="show the jobs and their most GPU-hours, and send nothing")
-    add("--notify", action="append", default=[], metavar="ADDRESS", help="a schedule's webhook, or SNS topic's ARN")
-    add("--public-base", metavar="URL", help="the address at which the reports' bucket is served")
-    add = parser.add_argument_group("jobs").add_argument
-    for kind, claims in (("gpu", "need a GPU"), ("cpu", "need no GPU")):
-        where = f"for claims that {claims}; with several, each claim runs on each"
-        add(f"--{kind}-queue", f"--{kind}-partition", action="append", default=[], metavar="NAME,...", help=where)
-    add("--gpus", type=_count, default=0, metavar="N", help="give every job at least this many GPUs")
-    add("--cpus", type=_count, metavar="N", help="for each job (default: 4 on AWS)")
-    add("--memory", metavar="SIZE", help="for each job (default: 14GiB on AWS)")
-    add("--timeout", default="1h", metavar="TIME", help="for one attempt of a job (default: 1h)")
-    add("--attempts", type=_count, default=3, metavar="N", help="for a job that is interrupted (default: 3)")
-    add("--deadline", default="12h", metavar="TIME", help="gather then, finished or not (default: 12h)")
-    add("--poll", default="30s", metavar="TIME", help="between looks at the jobs (default: 30s)")
-
-
-def _count(typed: str) -> int:
-    if not typed.isdecimal() or int(typed) < 1:
-        raise argparse.ArgumentTypeError(f"'{typed}' is not a whole number above 0")
-    return int(typed)
-
-
 def submit(args: argparse.Namespace) -> int:
     from repro.remote.cloud import control
 
-    order, inputs = _order(args)
+    order, inputs = order_of(args)
     if args.dry_run:
         return _show_order(args, order)
-    site, progress = _site(args), _progress()
+    site, progress = site_of(args), _progress()
     run = control.submit(site, order, inputs, progress, schedule=args.schedule, notify=args.notify)
     follow = shlex.join(["repro", "status", run, "--to", site.address])
     progress.note(f"Submitted. The run no longer needs this machine. To follow it: {follow}")
@@ -127,7 +93,7 @@ def status(args: argparse.Namespace) -> int:
     from repro.remote.cloud.work import list_runs
     from repro.runs.folder import RunFolder
 
-    site, progress = _site(args), _progress()
+    site, progress = site_of(args), _progress()
     if not (args.run or args.wait or args.out):
         runs = list_runs(site.shelf)
         return _say(args, {"runs": runs}, "\n".join(runs) or "Nothing has been submitted here.")
@@ -142,7 +108,7 @@ def status(args: argparse.Namespace) -> int:
 def cancel(args: argparse.Namespace) -> int:
     from repro.remote.cloud import control
 
-    site = _site(args)
+    site = site_of(args)
     return _show_standing(args, control.cancel(site, control.find_run(site, args.run), _progress()))
 
 
@@ -151,7 +117,7 @@ def schedule_add(args: argparse.Namespace) -> int:
 
     schedule = schedules.Schedule(args.name, args.cron, args.timezone)
     facts = vars(schedule) | {"expressions": schedules.expressions(schedule)}
-    order, inputs = _order(args)
+    order, inputs = order_of(args)
     progress = _progress()
     if not args.dry_run:
         facts["warnings"] = schedules.add(_aws(args), schedule, order, inputs, args.notify, progress)
@@ -196,7 +162,7 @@ def job(args: argparse.Namespace) -> int:
 def coordinate(args: argparse.Namespace) -> int:
     from repro.remote.cloud import coordinator
 
-    coordinator.coordinate(_site(args), args.run, _progress())
+    coordinator.coordinate(site_of(args), args.run, _progress())
     return 0
 
 
@@ -204,61 +170,15 @@ def fire(args: argparse.Namespace) -> int:
     from repro.remote.cloud import coordinator
     from repro.remote.cloud.aws.schedules import order_for
 
-    site = _site(args)
+    site = site_of(args)
     coordinator.coordinate(site, order_for(site.shelf, args.name, args.version, args.time).plan.run, _progress())
     return 0
-
-
-def _order(args: argparse.Namespace) -> tuple["Order", "Inputs"]:
-    from repro.matrix.load import load_matrix
-    from repro.matrix.plan import plan_matrix
-    from repro.model.jobs import Terms
-    from repro.model.units import parse_bytes, parse_seconds
-    from repro.remote.cloud.site import Inputs, parse_site
-    from repro.remote.cloud.split import split
-
-    def amount(name: str, parse: Callable[[str], float]) -> int:
-        try:
-            number = math.ceil(parse(getattr(args, name)))
-        except ValueError as error:
-            raise BadInput(f"--{name}: {error}.") from None
-        if number < 1:
-            raise BadInput(f"--{name} must be above 0.")
-        return number
-
-    terms = Terms(
-        gpu_hardware=[name.strip() for names in args.gpu_queue for name in names.split(",")],
-        cpu_hardware=[name.strip() for names in args.cpu_queue for name in names.split(",")],
-        memory=None if args.memory is None else amount("memory", parse_bytes),
-        timeout=amount("timeout", parse_seconds),
-        deadline=amount("deadline", parse_seconds),
-        poll=amount("poll", parse_seconds),
-        **{name: getattr(args, name) for name in ("gpus", "cpus", "attempts", "sbatch", "publish", "public_base")},
-    )
-    # The command goes into the report, which strangers read; a webhook's address is a secret.
-    command = shlex.join(["repro", *args.argv])
-    for address in args.notify:
-        command = command.replace(address, "ADDRESS")
-    file = load_matrix(args.file)
-    planned = plan_matrix(file, args.scenarios, command=command)
-    on_aws = parse_site(args.to)[0] == "aws" if args.to else True
-    order = split(planned.plan, terms, containers=on_aws)
-    return order, Inputs(planned.scripts, Path(file.path).parent / "images")
-
-
-def _site(args: argparse.Namespace) -> "Site":
-    from repro.remote.cloud.control import open_site
-    from repro.remote.cloud.site import ADDRESSES
-
-    if not args.to:
-        raise BadInput("No site is named.", ADDRESSES)
-    return open_site(args.to)
 
 
 def _aws(args: argparse.Namespace) -> "Batch":
     from repro.remote.cloud.aws.batch import Batch
 
-    if isinstance(site := _site(args), Batch):
+    if isinstance(site := site_of(args), Batch):
         return site
     command = shlex.join([sys.executable, "-m", "repro", "submit", "-f", str(Path("matrix.yaml").absolute())])
     line = f"30 2 * * * {command} --to {shlex.quote(site.address)} --schedule nightly"

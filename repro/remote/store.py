@@ -19,6 +19,7 @@ from botocore import exceptions as aws
 from botocore.config import Config
 
 from repro.errors import BadInput, MachineFailure
+from repro.files import draft_beside
 from repro.remote.failures import code_of, explain
 
 ATTEMPTS = 5
@@ -90,16 +91,12 @@ class Store:
 
     def download(self, key: str, path: Path) -> bool:
         """Copy an object to a file, which is whole or absent. False if there is no such object."""
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{path.name}.{random.getrandbits(32):08x}.part")
-        try:
+        with draft_beside(path) as draft:
             with draft.open("wb") as stream:
                 found = self._read(key, stream)
             if found:
                 draft.replace(path)
             return found
-        finally:
-            draft.unlink(missing_ok=True)
 
     def metadata(self, key: str) -> dict[str, str] | None:
         """What an object was given as `Metadata`; None if there is no such object."""

@@ -74,10 +74,10 @@ def reset_obstacles(folder: RunFolder, known: Sequence[Obstacle]) -> None:
 def unobstructed(scenario: PlannedScenario, obstacles: Sequence[Obstacle]) -> PlannedScenario | None:
     """The scenario with the claims that meet no obstacle; None if nothing of it is left."""
     met = Judge(scenario, Evidence(()), obstacles).obstacle
-    if bisection := scenario.bisection:
-        # The search itself steps over a version that it cannot have.
-        if all(met(bisection.claim, {ENVIRONMENT: version.environment}) for version in bisection.versions):
-            return None
+    bisection = scenario.bisection
+    # The search itself steps over a version that it cannot have.
+    if bisection and all(met(bisection.claim, {ENVIRONMENT: one.environment}) for one in bisection.versions):
+        return None
     claims = [claim for claim in scenario.claims if not (met(claim, claim.baseline) or met(claim, claim.candidate))]
     return scenario.model_copy(update={"claims": claims}) if claims or bisection else None
 

@@ -2,11 +2,12 @@
 
 import os
 import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
+
+from repro.files import draft_beside
 
 
 class Shelf(Protocol):
@@ -65,9 +66,7 @@ class SharedFolder:
 
 @contextmanager
 def _draft(beside: Path, content: bytes | Path) -> Iterator[Path]:
-    beside.parent.mkdir(parents=True, exist_ok=True)
-    draft = beside.with_name(f".{uuid.uuid4().hex}.part")
-    try:
+    with draft_beside(beside) as draft:
         with draft.open("wb") as stream:
             if isinstance(content, Path):
                 with content.open("rb") as original:
@@ -77,8 +76,6 @@ def _draft(beside: Path, content: bytes | Path) -> Iterator[Path]:
             stream.flush()
             os.fsync(stream.fileno())
         yield draft
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def open_shelf(address: str, *, bucket: bool = False) -> Shelf:
