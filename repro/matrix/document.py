@@ -44,8 +44,13 @@ def read_document(text: str, name: str) -> Node:
             raise BadInput(f"{name}:{at + 1}: a tab. YAML is indented with spaces.") from error
         if "```" in lines[at]:
             raise BadInput(f"{name}:{at + 1}: a Markdown fence. Leave out the lines of backquotes.") from error
-        if any(":\u00a0" in line for line in lines[max(0, at - 1) : at + 1]):
-            raise BadInput(f"{name}:{at + 1}: a non-breaking space after a key, here or on the line above.") from error
+        # Such a key reads as text, so the parser stumbles only at the next key.
+        filled = [number for number in range(at + 1) if lines[number].strip()[:1] not in ("", "#")]
+        for number in filled[-2:]:
+            if ":\u00a0" in lines[number]:
+                raise BadInput(
+                    f"{name}:{number + 1}: a non-breaking space after a key. Use an ordinary one."
+                ) from error
         begun = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
         raise BadInput(f"{name}:{at + 1}: not valid YAML: {error.problem}{begun}.") from error
     except yaml.reader.ReaderError as error:

@@ -51,6 +51,8 @@ def test_init_writes_all_or_nothing(tmp_path):
     assert not (tmp_path / "scenarios").exists()
     project.repro("init", "new")
     assert "cpu-1.12.1: locked\n" in project.repro("plan", "-f", "new/matrix.yaml").stdout
+    schema = (tmp_path / "new/matrix.yaml").read_text().splitlines()[0].partition("$schema=")[2]
+    assert json.loads((tmp_path / "new" / schema).read_text()) == json.loads(project.repro("schema").stdout)
 
 
 def test_a_stored_run_of_each_format_opens(tmp_path):

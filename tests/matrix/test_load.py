@@ -84,6 +84,8 @@ def test_margins(path, typed, amount, relative):
         ("margin: 10%", "metric: loss", 15, "duplicate key 'metric', first on line 14"),
         ("        margin", "\tmargin", 15, "a tab"),
         ("version: 1", "```yaml\nversion: 1", 1, "Markdown fence"),
+        ("version: 1", "version:\u00a01\n\n# A note.", 1, "non-breaking space after a key"),
+        ("margin: 10%", "margin:\u00a010%", 15, "non-breaking space after a key"),
         ("10%", "ten", 15, "'ten' is not like 10%"),
         ("10%", "-5%", 15, "is not like"),
         ("10%", "1,000", 15, "ambiguous"),
