@@ -1,12 +1,15 @@
 """What every test shares: no real cloud, and a service that is missing skips a test anywhere but in CI."""
 
 import functools
+import json
 import os
 import shutil
 import subprocess
 import tempfile
 
 import pytest
+
+from repro.cli.main import main
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -50,3 +53,17 @@ def pytest_runtest_setup(item):
     for marker, present in NEEDS.items():
         if item.get_closest_marker(marker) and not present():
             (pytest.fail if os.environ.get("CI") else pytest.skip)(f"what the marker '{marker}' needs is not here")
+
+
+@pytest.fixture
+def repro(capsys):
+    """Run a command with --json, check its exit code, and give its document."""
+
+    def run(*arguments, code=0):
+        capsys.readouterr()
+        returned = main([*map(str, arguments), "--json"])
+        out, err = capsys.readouterr()
+        assert returned == code, out + err
+        return json.loads(out)
+
+    return run

@@ -3,7 +3,6 @@ import os
 
 import pytest
 
-from repro.cli.main import main
 from repro.matrix.load import load_matrix
 from repro.matrix.plan import plan_matrix
 from repro.model.jobs import Terms
@@ -65,17 +64,3 @@ def project(tmp_path, monkeypatch):
     made = Project(tmp_path / "my projét")
     monkeypatch.chdir(made.folder)
     return made
-
-
-@pytest.fixture
-def repro(capsys):
-    """Run a command with --json, check its exit code, and give its document."""
-
-    def run(*arguments, code=0):
-        capsys.readouterr()
-        returned = main([*map(str, arguments), "--json"])
-        out, err = capsys.readouterr()
-        assert returned == code, out + err
-        return json.loads(out)
-
-    return run

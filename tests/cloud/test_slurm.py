@@ -10,8 +10,10 @@ from repro.progress import SILENT
 from repro.remote.cloud.shelf import SharedFolder
 from repro.remote.cloud.work import Work
 from repro.runs.folder import RunFolder
+from tests.support import s3
 from tests.support.aws import webhook
 from tests.support.environments import tiny_lock
+from tests.support.sharing import fetch
 from tests.support.slurm import cluster, until
 
 pytestmark = pytest.mark.slurm
@@ -82,6 +84,16 @@ def test_a_pinned_environment_is_installed_from_the_shared_folder(slurm, project
     run = repro("submit", f"--sbatch=--export=ALL,REPRO_CACHE={tmp_path / 'node'}", "--poll", "1s", "--wait")["run"]
     assert claims_of(slurm, run)[0]["verdict"] == "reproduced"
     assert len(list((tmp_path / "node/downloads").iterdir())) == len(lock.conda)
+
+
+@pytest.mark.s3
+def test_a_compute_node_publishes_the_report_and_the_folder_keeps_it(slurm, project, repro, monkeypatch):
+    project.write(one=project.scenario())
+    run = repro("submit", "--publish", s3.fresh_prefix(monkeypatch), "--poll", "1s", "--wait")["run"]
+    link = repro("status", run)["url"]
+    assert link.startswith(s3.server().endpoint)
+    assert run in fetch(link).text
+    assert claims_of(slurm, run)[0]["verdict"] == "reproduced"
 
 
 def test_cancel_stops_the_jobs_and_reports_what_was_done(slurm, project, repro):

@@ -1,11 +1,9 @@
-import json
 import signal
 import sys
 from pathlib import Path
 
 import pytest
 
-from repro.cli.main import main
 from repro.model.run import Obstacle
 from repro.runs.execute import Options, execute
 from repro.runs.finish import finish
@@ -25,15 +23,6 @@ HELD = """
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def repro(capsys):
-    def run(*arguments, code=0):
-        assert main([*map(str, arguments), "--json"]) == code
-        return json.loads(capsys.readouterr().out)
-
-    return run
 
 
 def verdicts(document):
