@@ -98,6 +98,11 @@ class PlannedScenario(ScenarioTerms):
     """How many claims share the error rate: those of the whole scenario, even if only some are run."""
     rounds: int
 
+    @property
+    def all_claims(self) -> list[PlannedClaim]:
+        """With the one that its bisection searches by."""
+        return [*self.claims, *([self.bisection.claim] if self.bisection else [])]
+
 
 class Plan(Record):
     format: Literal[1] = 1

@@ -23,7 +23,7 @@ from repro.progress import SILENT, Progress
 from repro.remote.fetch import open_source
 from repro.remote.sandbox import TRUST, Admitted, Terms, admit
 from repro.report.replay import SIDE_BY_SIDE, render_replay
-from repro.runs.execute import Options, execute, reset_obstacles
+from repro.runs.execute import Options, execute
 from repro.runs.finish import finish
 from repro.runs.folder import RunFolder
 from repro.runs.history import read_original, refresh_index
@@ -115,7 +115,7 @@ def _run(folder: RunFolder, admitted: Admitted, options: Options, trust: bool, p
     obstacles = [*admitted.obstacles, *_unfit(admitted.plan, allowed)]
     if not trust and any(scenario.bisection for scenario in allowed.scenarios):
         # A bisection resolves whatever it turns out to need. Offline it cannot, so its images are built first.
-        reset_obstacles(folder, obstacles)
+        folder.reset_obstacles(obstacles)
         obstacles += _build_ahead(Run(allowed, locks=admitted.locks), options, progress)
         options = replace(options, offline=True)
     execute(folder, replace(options, obstacles=obstacles), progress)

@@ -80,7 +80,7 @@ def admit(run: Run, terms: Terms) -> Admitted:
 
 def _environments(scenario: PlannedScenario) -> set[str]:
     bisection = scenario.bisection
-    claims = [*scenario.claims, *([bisection.claim] if bisection else [])]
+    claims = scenario.all_claims
     names = {str(cell.get(ENVIRONMENT)) for claim in claims for cell in (claim.baseline, claim.candidate)}
     return names | {version.environment for version in (bisection.versions if bisection else [])}
 

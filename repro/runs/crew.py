@@ -122,8 +122,8 @@ class Crew:
     def _check_disk(self, name: str, full: str | None, failure: Failure | None) -> None:
         """A trial that met this machine's full disk says nothing about its cell, unless that is the claim."""
         scenario = self._scenario
-        claims = [*scenario.claims, *([scenario.bisection.claim] if scenario.bisection else [])]
-        if failure and any(c.fails_with and c.fails_with.message and is_the_bug(failure, c.fails_with) for c in claims):
+        bugs = [claim.fails_with for claim in scenario.all_claims if claim.fails_with]
+        if failure and any(bug.message and is_the_bug(failure, bug) for bug in bugs):
             return
         if self._stock.ready[name].backend.name == "docker":
             # A container's own folders are memory, which is the trial's to fill.

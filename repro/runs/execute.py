@@ -12,7 +12,6 @@ from repro.analysis.judge import Judge
 from repro.analysis.observations import Evidence
 from repro.backends.machine import describe_machine
 from repro.errors import Unavailable
-from repro.files import write_whole
 from repro.model.machine import Gpu, Machine
 from repro.model.matrix import ENVIRONMENT
 from repro.model.plan import PlannedScenario
@@ -43,7 +42,7 @@ def execute(folder: RunFolder, options: Options, progress: Progress = SILENT) ->
     """The caller holds the folder."""
     run = folder.read()
     folder.check_scripts(run.plan)
-    reset_obstacles(folder, options.obstacles)
+    folder.reset_obstacles(options.obstacles)
     run.obstacles[:] = options.obstacles
     machine = describe_machine()
     with (
@@ -60,15 +59,6 @@ def execute(folder: RunFolder, options: Options, progress: Progress = SILENT) ->
             [Job(job.placement.pool, job.placement.gpus, job.run, job.crew.stop) for job in jobs],
             parallel=len(machine.gpus) > 1 and len(jobs) > 1,
         )
-
-
-def reset_obstacles(folder: RunFolder, known: Sequence[Obstacle]) -> None:
-    """Forget what stood in the way before. It is one write, so no kill finds the folder without the `known` ones."""
-    if known:
-        lines = (obstacle.model_dump_json(exclude_defaults=True) + "\n" for obstacle in known)
-        write_whole(folder.path / "obstacles.jsonl", "".join(lines))
-    else:
-        folder.clear_obstacles()
 
 
 def unobstructed(scenario: PlannedScenario, obstacles: Sequence[Obstacle]) -> PlannedScenario | None:

@@ -3,7 +3,7 @@
 import os
 import threading
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -106,8 +106,15 @@ class RunFolder:
         """What stood in the way before may be gone when a run resumes."""
         (self.path / "obstacles.jsonl").unlink(missing_ok=True)
 
+    def reset_obstacles(self, known: Sequence[Obstacle]) -> None:
+        """Keep only these. It is one write, so no kill finds the folder without them."""
+        if known:
+            write_whole(self.path / "obstacles.jsonl", b"".join(map(_line_of, known)))
+        else:
+            self.clear_obstacles()
+
     def append(self, name: str, record: Record) -> None:
-        line = record.model_dump_json(exclude_defaults=True).encode() + b"\n"
+        line = _line_of(record)
         with self._guard, writing(self.path / name), (self.path / name).open("a+b") as stream:
             if stream.tell():
                 stream.seek(-1, os.SEEK_END)
@@ -154,6 +161,10 @@ class RunFolder:
                 for number, line in enumerate(stream, 1)
                 if line.strip() and (line.endswith(b"\n") or _is_whole(kind, line))
             ]
+
+
+def _line_of(record: Record) -> bytes:
+    return record.model_dump_json(exclude_defaults=True).encode() + b"\n"
 
 
 def _is_whole(kind: type[Record], line: bytes) -> bool:

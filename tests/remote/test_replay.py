@@ -1,6 +1,6 @@
-import json
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -28,12 +28,8 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def replay(capsys):
-    def run(*arguments, code=0):
-        assert main(["replay", *map(str, arguments), "--json"]) == code
-        return json.loads(capsys.readouterr().out)
-
-    return run
+def replay(repro):
+    return partial(repro, "replay")
 
 
 def really_run(folder):

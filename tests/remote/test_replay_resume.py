@@ -8,7 +8,7 @@ from repro.model.run import Obstacle
 from repro.runs.execute import Options, execute
 from repro.runs.finish import finish
 from repro.runs.folder import RunFolder
-from tests.support.project import Project, wait_until
+from tests.support.project import Project, as_in_a_terminal, wait_until
 from tests.support.sharing import CLAIMS, SCRIPT, add_rounds, start_run, write_lock
 
 # The first trial of the third round says that it has begun, and waits.
@@ -39,7 +39,7 @@ def test_a_stopped_replay_keeps_its_trials_and_what_it_may_not_run(tmp_path, rep
     hold.touch()
 
     command = ("replay", "reports/latest", "--trust")
-    process = project.start(*command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    process = project.start(*command, preexec_fn=as_in_a_terminal)
     wait_until(hold.read_text)
     process.send_signal(sign)
     errors = process.communicate()[1]

@@ -9,7 +9,7 @@ from repro.backends.machine import free_memory
 from repro.matrix.load import load_matrix
 from repro.matrix.plan import plan_matrix
 from repro.runs.spares import rounds_ahead
-from tests.support.project import PRELUDE, Project, alive, wait_until
+from tests.support.project import PRELUDE, Project, alive, as_in_a_terminal, wait_until
 
 GIB = 2**30
 two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core starts no worker ahead")
@@ -71,7 +71,7 @@ def test_a_worker_that_dies_while_it_waits_is_no_trials_failure(tmp_path):
 def test_ctrl_c_does_not_wait_for_an_import_that_hangs(tmp_path):
     project = importing(tmp_path, "say(value=1)")
     (tmp_path / "site/torch.py").write_text(SLOW_TORCH + "time.sleep(3600)")
-    process = project.start("run", "--out", project.out, preexec_fn=lambda: signal.signal(2, signal.SIG_DFL))
+    process = project.start("run", "--out", project.out, preexec_fn=as_in_a_terminal)
     wait_until((tmp_path / "imports").exists)
     process.send_signal(signal.SIGINT)
     assert process.wait(240) == 130

@@ -44,7 +44,7 @@ class Scratch:
         )
         self._scripts = scripts
         self._also_empty = also_empty
-        self._disks = [shared_cache or root, root]
+        self._disks = [shared_cache, root] if shared_cache else [root]
         cache = shared_cache or os.path.join(root, "cache")
         self._caches = {variable: os.path.join(cache, name) for variable, name in _CACHES.items()}
 
