@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tempfile
 import tomllib
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -21,6 +20,7 @@ from repro.environments.indexes import PYPI, supported_tags
 from repro.environments.versions import parse, series_of
 from repro.errors import Unavailable
 from repro.model.lock import CondaPackage, PipPackage
+from repro.scratch import scratch_folder
 
 PYPI_NAMES = {
     "pytorch": "torch",
@@ -64,8 +64,7 @@ def resolve_wheels(
     parsed = [requirement(text) for text in requirements]
     if not parsed:
         return []
-    with tempfile.TemporaryDirectory(prefix="repro-") as scratch:
-        folder = Path(scratch)
+    with scratch_folder() as folder:
         (folder / "wanted.txt").write_text("\n".join(map(str, parsed)))
         stubs = [f"{name} @ {_stub(folder, name, version).as_uri()}" for name, version in provided.items()]
         (folder / "provided.txt").write_text("\n".join(stubs))

@@ -1,6 +1,5 @@
 """Putting a run on S3: its files, then its manifest, then the pages that lead to them."""
 
-import tempfile
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path, PurePosixPath
@@ -18,6 +17,7 @@ from repro.remote.staging import stage
 from repro.remote.store import Store
 from repro.report.replay import SIDE_BY_SIDE
 from repro.runs.folder import RunFolder
+from repro.scratch import scratch_folder
 
 _PICTURES = {".png": "image/png", ".jpg": "image/jpeg", ".jpeg": "image/jpeg"}
 
@@ -50,8 +50,8 @@ def publish(
     store, run = Store(address), folder.read_plan().run
     choose_links(store, expires, public_base)
     stored = store.list(f"runs/{run}/files/")
-    with tempfile.TemporaryDirectory(prefix="repro-publish-") as scratch:
-        copy = RunFolder(Path(scratch))
+    with scratch_folder() as scratch:
+        copy = RunFolder(scratch)
         manifest = stage(folder, copy.path, store.credentials().secrets, progress)
         _next_revision(store, manifest)
         _upload(store, copy.path, manifest, stored, progress)
@@ -72,8 +72,8 @@ def renew(
     store = Store(address)
     links = choose_links(store, expires, public_base)
     manifest = catalog.newest_manifest(store, run)
-    with tempfile.TemporaryDirectory(prefix="repro-renew-") as scratch:
-        copy = RunFolder(Path(scratch))
+    with scratch_folder() as scratch:
+        copy = RunFolder(scratch)
 
         def fetch(path: str) -> None:
             write_whole(copy.path / path, catalog.read_file(store, manifest, path))

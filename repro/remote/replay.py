@@ -1,7 +1,6 @@
 """Run someone's run again from its plan, locks, scripts and seed."""
 
 import shlex
-import tempfile
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -30,6 +29,7 @@ from repro.runs.history import read_original, refresh_index
 from repro.runs.placement import place
 from repro.runs.start import REPORTS, open_run
 from repro.runs.stopping import resumable
+from repro.scratch import scratch_folder
 
 _COMMAND = "repro replay "
 
@@ -38,8 +38,8 @@ def replay(
     source: str, terms: Terms, out: Path | None = None, progress: Progress = SILENT, *, resume: bool = False
 ) -> tuple[RunFolder, Original, Results]:
     """The new run's folder, the run that it repeats, and its own results."""
-    with tempfile.TemporaryDirectory(prefix="repro-replay-") as scratch:
-        theirs = open_source(source, Path(scratch), progress)
+    with scratch_folder() as scratch:
+        theirs = open_source(source, scratch, progress)
         run = theirs.read()
         admitted = admit(run, terms)
         backend = terms.backend if terms.trust else _sandbox(terms.backend, run)
@@ -49,7 +49,7 @@ def replay(
             original = _remember(folder, run, admitted.notes)
             report = partial(_report, original)
             with resumable(folder, report):
-                options = Options(backend=backend, locks=Path(scratch, "resolved"), offline=terms.offline)
+                options = Options(backend=backend, locks=scratch / "resolved", offline=terms.offline)
                 _run(folder, admitted, options, terms.trust, progress)
                 results = report(folder)
     if out is None:

@@ -24,6 +24,7 @@ from repro.runs.lanes import Job, run_jobs
 from repro.runs.loop import Loop
 from repro.runs.placement import obstacle_for, place
 from repro.runs.stock import Stock
+from repro.scratch import scratch_folder
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def execute(folder: RunFolder, options: Options, progress: Progress = SILENT) ->
     run.obstacles[:] = options.obstacles
     machine = describe_machine()
     with (
-        tempfile.TemporaryDirectory(prefix="repro-caches-", ignore_cleanup_errors=True) as caches,
+        scratch_folder() as caches,
         Stock(folder, run, progress, backend=options.backend, locks=options.locks, offline=options.offline) as stock,
     ):
         jobs = [

@@ -3,6 +3,7 @@
 import json
 import resource
 import signal
+import textwrap
 
 import pytest
 
@@ -65,6 +66,26 @@ def test_killed_at_any_point_it_resumes(tmp_path):
         process.communicate()
     assert project.run("--resume")["rounds"] == 30
     assert len({(trial.round, trial.cell["side"]) for trial in project.trials()}) == len(project.trials())
+
+
+def test_the_compile_cache_of_a_killed_run_is_removed_by_the_next(tmp_path):
+    hold, temporary = tmp_path / "hold", tmp_path / "tmp"
+    hold.touch()
+    temporary.mkdir()
+    script = "open(os.environ['TRITON_CACHE_DIR'] + '/kernel', 'w').close()" + textwrap.dedent(HELD)
+    project = Project(tmp_path, script, cache="shared", params={"environment": "here", "hold": str(hold)})
+    project.env["TMPDIR"] = str(temporary)
+    process = project.start("run", "--out", project.out)
+    wait_until(hold.read_text)
+    worker = hold.read_text().split()[1]
+    hold.unlink()
+    project.repro("run", "--out", tmp_path / "beside")
+    assert len(list(temporary.rglob("kernel"))) == 1, "a live run keeps its cache"
+    process.kill()
+    process.communicate()
+    wait_until(lambda: not alive(worker))
+    project.run("--resume")
+    assert list(temporary.iterdir()) == []
 
 
 def test_half_a_round_is_never_paired_with_a_later_one(tmp_path):

@@ -1,9 +1,7 @@
 """One job: the ordinary round loop on this machine, with each trial stored as it ends."""
 
-import tempfile
 import time
 from contextlib import suppress
-from pathlib import Path
 
 from repro.errors import BadInput, ReproError, nearest
 from repro.model.jobs import Attempt, Closing, Job, Order
@@ -16,6 +14,7 @@ from repro.remote.cloud.supplies import from_inside, runnable, unpack
 from repro.remote.cloud.work import Work
 from repro.runs.execute import Options, execute
 from repro.runs.folder import RunFolder
+from repro.scratch import scratch_folder
 
 SIGNAL_GRACE = 0.5
 """Slurm stops a job by signalling each of its processes. A trial that died of that is no result, so a failed trial is
@@ -41,8 +40,8 @@ def run_job(shelf: Shelf, run: str, name: str, progress: Progress) -> None:
         ledger.record(max(earlier), earlier[max(earlier)].model_copy(update={"error": spent}))
         raise BadInput(f"{name}: {spent}", "Submit it with more --attempts.")
     part = next((attempt.part for attempt in earlier.values() if attempt.part), None)
-    with tempfile.TemporaryDirectory(prefix="repro-job-") as scratch:
-        folder = RunFolder(Path(scratch, "run"))
+    with scratch_folder() as scratch:
+        folder = RunFolder(scratch / "run")
         _Attempt(work, order, jobs[name], folder, ledger, ledger.begin(max(earlier, default=0))).run(part, progress)
 
 

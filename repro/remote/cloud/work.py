@@ -4,7 +4,6 @@ import io
 import os
 import re
 import tarfile
-import tempfile
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -19,6 +18,7 @@ from repro.model.plan import Plan
 from repro.model.run import Obstacle
 from repro.remote.cloud.shelf import Shelf
 from repro.runs.folder import RunFolder
+from repro.scratch import scratch_folder
 
 Stage = TypeVar("Stage", Order, Owner, Supplied, Dispatch, Closing, Conclusion)
 """A run stores one of each."""
@@ -89,8 +89,8 @@ class Work:
     def create(self, folder: RunFolder, plan: Plan) -> None:
         """Start a run's folder from the stored scripts. Only what the plan names is unpacked, and checked by hash."""
         packed = io.BytesIO(self._needed(self.prefix + SCRIPTS))
-        with tempfile.TemporaryDirectory(prefix="repro-") as scratch, tarfile.open(fileobj=packed) as archive:
-            roots = {scenario.name: Path(scratch, scenario.name) for scenario in plan.scenarios}
+        with scratch_folder() as scratch, tarfile.open(fileobj=packed) as archive:
+            roots = {scenario.name: scratch / scenario.name for scenario in plan.scenarios}
             paths = _script_paths(plan, roots)
             for member in archive:
                 if member.name in paths and member.isfile() and (stream := archive.extractfile(member)):
