@@ -93,6 +93,7 @@ scenarios:
       note: The reporter's program is not public. The script keeps its two optimizers and their settings.
     preload: [torch._dynamo]  # Optimizers import it from torch 2.1 on.
     env: {PYTORCH_NVML_BASED_CUDA_CHECK: 1}  # So that importing it does not start CUDA.
+    parallel: 4
     params: {steps: 400}
     claims:
       as-reported: &learns-worse
@@ -126,6 +127,7 @@ scenarios:
     timeout: 30m
     env: {MALLOC_MMAP_THRESHOLD_: 65536}  # A freed tensor goes back to the system, so a CPU peak is exact.
     limits: {gpu_memory: 8GiB}
+    parallel: 8
     params: {trainer: model, replicas: 1, reduce: model}
     claims:
       as-reported-batch:

@@ -3,7 +3,7 @@
 import random
 import statistics
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -55,6 +55,9 @@ class SimulatedRunner:
 
     def can_run(self, environment: str) -> bool:
         return True
+
+    def run_ahead(self, cells: Sequence[Cell], seed: int) -> None:
+        pass
 
     def run_trial(self, cell: Cell, number: int, seed: int) -> Trial:
         given = self._world(cell, number)

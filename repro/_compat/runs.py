@@ -73,6 +73,9 @@ class _LoopRunner:
     def can_run(self, environment: str) -> bool:
         return environment not in self.loop.crew.unable
 
+    def run_ahead(self, cells: Sequence[Cell], seed: int) -> None:
+        """Its trials run one at a time."""
+
     def run_trial(self, cell: Cell, number: int, seed: int) -> Trial | None:
         if (ran := self.loop.crew.run(cell, number, seed)) is None:
             return None

@@ -131,11 +131,16 @@ def _check_source(what: str, source: Source, nvcc: str | None, gpu: Gpu) -> None
         raise Unavailable(reason, remedy)
 
 
+def cap_holds_card(torch: str | None) -> bool:
+    """Whether this torch has no cap of its own, so that `limits.gpu_memory` takes the rest of the card."""
+    return (0,) < numbers((torch or "").partition("+")[0]) < (1, 8)
+
+
 def cautions(spec: EnvironmentSpec, gpu: Gpu, *, capped: bool) -> list[str]:
     """What is worth knowing about an environment that can run on this card."""
     found = []
     torch = numbers((spec.torch or "").partition("+")[0])
-    if capped and torch and torch < (1, 8):
+    if capped and cap_holds_card(spec.torch):
         found.append(f"torch {spec.torch} cannot apply limits.gpu_memory, so each trial holds the rest of the card.")
     if newest := _too_new(spec.cuda, gpu):
         found.append(

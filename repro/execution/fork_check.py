@@ -3,10 +3,10 @@
 import time
 from collections.abc import Callable, Sequence
 
-from repro.analysis.metrics import kind_of
 from repro.execution.outcome import Outcome
 from repro.execution.usage import PEAK_RSS
 from repro.model.matrix import Cell
+from repro.model.metrics import kind_of
 from repro.model.plan import PlannedScenario, cell_id
 
 MOST_PAIRS = 4

@@ -73,6 +73,9 @@ class _Rounds:
         seconds: dict[str, float] = {}
         # A search for the largest value asks for several batches in turn; any other claim for one.
         while cells := self._next_batch(needed):
+            if self._investigation.scenario.parallel > 1:
+                stated = {cell_id(cell) for one, cell in needed if not one.claim.largest}
+                self._runner.run_ahead([cell for cell in cells if cell_id(cell) in stated], self._seed + self._number)
             seconds |= self._run(cells)
         if again := self._worth_repeating(needed, seconds):
             self._run([*reversed(again), *again])

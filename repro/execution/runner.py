@@ -1,6 +1,6 @@
 """What the round loop asks for trials, and where a run's findings are kept."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -23,6 +23,9 @@ class TrialRunner(Protocol):
 
     def can_run(self, environment: str) -> bool:
         """False once a worker has failed to start in it."""
+
+    def run_ahead(self, cells: Sequence[Cell], seed: int) -> None:
+        """`run_trial` is about to ask for each of these, and they may run side by side."""
 
     def run_trial(self, cell: Cell, number: int, seed: int) -> Trial | None:
         """A trial of round `number`, as stored; a cell may have several. None if its environment does not start."""

@@ -57,6 +57,9 @@ class ScenarioRunner:
     def can_run(self, environment: str) -> bool:
         return self._workers.can_start(environment)
 
+    def run_ahead(self, cells: Sequence[Cell], seed: int) -> None:
+        self._workers.run_ahead(cells, seed)
+
     def run_trial(self, cell: Cell, number: int, seed: int) -> Trial | None:
         if (ran := self._workers.run(cell, number, seed)) is None:
             return None

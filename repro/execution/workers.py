@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,6 +19,7 @@ from repro.execution.data import inputs_of
 from repro.execution.environments import EnvironmentPool
 from repro.execution.fork_check import ForkCheck, claimed_metrics
 from repro.execution.outcome import Outcome, lost_outcome, read_outcome
+from repro.execution.parallel import Finished, ParallelTrials, trials_at_once
 from repro.execution.placement import obstacle_for
 from repro.execution.prestarted import PrestartedWorkers, rounds_ahead
 from repro.execution.usage import PEAK_RSS, TOTAL_RSS
@@ -31,7 +32,12 @@ from repro.progress import Progress
 
 MOST_WORKERS = 24
 CORES_PER_WAITING_WORKER = 4
+CROWDED = "trials run one at a time from here on, since one ran out of memory or time beside others."
 _FREE_SOME = "Free some, for instance with `repro clean`."
+
+
+def _now() -> str:
+    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
 
 
 class WorkerPool:
@@ -48,6 +54,7 @@ class WorkerPool:
         self._environments, self._machine, self._progress = environments, machine, progress
         self._workers: dict[str, Worker] = {}
         self._prestarted = PrestartedWorkers(self._start_worker, machine.cores)
+        self._parallel = ParallelTrials(self._take_worker)
         self._cold = bool(scenario.program.cold)
         self._stopped = threading.Event()
         self._fork_check, self._gpu_remarks = ForkCheck(scenario), GpuRemarks()
@@ -75,13 +82,38 @@ class WorkerPool:
             len(needed) + 1
         )
         ahead = 0 if meanwhile else rounds_ahead(self._scenario, len(missing), cores, free_memory())
-        prestarted.start(missing * (1 + ahead))
+        width = self._width(needed)
+        prestarted.start(missing * (1 + ahead if width == 1 else width))
         for name in needed:
             self._worker(name)
         if meanwhile:
-            prestarted.start([name for name in self._workers if name not in prestarted])
-        else:
+            prestarted.start([name for name in self._workers if name not in prestarted] * width)
+        elif width == 1:
             prestarted.finish_imports()
+
+    def _width(self, names: Collection[str]) -> int:
+        if self._scenario.parallel == 1 or self._parallel.crowded:
+            return 1
+        gpus = [gpu for name in names for gpu in self._cards(name).gpus]
+        torches = [self._environments[name].stack.facts.torch for name in names]
+        return trials_at_once(self._scenario, self._machine, gpus, torches)
+
+    def run_ahead(self, cells: Sequence[Cell], seed: int) -> None:
+        """Run these side by side, if the scenario allows it. `run` then gives each one's trial."""
+        names = set(map(environment_of, cells))
+        if len(cells) < 2 or len(names) > MOST_WORKERS or (width := self._width(names)) == 1:
+            return
+        first = {name: worker for name in names if (worker := self._worker(name))}
+        if any(worker.cold != self._cold for worker in first.values()):
+            return
+
+        def attempt(worker: Worker, cell: Cell) -> Finished:
+            return _now(), self._attempt(environment_of(cell), worker, cell, seed, False)
+
+        self._parallel.run([cell for cell in cells if environment_of(cell) in first], width, first, attempt)
+        if self._parallel.crowded and not self._stopped.is_set():
+            self._progress.note(f"{self._scenario.name}: {CROWDED}")
+            self.stop()
 
     def run(self, cell: Cell, number: int, seed: int) -> tuple[Trial, Outcome] | None:
         """None if the cell's environment turns out not to start."""
@@ -90,11 +122,10 @@ class WorkerPool:
             self._stop_worker(next(iter(self._workers)))
         if (worker := self._worker(name)) is None:
             return None
-        started = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
         attempt = functools.partial(self._attempt, name, worker, cell, seed)
-        outcome = None
+        started, outcome = self._parallel.finished(cell) or (_now(), None)
         try:
-            outcome = attempt(False)
+            outcome = outcome or attempt(False)
             again = self._changes_course(name, worker, cell, outcome, attempt)
         except WorkerLost as lost:
             if self._stopped.is_set():
@@ -127,7 +158,7 @@ class WorkerPool:
     def _attempt(self, name: str, worker: Worker, cell: Cell, seed: int, cold: bool) -> Outcome:
         reply = worker.run(cell, seed, cold=cold, clocks_wait=self._clocks_wait, tests=self.tests)
         outcome = read_outcome(reply, self._ran_on(name), self._scenario.timeout, self._environments[name].contents)
-        self._check_disk(name, reply["full_disk"], outcome.fields["failure"])
+        self._check_disk(name, worker, reply["full_disk"], outcome.fields["failure"])
         return outcome
 
     def _changes_course(
@@ -149,6 +180,7 @@ class WorkerPool:
         """End this round's workers."""
         for worker in list(self._workers.values()):
             worker.channel.close_input()
+        self._parallel.stop()
         for name in list(self._workers):
             self._stop_worker(name)
 
@@ -161,7 +193,7 @@ class WorkerPool:
         for worker in list(self._workers.values()):
             worker.channel.close_input()
 
-    def _check_disk(self, name: str, full: str | None, failure: Failure | None) -> None:
+    def _check_disk(self, name: str, worker: Worker, full: str | None, failure: Failure | None) -> None:
         """A trial that met this machine's full disk says nothing about its cell, unless that is the claim."""
         scenario = self._scenario
         bugs = [claim.fails_with for claim in scenario.all_claims if claim.fails_with]
@@ -169,7 +201,7 @@ class WorkerPool:
             return
         if self._environments[name].backend.kind.scratch_in_memory:
             # A container's own folders are memory, which is the trial's to fill.
-            if full and full == self._workers[name].channel.places.shared_cache:
+            if full and full == worker.channel.places.shared_cache:
                 raise MachineFailure(f"The disk that holds {self._caches} is full.", _FREE_SOME)
         elif full or (failure and says_disk_full(failure.message)):
             said = f": {failure}" if failure else ""
@@ -187,6 +219,8 @@ class WorkerPool:
         if not self._cold:
             self._progress.note(f"{self._scenario.name}: trials start cold, because in {name} {reason}.")
             self._prestarted.keep_only(())
+            self._parallel.forget()
+            self._parallel.stop()
         self._cold = True
 
     def _worker(self, name: str) -> Worker | None:
@@ -198,7 +232,7 @@ class WorkerPool:
             return self._workers.get(name)
         scenario = self._scenario
         try:
-            worker = self._workers[name] = self._prestarted.take(name) or self._start_worker(name)
+            worker = self._workers[name] = self._take_worker(name)
             if unsafe := worker.ready():
                 self._go_cold(name, unsafe)
         except Unavailable as error:
@@ -210,6 +244,9 @@ class WorkerPool:
             self._environments.add_obstacle(obstacle.model_copy(update={"environment": name}))
             return None
         return worker if worker.cold == self._cold else self._worker(name)
+
+    def _take_worker(self, name: str) -> Worker:
+        return self._prestarted.take(name) or self._start_worker(name)
 
     def _start_worker(self, name: str) -> Worker:
         channel = self._environments[name].backend.launch(self._launch(name))

@@ -10,6 +10,7 @@ from repro.matrix.load import MatrixFile
 from repro.matrix.symptoms import ONLY_FOR, each_symptom
 from repro.model.environment import HOST
 from repro.model.matrix import ENVIRONMENT, FAILED, Cell, Claim, ClaimTerms, Requires, Verdict
+from repro.model.metrics import kind_of
 from repro.model.placeholders import placeholders
 from repro.model.plan import PlannedClaim, Program, cell_id, environment_of
 from repro.model.units import Margin
@@ -30,6 +31,9 @@ def _expand(file: MatrixFile, here: Here, name: str, claim: Claim, program: Prog
     _check_placeholders(file, here, claim, shared, program)
     terms: dict[str, Any] = {key: getattr(claim, key) for key in ClaimTerms.model_fields}
     terms |= _measure(file, here, claim)
+    if scenario.parallel > 1 and (terms["metric"] == FAILED or kind_of(terms["metric"]).timing):
+        problem = f"trials that run at once would disturb the claim '{here[3]}', which is on '{terms['metric']}'."
+        raise file.refusal((*here[:2], "parallel"), f"{problem} Leave this out, or give that claim its own scenario.")
     terms["requires"] = Requires(**_stated(scenario.requires) | _stated(claim.requires))
     for values in itertools.product(*claim.across.values()):
         across = dict(zip(claim.across, values, strict=True))

@@ -166,6 +166,8 @@ class ScenarioTerms(Described):
     limits: Limits = Limits()
     cache: Literal["fresh", "shared"] = "fresh"
     """Whether each trial starts with empty compile caches, or shares them with the scenario's earlier trials."""
+    parallel: int = Field(1, ge=1, le=64)
+    """The most trials that may run at once. Only for a program whose copies do not meet, and no claim on time."""
 
 
 class Scenario(ScenarioTerms):

@@ -6,9 +6,9 @@ from repro.analysis.comparisons.base import Rounds
 from repro.analysis.comparisons.number import NumberComparator
 from repro.analysis.comparisons.reviews import with_remarks, withdrawn
 from repro.analysis.largest import Search, search_round
-from repro.analysis.metrics import MetricKind
 from repro.analysis.observations import Evidence, Observation, unfinished
 from repro.model.matrix import Cell, Largest
+from repro.model.metrics import MetricKind
 from repro.model.plan import PlannedClaim, Program
 from repro.model.reasons import reason
 from repro.model.results import Comparison

@@ -11,9 +11,9 @@ from repro.analysis.comparisons.readings import last_step, read_number, to_commo
 from repro.analysis.comparisons.reviews import review_number
 from repro.analysis.effects import Effect, Scaled, scaled
 from repro.analysis.intervals import ERROR_RATE, TRIM, Estimate, Sampling, centre, mean_interval
-from repro.analysis.metrics import MetricKind, kind_of
 from repro.analysis.observations import Evidence, NoValue, Observation, Pair, unfinished, whole_pairs
 from repro.model.matrix import Cell
+from repro.model.metrics import MetricKind, kind_of
 from repro.model.plan import PlannedClaim, Program
 from repro.model.reasons import Reason, reason
 from repro.model.results import Comparison

@@ -9,11 +9,11 @@ from repro.analysis.comparisons.base import Comparator, Rounds
 from repro.analysis.comparisons.number import NumberComparator
 from repro.analysis.comparisons.reviews import with_remarks, withdrawn
 from repro.analysis.comparisons.symptom import finished_trials, prints_itself
-from repro.analysis.metrics import DURATION, MetricKind
 from repro.analysis.observations import Evidence, NoValue, Observation, unfinished
 from repro.analysis.printed.messages import logged
 from repro.analysis.printed.timings import Timing, is_fixed_duration, read_timings, shared_timings
 from repro.model.matrix import Cell
+from repro.model.metrics import DURATION, MetricKind
 from repro.model.plan import PlannedClaim, Program
 from repro.model.reasons import Reason, reason
 from repro.model.results import Comparison, Unit

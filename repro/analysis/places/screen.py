@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from statistics import median
 
 from repro.analysis.comparisons import comparator_of
-from repro.analysis.metrics import MEMORY as MEMORY_KIND
-from repro.analysis.metrics import kind_of
 from repro.analysis.observations import Evidence, is_the_bug
 from repro.analysis.printed.differences import Tolerance, find_differences
 from repro.analysis.printed.items import Item, Number
+from repro.model.metrics import MEMORY as MEMORY_KIND
+from repro.model.metrics import kind_of
 from repro.model.observed import Warned
 from repro.model.plan import PlannedClaim, Program
 from repro.model.run import Failure, Trial
