@@ -1,6 +1,5 @@
 """The GPUs that trials get, and what a trial's use of them calls for."""
 
-import time
 from dataclasses import dataclass
 
 from repro.backends.machine import other_processes
@@ -13,8 +12,6 @@ from repro.model.run import Trial
 
 CLOCKS_WAIT = "The script stopped its clock while the GPU still had work, so its clocks are made to wait for the GPU."
 _LEAST_WAIT_SECONDS = 0.02
-_SHARE_FOR_LOOKS = 0.03
-"""Of the run's time, for asking who else is on the card. nvidia-smi can take as long as a short trial."""
 
 
 @dataclass(frozen=True)
@@ -45,15 +42,11 @@ def clock_missed_work(scenario: PlannedScenario, outcome: Outcome) -> bool:
 class GpuRemarks:
     def __init__(self) -> None:
         self._was_shared = False
-        self._next_look = 0.0
 
     def on(self, trial: Trial, cards: Cards) -> list[str]:
         if not trial.ran_on.gpus:
             unused = cards.needed and trial.ran_on.torch and not trial.failure and trial.skipped is None
             return ["The claim asks for a GPU, but this trial did not use one."] if unused else []
-        before, began = self._was_shared, time.monotonic()
-        if began >= self._next_look:
-            self._was_shared = other_processes(cards.gpus) > 0
-            self._next_look = began + (time.monotonic() - began) / _SHARE_FOR_LOOKS
+        before, self._was_shared = self._was_shared, other_processes(cards.gpus) > 0
         shared = ["Another process was on the GPU, so timings and free memory may be off."]
         return (shared if before or self._was_shared else []) + ([CLOCKS_WAIT] if trial.clocks_wait else [])
