@@ -85,6 +85,11 @@ def _left_early(scenario: PlannedScenario, evidence: Evidence, baseline: Cell, c
     return None if had_gpu else reason("left_without_gpu")
 
 
+def _said_it_skips(scenario: PlannedScenario, evidence: Evidence, baseline: Cell, candidate: Cell) -> Reason | None:
+    said = [seen.left_saying for seen in _seen(evidence, candidate)]
+    return reason("said_it_skips", line=said[0]) if said and all(said) else None
+
+
 def _lacked_files(scenario: PlannedScenario, evidence: Evidence, baseline: Cell, candidate: Cell) -> Reason | None:
     program = scenario.program
     lacking = [
@@ -109,6 +114,7 @@ DOUBTS: tuple[Doubt, ...] = (
     _nothing_differs,
     _other_factors_read,
     _left_early,
+    _said_it_skips,
     _lacked_files,
 )
 

@@ -183,6 +183,10 @@ REASONS = {
     "left_without_gpu": Wording(
         "The script ends early where it finds no GPU, and no trial of the candidate used one.", "Run it on a GPU."
     ),
+    "said_it_skips": Wording(
+        "The candidate ended after saying '{line}', so it may not have done its work.",
+        "Give it what it lacks. If it did run, let it print a last line that says so.",
+    ),
     "files_left_out": Wording(
         "The program names {files}, which is beside it, but trials did not get it, so they may have run other code.",
         "List it under the scenario's 'files' or 'data'. If it is left from an earlier run, move it away.",

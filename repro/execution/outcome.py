@@ -67,7 +67,7 @@ def read_outcome(reply: dict[str, Any], ran_on: RanOn, timeout: float, contents:
         "saved": {name: SavedFile(**file) for name, file in reply["saved"].items()},
         "warned": folders.warned([*(note["warned"] for note in reply["notes"] if "warned" in note), *reply["warned"]]),
         "suite": reply["suite"] and Suite(**reply["suite"]),
-        "seen": read_seen(reply, contents or Contents()),
+        "seen": read_seen(reply, contents or Contents(), log),
     }
     artifacts = {name: base64.b64decode(content) for name, content in reply["artifacts"].items()}
     return Outcome(fields, log, artifacts | ({STACKS: reply["stacks"].encode()} if reply["stacks"] else {}))

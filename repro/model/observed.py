@@ -99,4 +99,6 @@ class Seen(Record):
     environment: str
     """Equal for two environments that hold the same."""
     read_params: bool
+    left_saying: str | None = None
+    """Its last line, if it ended well after a few lines, and that one says that it skips its work."""
     packages: dict[str, NamedPackage] = {}

@@ -18,6 +18,7 @@ from repro.model.observed import Printed
 from repro.model.plan import PlannedScenario, Program
 from repro.model.run import RanOn, Trial
 from tests.support.project import Project
+from tests.support.trials import one_trial
 
 LOAD = "json.loads(os.environ['REPRO_PARAMS'])"
 
@@ -161,3 +162,29 @@ def test_the_factors_that_a_source_reads(source, keys):
 )
 def test_a_tiny_value_of_an_unknown_kind_may_be_a_time(judged, metric, worse, jitter, verdict):
     assert judged(lambda side, number: [{metric: 2e-7 * worse**side * (1 + number * jitter)}], metric)[0] == verdict
+
+
+@pytest.mark.parametrize(
+    ("line", "left"),
+    [
+        ("flash_attn is missing, skipping", True),
+        ("SKIP: needs two cards", True),
+        ("triton is not installed", True),
+        ("No data. Exiting.", True),
+        ("CUDA is not available, using the CPU", False),
+        ("3 passed, 2 skipped", False),
+        ("OK (skipped=1)", False),
+        ("skip connection: fine", False),
+        ("a.py:1: UserWarning: NumPy is not available", False),
+        ("skipping the warm-up\ndone", False),
+    ],
+)
+def test_a_last_line_may_say_that_the_work_was_skipped(tmp_path, line, left):
+    seen = one_trial(tmp_path, f"print({line!r})").seen
+    assert seen.left_saying == (line if left else None)
+
+
+@pytest.mark.slow
+def test_a_script_that_says_that_it_skips_is_never_the_same(tmp_path):
+    claim = Project(tmp_path, "print('No flash_attn: skipping')", claim={"metric": "failed"}, rounds=30).run()
+    assert (claim["verdict"], claim["because"]["code"]) == ("inconclusive", "said_it_skips")

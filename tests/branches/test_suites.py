@@ -169,6 +169,20 @@ def test_a_fix_that_imports_the_file_must_also_pass_its_tests():
     assert results.fix.state == "partly_fixed"
 
 
+class CrashingAtExit(Pytest):
+    def run_trial(self, cell, number, seed):
+        trial = super().run_trial(cell, number, seed)
+        if cell == NEW:
+            self.run.trials[-1] = trial.model_copy(update={"failure": Failure(kind="signal", type="SIGSEGV")})
+        return self.run.trials[-1]
+
+
+@pytest.mark.parametrize("fails_on", ["", "old new", "old"])
+def test_a_crash_at_exit_is_found_whatever_tests_fail(fails_on):
+    _, results, _ = play("ab", failing(b=fails_on), runner=CrashingAtExit)
+    assert verdicts(results)[""] == results.suite.verdict == "reproduced"
+
+
 def test_equal_outcomes_say_nothing_if_a_side_imported_other_code():
     seen = Seen(
         environment="a",

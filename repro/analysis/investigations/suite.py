@@ -32,7 +32,10 @@ def judge_suite(
     return [
         *(suite.judge_test(claim, test, sampling) for claim, test in tests),
         *(suite.judge_benchmark(claim, test, sampling) for claim, test in timed),
-        *(judge_with_fix(judge.on(suite.whole_runs()), claim, sampling) for claim in whole),
+        *(
+            judge_with_fix(judge.on(suite.whole_runs(outside_tests=claim.metric == FAILED)), claim, sampling)
+            for claim in whole
+        ),
     ]
 
 

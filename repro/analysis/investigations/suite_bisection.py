@@ -7,6 +7,7 @@ from repro.analysis.effects import scale_of
 from repro.analysis.investigations.bisection import BisectionInvestigation
 from repro.analysis.investigations.suite import judge_suite
 from repro.analysis.judge import Judge
+from repro.analysis.observations import Evidence
 from repro.analysis.suites.comparison import SuiteComparison, of_test
 from repro.analysis.suites.outcomes import SuiteTrial, evidence_on
 from repro.model.lock import Lock
@@ -44,6 +45,8 @@ class SuiteBisectionInvestigation(BisectionInvestigation):
         self, judge: Judge, locks: Mapping[str, Lock], claim: PlannedClaim, worse: list[ClaimResult]
     ) -> BisectionResult:
         if TEST not in worse[0].across:
+            if claim.metric == FAILED:
+                judge = judge.on(Evidence(SuiteTrial(trial).outside_tests for trial in judge.evidence.all_trials))
             return bisect(judge, self._plan.model_copy(update={"claim": claim}), locks)
         test = str(worse[0].across[TEST])
         evidence = evidence_on(test, map(SuiteTrial, judge.evidence.all_trials))

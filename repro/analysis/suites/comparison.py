@@ -116,11 +116,9 @@ class SuiteComparison:
 
     @property
     def fails_outside_tests(self) -> bool:
-        """Whether only the candidate's pytest failed, though none of its tests did: it crashed at exit, say."""
+        """Whether only the candidate's pytest failed in a way that no test accounts for: it crashed at exit, say."""
         return any(
-            after.trial.failure
-            and not (before.trial.failure or after.suite.failed or after.suite.broken)
-            and after.suite.collected
+            after.outside_tests.failure and after.suite.collected and not before.outside_tests.failure
             for _, before, after in self._pairs[:1]
         )
 
@@ -206,8 +204,9 @@ class SuiteComparison:
         because = doubt_about(self._judge.scenario, self.whole_runs(), *self._cells)
         return without_figures(claim, "inconclusive", because, 1) if because else None
 
-    def whole_runs(self) -> Evidence:
-        return Evidence(one.trial for one in self._trials if one.suite.chosen is None)
+    def whole_runs(self, *, outside_tests: bool = False) -> Evidence:
+        whole = (one for one in self._trials if one.suite.chosen is None)
+        return Evidence(one.outside_tests if outside_tests else one.trial for one in whole)
 
     def summary(self, claims: list[ClaimResult]) -> SuiteResult:
         order: list[Verdict] = ["reproduced", "not_run", "inconclusive"]

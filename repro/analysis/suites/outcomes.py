@@ -48,6 +48,15 @@ class SuiteTrial:
         suite = self.suite
         return [*suite.passed, *suite.failed, *(name for name in suite.skipped if "::" in name), *suite.unreached]
 
+    @property
+    def outside_tests(self) -> Trial:
+        """The trial, failed only if no test accounts for it. A failed test accounts for pytest's exit status alone."""
+        failure, suite = self.trial.failure, self.suite
+        ended_in_test = any(why.type is None for why in suite.failed.values())
+        if not failure or not (ended_in_test or (failure.kind == "exception" and (suite.failed or suite.broken))):
+            return self.trial
+        return self.trial.model_copy(update={"failure": None, "metrics": self.trial.metrics | {FAILED: 0.0}})
+
     def outcome(self, test: str) -> Outcome | None:
         """None if the test was not asked for, or an earlier one ended the process."""
         chosen, passed, unreached = self._sets
