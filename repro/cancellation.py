@@ -1,6 +1,5 @@
 """Stop work in other threads when the thread that waits for it is interrupted."""
 
-import asyncio
 import contextvars
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Iterator
@@ -83,6 +82,7 @@ def map_in_threads(work: Callable[[T], R], items: Iterable[T], threads: int) -> 
 
 def run_coroutine(coroutine: Coroutine[Any, Any, R]) -> R:
     """In a thread of its own, since a notebook's thread already runs an event loop."""
+    import asyncio  # Slow to import, and only a download needs it.
 
     async def cancellable() -> R:
         task, loop = asyncio.ensure_future(coroutine), asyncio.get_running_loop()

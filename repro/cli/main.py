@@ -98,4 +98,6 @@ def entry() -> NoReturn:
     if os.name == "posix" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, _terminate)
     sys.excepthook = filtered_output()(sys.excepthook)
-    sys.exit(main())
+    code = main()
+    gc.freeze()  # Or the interpreter would search all that the command made for garbage, several times, as it ends.
+    sys.exit(code)

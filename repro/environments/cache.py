@@ -16,15 +16,16 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
-
-from filelock import FileLock, Timeout
+from typing import TYPE_CHECKING, Any
 
 from repro.cancellation import check_cancelled
 from repro.environments import ownership
 from repro.errors import MachineFailure
 from repro.files import cache_folder, write_whole
 from repro.progress import SILENT, Progress
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 FORMAT = 1
 FREE_DISK = "Free some disk (`repro clean`), or set REPRO_CACHE to a folder on a larger one."
@@ -107,20 +108,26 @@ def _unwritable(path: Path, error: OSError) -> MachineFailure:
 _guarded_here: set[str] = set()
 
 
+def _file_lock(path: Path, *, timeout: float = -1, thread_local: bool = True) -> "BaseFileLock":
+    from filelock import FileLock  # It imports asyncio, which would be a tenth of `repro plan`.
+
+    return FileLock(path, timeout=timeout, thread_local=thread_local)
+
+
 @contextmanager
 def exclusive(name: str, progress: Progress = SILENT) -> Iterator[None]:
     """Keep other threads and processes from the same work."""
     path = writable("guards") / name.replace("/", "-")
-    guard = FileLock(path)
+    guard = _file_lock(path)
     with _writing(path):
         try:
             guard.acquire(timeout=0)
-        except Timeout:
+        except TimeoutError:
             if name not in _guarded_here:
                 progress.note(f"Waiting for another repro command that builds {name}")
             while not guard.is_locked:
                 check_cancelled()
-                with suppress(Timeout):
+                with suppress(TimeoutError):
                     guard.acquire(timeout=0.5)
     _guarded_here.add(name)
     try:
@@ -135,7 +142,7 @@ def lease(entries: Iterable[str]) -> Iterator[Path]:
     """Keep `entries` from eviction, whether they exist yet or not. Gives a scratch folder that ends with the lease."""
     folder = writable("leases") / uuid.uuid4().hex[:12]
     guard = cache_folder() / "guards" / "leases"
-    alive = FileLock(folder / "alive", thread_local=False)
+    alive = _file_lock(folder / "alive", thread_local=False)
     with disk_faults(), exclusive("leases"):
         folder.mkdir()
         (folder / "entries").write_text("\n".join(entries))
@@ -145,7 +152,7 @@ def lease(entries: Iterable[str]) -> Iterator[Path]:
         yield folder / "scratch"
     finally:
         remove_tree(folder / "scratch")
-        with FileLock(guard) if guard.parent.exists() else nullcontext():
+        with _file_lock(guard) if guard.parent.exists() else nullcontext():
             alive.release()
             remove_tree(folder)
 
@@ -176,9 +183,9 @@ def leased() -> set[str]:
     entries: set[str] = set()
     for folder in filter(ownership.is_lease, path_of("leases").glob("*")):
         try:
-            with FileLock(folder / "alive", timeout=0):
+            with _file_lock(folder / "alive", timeout=0):
                 pass
-        except Timeout:
+        except TimeoutError:
             entries.update((folder / "entries").read_text().split())
         else:
             remove_tree(folder / "scratch")  # First, so that an interruption leaves what is still known as a lease.

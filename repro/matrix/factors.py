@@ -3,6 +3,8 @@
 import ast
 from collections.abc import Iterable, Iterator
 
+from repro.matrix.syntax import nodes_of
+
 _VARIABLE, _HELPER = "REPRO_PARAMS", "repro_helper"
 _BY_KEY = ("get", "pop", "setdefault")
 
@@ -14,7 +16,7 @@ class _Untraceable(Exception):
 def factors_read(trees: Iterable[ast.Module]) -> list[str] | None:
     """The keys that these modules look up. None if they use the factors in any other way, as in `Model(**params)`."""
     try:
-        return sorted(set(_Flow([node for tree in trees for node in ast.walk(tree)]).keys()))
+        return sorted(set(_Flow([node for tree in trees for node in nodes_of(tree)]).keys()))
     except _Untraceable:
         return None
 

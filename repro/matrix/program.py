@@ -11,7 +11,8 @@ from repro.errors import nearest
 from repro.files import sha256_of
 from repro.matrix.factors import factors_read
 from repro.matrix.load import MatrixFile
-from repro.matrix.start import Start, choose_start, imported_names, parse
+from repro.matrix.start import Start, choose_start
+from repro.matrix.syntax import imported_names, nodes_of, parse
 from repro.matrix.traits import fixes_seed, optional_files, traits_of
 from repro.model.matrix import Scenario
 from repro.model.plan import Data, Model, Program, Trait
@@ -130,7 +131,7 @@ def _with_siblings(entry: Path, folder: Path) -> set[Path]:
 def _wanted_modules(tree: ast.Module) -> set[str]:
     """With each name of a `from` import, which may be a module, and the literal names of dynamic imports."""
     names = set(imported_names(tree))
-    for node in ast.walk(tree):
+    for node in nodes_of(tree):
         if isinstance(node, ast.ImportFrom) and node.module and not node.level:
             names.update(f"{node.module}.{alias.name}" for alias in node.names)
         elif (

@@ -1,13 +1,35 @@
 """The JSON Schema of matrix.yaml, for editors."""
 
+import ast
+import inspect
+from functools import cache
+from itertools import pairwise
 from typing import Any
 
-from repro.model.matrix import Matrix
+from repro.model import environment, matrix
 
 
 def matrix_schema() -> dict[str, Any]:
-    schema = _as_typed(Matrix.model_json_schema())
+    schema = matrix.Matrix.model_json_schema()
+    classes = vars(environment) | vars(matrix)
+    for name, described in ({"Matrix": schema} | schema["$defs"]).items():
+        for key, field in described.get("properties", {}).items():
+            if text := _docstrings(classes[name]).get(key):
+                field["description"] = text
+    schema = _as_typed(schema)
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "repro's matrix.yaml"}
+
+
+@cache
+def _docstrings(kind: type) -> dict[str, str]:
+    """Of its fields. pydantic can read these too, but would do so at the start of every command."""
+    sources = [inspect.getsource(base) for base in reversed(kind.__mro__) if base.__module__.startswith("repro.")]
+    found = {}
+    for statements in (pair for source in sources for pair in pairwise(getattr(ast.parse(source).body[0], "body", []))):
+        match statements:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                found[name] = inspect.cleandoc(text)
+    return found
 
 
 def _as_typed(schema: Any) -> Any:

@@ -3,8 +3,9 @@
 import ast
 import re
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
+
+from repro.matrix.syntax import imported_names, parse
 
 # Importing these before or after torch makes no difference.
 _HARMLESS_IMPORTS = {*sys.stdlib_module_names, "numpy", "repro_helper"}
@@ -19,21 +20,6 @@ class Start:
     cold: str | None = None
     """Why a forked trial might not give the answer that `python script.py` gives."""
     preload: tuple[str, ...] = ()
-
-
-def imported_names(tree: ast.AST) -> Iterator[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module
-
-
-def parse(source: bytes) -> ast.Module | None:
-    try:
-        return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError):
-        return None
 
 
 def choose_start(source: bytes, siblings: list[bytes]) -> Start:

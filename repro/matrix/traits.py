@@ -2,6 +2,7 @@
 
 import ast
 
+from repro.matrix.syntax import nodes_of
 from repro.model.plan import Trait
 
 _SETS_SEED = {"seed", "manual_seed", "manual_seed_all", "seed_everything", "set_seed", "set_random_seed"}
@@ -24,7 +25,7 @@ def traits_of(tree: ast.AST) -> list[Trait]:
 
 
 def _called(tree: ast.AST) -> set[str]:
-    calls = (node.func for node in ast.walk(tree) if isinstance(node, ast.Call))
+    calls = (node.func for node in nodes_of(tree) if isinstance(node, ast.Call))
     return {getattr(function, "attr", None) or getattr(function, "id", "") for function in calls}
 
 
@@ -35,17 +36,17 @@ def fixes_seed(tree: ast.AST) -> bool:
 
 def optional_files(tree: ast.AST) -> set[str]:
     """Each text that may name a file, in a module that goes on where a file is missing."""
-    names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    names = {node.id for node in nodes_of(tree) if isinstance(node, ast.Name)}
     if not (_called(tree) & _LOOKS_FOR_FILE or names & _NO_FILE):
         return set()
-    texts = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    texts = (node.value for node in nodes_of(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str))
     return {text for text in texts if "." in text and len(text) < 200 and text.isprintable()}
 
 
 def _leaves_without_gpu(tree: ast.AST) -> bool:
     """Whether it checks for CUDA, and with none ends as if all were well."""
-    mains = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef) and node.name == "main"]
-    guards = [node for node in ast.walk(tree) if isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)]
+    mains = [node for node in nodes_of(tree) if isinstance(node, ast.FunctionDef) and node.name == "main"]
+    guards = [node for node in nodes_of(tree) if isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)]
     for block in (getattr(node, "body", []) for node in (tree, *mains, *guards)):
         for check in (node for node in block if isinstance(node, ast.If)):
             test = ast.unparse(check.test)
@@ -63,7 +64,7 @@ def _leaves(statement: ast.stmt) -> bool:
 
 
 def _runs_for_fixed_time(tree: ast.AST) -> bool:
-    loops = (node for node in ast.walk(tree) if isinstance(node, ast.While | ast.For))
+    loops = (node for node in nodes_of(tree) if isinstance(node, ast.While | ast.For))
     return bool(_called(tree) & _FILLS_TIME) or any(map(_ends_by_clock, loops))
 
 

@@ -1,13 +1,12 @@
 """The table of backends. It imports none of them, so the command line can read it at no cost."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 AUTO = "auto"
 TOOLKIT_REMEDY = "Install the NVIDIA Container Toolkit and restart Docker, or use --backend apptainer or local."
 
 
-@dataclass(frozen=True)
-class BackendKind:
+class BackendKind(NamedTuple):
     """What is known of a backend before it is opened."""
 
     name: str

@@ -30,12 +30,6 @@ class Record(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
-class Described(Record):
-    """A part of matrix.yaml. The JSON schema describes each field by its docstring, which is slow to read."""
-
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-
 class Versioned(Record):
     """A record that is stored. Wherever it is read, alone or inside another, an older version is migrated first."""
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StringConstraints, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from repro.model.base import Described, Name, Record, digest
+from repro.model.base import Name, Record, digest
 
 HOST = "host"
 LATEST = "latest"
@@ -18,7 +18,7 @@ PackageName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][\w.-]*(\[[
 Architecture = Annotated[str, StringConstraints(pattern=r"^\d+\.\da?(\+PTX)?$")]
 
 
-class Build(Described):
+class Build(Record):
     args: list[str] = []
     """Arguments for `pip wheel`."""
     env: dict[str, str] = {}
@@ -41,7 +41,7 @@ class TreeBuild(Record):
     version: str | None = None
 
 
-class Source(Described):
+class Source(Record):
     git: str
     """The repository's address, or a path relative to this file."""
     commit: str | None = None
@@ -61,7 +61,7 @@ class Source(Described):
         return self
 
 
-class EnvironmentSpec(Described):
+class EnvironmentSpec(Record):
     python: Release | None = None
     """A release (3.9.13) or a series (3.9). By default, one that suits the other pins."""
     torch: Release | None = None

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, JsonValue, StringConstraints, model_validator
 
-from repro.model.base import Described, Name
+from repro.model.base import Name, Record
 from repro.model.environment import EnvironmentSpec, MajorMinor
 from repro.model.units import TYPED_QUANTITY, Bytes, Margin, Seconds
 
@@ -40,7 +40,7 @@ MODEL_NAME = r"\w[\w.-]*(/\w[\w.-]*)?"
 MODEL_REVISION = r"\w[\w.-]*(/\w[\w.-]*)*"
 
 
-class Requires(Described):
+class Requires(Record):
     gpus: int | None = Field(default=None, ge=0)
     """How many GPUs a trial needs. By default one in a CUDA environment, and none elsewhere."""
     capability: MajorMinor | None = None
@@ -53,7 +53,7 @@ class Requires(Described):
     """The least memory of the machine."""
 
 
-class Limits(Described):
+class Limits(Record):
     memory: Bytes | None = None
     """A trial that passes this is out of memory. In a container, by default 80% of the machine's."""
     gpu_memory: Bytes | None = None
@@ -62,7 +62,7 @@ class Limits(Described):
     """Processes and threads in a container."""
 
 
-class Reported(Described):
+class Reported(Record):
     """The reporter's set-up. What the report does not say stays out."""
 
     python: str | None = None
@@ -76,7 +76,7 @@ class Reported(Described):
     note: str | None = None
 
 
-class FailsWith(Described):
+class FailsWith(Record):
     """The failure that a claim on `failed` is about. Any other failure is not the bug."""
 
     kind: FailureKind | None = None
@@ -86,7 +86,7 @@ class FailsWith(Described):
     """A regular expression that the exception's message must contain."""
 
 
-class Largest(Described):
+class Largest(Record):
     """Search for the largest value of a factor that does not run out of memory. The result is the claim's metric."""
 
     factor: Text
@@ -101,13 +101,13 @@ class Largest(Described):
         return self
 
 
-class Expectation(Described):
+class Expectation(Record):
     when: Cell = {}
     """The `across` values that this holds for. The first match counts."""
     verdict: Verdict
 
 
-class ClaimTerms(Described):
+class ClaimTerms(Record):
     """The part of a claim that is the same in every `across` combination."""
 
     title: str | None = None
@@ -150,7 +150,7 @@ class Claim(ClaimTerms):
     """The verdict that `--check` wants."""
 
 
-class ScenarioTerms(Described):
+class ScenarioTerms(Record):
     """The part of a scenario that planning passes on unchanged."""
 
     title: str | None = None
@@ -192,7 +192,7 @@ class Scenario(ScenarioTerms):
     claims: Annotated[dict[Name, Claim], Field(min_length=1)]
 
 
-class Matrix(Described):
+class Matrix(Record):
     version: Literal[1, 2]
     seed: int = Field(0, ge=0, lt=2**31)
     """Round n has this seed plus n."""
