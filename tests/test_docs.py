@@ -67,6 +67,7 @@ def test_a_pages_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(("page", "script"), [("tutorial.md", "gather.py"), ("matrix.md", "convolution.py")])
+@pytest.mark.slow
 def test_a_documented_matrix_is_planned(tmp_path, page, script):
     project = Project(tmp_path)
     (tmp_path / script).write_text("".join(blocks(ROOT / "docs" / page, "python")))

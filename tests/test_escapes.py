@@ -23,6 +23,7 @@ def test_a_code_that_is_cut_or_nested_leaves_no_escape():
     assert "\x1b" not in without_escapes("\x1b]0;never ended \x1b\x1b[0m[31m \x1b")
 
 
+@pytest.mark.slow
 def test_a_scripts_codes_reach_neither_the_terminal_nor_the_summary(tmp_path, monkeypatch, capfd):
     (tmp_path / "s.py").write_text(f"print({TITLE!r})\nraise ValueError({TITLE + 'broken'!r})")
     claims = {"c": {"metric": "loss", "baseline": {"v": "a"}, "candidate": {"v": "b"}}}

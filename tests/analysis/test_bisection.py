@@ -48,6 +48,7 @@ def test_it_tries_the_newest_and_finds_the_fix():
     assert (found.newest.version, found.newest.state) == ("8", "good")
 
 
+@pytest.mark.slow
 def test_a_bug_in_one_release_only():
     found = bisected([1, 1, BUG, 1, 1], bad=2, **FAILED)
     assert steps(found) == [("1", "2", "broke"), ("2", "3", "fixed")]
@@ -69,6 +70,7 @@ def test_a_second_step_and_a_partial_fix():
         assert "the fix is partial" in found.conclusion
 
 
+@pytest.mark.slow
 def test_all_finds_what_a_search_would_miss():
     found = bisected([1, 2, 2, 1, 2, 2, 2], every=True, absent=[5])
     assert steps(found) == [("0", "1", "broke"), ("2", "3", "fixed"), ("3", "4", "broke")]
@@ -131,6 +133,7 @@ def test_whether_the_package_alone_is_enough(held, level, alone, said):
     assert said in step.isolation.explanation
 
 
+@pytest.mark.slow
 def test_the_package_is_isolated_against_the_version_that_the_step_was_measured_against():
     locks = {str(n): lock(torch=str(n), numpy=str(n)) for n in range(3)} | {"2@1": lock(torch="2", numpy="1")}
     (step,) = bisected({0: 1, 1: 1.3, 2: 1.8, "2@1": 1.8}, locks=locks, margin="50%").transitions

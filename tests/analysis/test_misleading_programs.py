@@ -51,6 +51,7 @@ def test_two_modes_of_noise_are_no_effect():
 
 
 @pytest.mark.parametrize(("good", "terms"), [(1.0, {"metric": "loss", "average": "mean"}), (0.0, {"margin": 0.05})])
+@pytest.mark.slow
 def test_bad_seeds_that_come_late_are_seen(good, terms):
     def world(cell, number):
         return 10.0 if cell["side"] and number > 12 and number % 4 == 0 else good
@@ -251,6 +252,7 @@ def bisected(levels, bad, **terms):
         ([100, 102, 104, 106, 108, 110, 112, 114], 7, {}),
     ],
 )
+@pytest.mark.slow
 def test_bisection_finds_the_step_that_accounts_for_the_difference(levels, bad, steps, every):
     found = bisected(levels, bad, every=every)
     also = {"2": "fixed"} if every and 60 in levels else {}

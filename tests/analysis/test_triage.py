@@ -1,7 +1,7 @@
 import random
 
 import pytest
-from scipy import stats
+import scipy
 
 from repro.analysis import triage_search
 from repro.analysis.triage import triage
@@ -121,10 +121,10 @@ def test_the_order_of_rows_changes_nothing_and_the_counts_add_up(seed):
 def test_the_p_values_are_those_of_scipy_stats(counts):
     inside, rows, marked, total = counts
     assert triage_search.fisher(*counts) == pytest.approx(
-        stats.hypergeom.sf(inside - 1, total, marked, rows), abs=0, rel=1e-6
+        scipy.stats.hypergeom.sf(inside - 1, total, marked, rows), abs=0, rel=1e-6
     )
     rest = triage(read_alert("a: +1%\n" * inside + "a: -1%\n" * (rows - inside), "alert")).rest
-    assert rest.p == pytest.approx(stats.binomtest(inside, rows).pvalue, abs=0, rel=1e-6)
+    assert rest.p == pytest.approx(scipy.stats.binomtest(inside, rows).pvalue, abs=0, rel=1e-6)
 
 
 def test_a_search_cut_short_says_so(monkeypatch):

@@ -1,7 +1,7 @@
 import random
 
 import pytest
-from scipy import stats
+import scipy
 
 from bench.simulate import claim_on, simulate
 from bench.worlds import noisy
@@ -28,11 +28,11 @@ def test_intervals_are_scipys(count):
     rng = random.Random(count)
     values = [noisy(rng, 1) for _ in range(count)]
     found = mean_interval(values, 0.01, 0.2)
-    assert [found.low, found.high] == pytest.approx(stats.mstats.trimmed_mean_ci(values, alpha=0.02))
+    assert [found.low, found.high] == pytest.approx(scipy.stats.mstats.trimmed_mean_ci(values, alpha=0.02))
     plain = mean_interval(values, 0.01, 0)
-    assert (plain.low, plain.high) == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval(0.98))
+    assert (plain.low, plain.high) == pytest.approx(scipy.stats.ttest_1samp(values, 0).confidence_interval(0.98))
     for events in (0, 2, count):
-        exact = stats.binomtest(events, count).proportion_ci(0.98)
+        exact = scipy.stats.binomtest(events, count).proportion_ci(0.98)
         assert (rate_below(events, count, 0.01), rate_above(events, count, 0.01)) == pytest.approx(exact)
 
 

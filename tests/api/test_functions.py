@@ -96,6 +96,7 @@ def test_a_wrong_keyword_is_named_before_anything_runs(project, flags, error, sa
     assert not (project.folder / "reports").exists()
 
 
+@pytest.mark.slow
 def test_a_side_may_be_a_dict_and_a_result_opens_again(project):
     sides = {name: {"environment": "here", "param.side": side} for side, name in enumerate(SIDES)}
     result = repro.compare("script.py", **sides, metric="bytes", rounds=3)

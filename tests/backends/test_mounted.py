@@ -21,9 +21,9 @@ from repro.files import cache_folder, write_whole
 from repro.model.base import digest
 from repro.model.environment import Source
 from repro.progress import SILENT
-from tests.support.aws import registry
 from tests.support.containers import SANDBOXES, contained
 from tests.support.environments import TINY, commit, python_package, tiny_lock
+from tests.support.image_registry import registry
 from tests.support.project import Project, wait_until
 
 SURVEY = """
@@ -184,6 +184,7 @@ def test_this_machines_own_python_runs_in_the_sandbox(tmp_path, backend):
     assert "own, mounted into the container" in (project.out / "index.html").read_text()
 
 
+@pytest.mark.slow
 def test_an_interpreter_that_asks_for_a_sandbox_never_runs_without_one(tmp_path):
     project = Project(tmp_path, "say(value=1)", environment={"interpreter": sys.executable, "sandbox": True})
     claim = project.run("--backend", "local")

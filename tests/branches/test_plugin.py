@@ -43,6 +43,7 @@ def suite_of(folder, chosen, *flags):
     return Suite.model_validate_json(subprocess.check_output(command, cwd=folder, env=variables))
 
 
+@pytest.mark.slow
 def test_every_kind_of_outcome(tmp_path):
     suite = suite_of(tmp_path, None, "-x")
     assert (suite.passed, suite.unreached) == (["test_a.py::test_passes"], ["test_a.py::test_after"])

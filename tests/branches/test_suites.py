@@ -260,6 +260,7 @@ def test_a_third_side_that_is_the_fix(seconds, state):
     assert (results.claims[0].verdict, results.fix.state) == ("reproduced", state)
 
 
+@pytest.mark.slow
 def test_a_fix_that_breaks_another_test_says_so():
     _, results, _ = play("abc", failing(a="new", b="fix"), fix={"environment": "fix"})
     assert verdicts(results) == {"a": "reproduced", "b": "reproduced"}

@@ -24,6 +24,7 @@ def test_not_run_fails_a_check(tmp_path):
     assert "is not_run" in Project(tmp_path, "1 / 0").repro("run", "--check", code=1).stderr
 
 
+@pytest.mark.slow
 def test_a_bad_matrix_exits_2_before_any_work(tmp_path):
     project = Project(tmp_path, timout=5)
     done = project.repro("run", "--json", code=2)
@@ -59,6 +60,7 @@ def test_init_writes_all_or_nothing(tmp_path):
     assert json.loads((tmp_path / "new" / schema).read_text()) == json.loads(project.repro("schema").stdout)
 
 
+@pytest.mark.slow
 def test_a_stored_run_of_each_format_opens(tmp_path):
     for stored in (ROOT / "tests/fixtures/formats").glob("run-*"):
         folder = shutil.copytree(stored, tmp_path / stored.name)
@@ -75,6 +77,7 @@ def test_a_stored_run_of_each_format_opens(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_committed_gpu_run_renders_anywhere(tmp_path):
     folder = shutil.copytree(ROOT / "reports/gpu", tmp_path / "gpu")
     claims = json.loads(Project(tmp_path / "p").repro("report", folder, "--json", "--check").stdout)["claims"]
@@ -88,6 +91,7 @@ def test_the_github_actions_example():
     subprocess.run(["actionlint", ROOT / "docs/github-actions.yml"], check=True)
 
 
+@pytest.mark.slow
 def test_nox_has_a_session_for_each_scenario_and_environment():
     env = os.environ | {"NOX_SCRIPT_MODE": "none"}
     listed = subprocess.check_output([sys.executable, "-m", "nox", "--list"], cwd=ROOT, env=env, text=True)
@@ -95,6 +99,7 @@ def test_nox_has_a_session_for_each_scenario_and_environment():
         assert f" {name} " in listed
 
 
+@pytest.mark.slow
 def test_plan_loads_no_numerical_library():
     code = "import sys, repro.api.planning; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

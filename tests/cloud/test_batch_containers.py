@@ -21,8 +21,9 @@ from repro.model.environment import EnvironmentSpec
 from repro.progress import SILENT
 from repro.remote.cloud.aws import runner
 from repro.runs.folder import RunFolder
-from tests.support.aws import SITE, STACK, closed_network, emulated, refusal, registry
+from tests.support.aws import SITE, STACK, closed_network, emulated, refusal
 from tests.support.environments import tiny_lock
+from tests.support.image_registry import registry
 from tests.support.slurm import until
 from tests.support.webhook import serving, webhook
 

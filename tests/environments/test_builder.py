@@ -78,6 +78,7 @@ def test_an_nvcc_before_12_comes_from_a_channel_that_has_it(channel):
 
 
 @pytest.mark.parametrize(("name", "moves"), [("HEAD", True), ("main", True), ("v1", False)])
+@pytest.mark.slow
 def test_a_moving_name_is_resolved_again(tmp_path, pypi, spec_of, name, moves):
     for tool in ("pip", "setuptools", "wheel"):
         wheel(pypi, tool, "1.0")

@@ -24,6 +24,7 @@ def repro(channel, tmp_path, capsys, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_lock_skips_a_gpu_environment_unless_it_is_named(repro, tmp_path):
     assert repro("lock", "--check") == (1, {"cpu": "missing", "gpu": "skipped"})
     assert repro("lock") == (0, {"cpu": "locked", "gpu": "skipped"})
@@ -44,6 +45,7 @@ def test_an_unknown_name_is_bad_input(repro):
     assert repro("lock", "cpus") == (2, {})
 
 
+@pytest.mark.slow
 def test_build_installs_and_clean_removes(repro, own_cache, capsys):
     assert repro("build", "--backend", "local") == (0, {"cpu": "built", "gpu": "skipped"})
     assert list(own_cache.glob("environments/*"))
@@ -52,6 +54,7 @@ def test_build_installs_and_clean_removes(repro, own_cache, capsys):
     assert not list(own_cache.glob("environments/*"))
 
 
+@pytest.mark.slow
 def test_every_shipped_environment_has_a_dockerfile_without_any_download(own_cache, capsys):
     assert main(["build", "--dockerfile", "--json", "-f", str(bundled("matrix.yaml"))]) == 0
     texts = [row["dockerfile"] for row in json.loads(capsys.readouterr().out)["environments"]]

@@ -27,6 +27,7 @@ def _releases(pypi):
         wheel(pypi, "leaf", version, day=day)
 
 
+@pytest.mark.slow
 def test_pypis_wheel_needs_no_stated_cuda(lock_of):
     lock = lock_of(torch="2.4.0+cu121", torch_from="pypi")
     assert [package.name for package in lock.pip] == ["numpy", "torch"]
@@ -56,21 +57,25 @@ def test_the_new_keys_leave_an_environments_key_as_it_was():
 @pytest.mark.parametrize(
     ("torch", "expected"), [("1.12.1", ["0.13.1", "1.0", "1.21.5"]), ("2.4.0", ["0.19.0", "2.0", "1.26.4"])]
 )
+@pytest.mark.slow
 def test_companions_are_of_their_torchs_day(lock_of, torch, expected):
     versions = lock_of(torch=torch, torch_from="pypi", companions=["torchvision", "leaf"]).versions()
     assert [versions[name] for name in ("torchvision", "leaf", "numpy")] == expected
 
 
+@pytest.mark.slow
 def test_a_companion_that_came_later_is_taken_early(pypi, lock_of):
     wheel(pypi, "late", "1.0", day="2023-01-01")
     wheel(pypi, "late", "2.0", day="2025-01-01")
     assert lock_of(torch="1.12.1", torch_from="pypi", companions=["late"]).versions()["late"] == "1.0"
 
 
+@pytest.mark.slow
 def test_without_torch_the_day_is_that_of_the_pins(lock_of):
     assert lock_of(pip=["leaf==2.0"], companions=["numpy", "leaf"]).versions()["numpy"] == "1.21.5"
 
 
+@pytest.mark.slow
 def test_beside_condas_torch_a_compiled_companion_is_condas(channel, lock_of):
     for version, torch in (("0.19.0", "2.4.0"), ("0.19.1", "2.4.1")):
         conda_package(channel, "torchvision", version, "cpu_py_0", depends=[f"pytorch {torch}"])
@@ -78,6 +83,7 @@ def test_beside_condas_torch_a_compiled_companion_is_condas(channel, lock_of):
     assert [versions[name] for name in ("torchvision", "leaf", "numpy")] == ["0.19.0 cpu_py_0", "2.0", "1.26.4 py_0"]
 
 
+@pytest.mark.slow
 def test_torch_gets_a_setuptools_of_its_time(channel, lock_of, spec_of):
     for version in ("69.5.1", "75.8.0", "84.0.0"):
         conda_package(channel, "setuptools", version, "py_0")

@@ -49,6 +49,7 @@ def test_remains_go_even_when_there_is_room():
     assert left() == {"wheels/whole"}
 
 
+@pytest.mark.slow
 def test_what_is_in_use_survives_the_limit_and_clean(lock_of, monkeypatch):
     monkeypatch.setenv("REPRO_CACHE_LIMIT", "1")
     first, second = lock_of(torch="2.4.0"), lock_of(torch="1.12.1")

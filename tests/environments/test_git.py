@@ -9,6 +9,7 @@ from tests.support.environments import commit, git
 pytestmark = pytest.mark.usefixtures("own_cache")
 
 
+@pytest.mark.slow
 def test_revisions_resolve_to_full_commits(tmp_path):
     origin = tmp_path / "a repository"
     first = commit(origin, {"a": "1"})
@@ -44,6 +45,7 @@ def test_an_address_runs_no_command(tmp_path, address):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_submodules_are_checked_out_at_their_own_commits(tmp_path):
     commit(tmp_path / "inner", {"a": "pinned"})
     commit(tmp_path / "outer", {"b": "1"})

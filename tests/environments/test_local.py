@@ -51,18 +51,21 @@ def test_a_real_python_is_installed():
     assert stack.facts.python.startswith("3.11.")
 
 
+@pytest.mark.slow
 def test_facts_come_from_the_imported_torch(lock_of):
     assert build(lock_of(torch="1.12.1", cuda="11.3")).facts == Facts(
         python="3.9.20", torch="1.12.1", cuda="11.3", architectures=["sm_70", "sm_86", "compute_86"]
     )
 
 
+@pytest.mark.slow
 def test_a_cpu_build_under_a_cuda_name_is_caught(channel, lock_of):
     fake_torch(channel, "2.0.0", "cuda118py39h0_0", "3.9", cuda=None)
     with pytest.raises(Unavailable, match=r"a torch for the CPU, not for CUDA 11\.8"):
         build(lock_of(torch="2.0.0", cuda="11.8"))
 
 
+@pytest.mark.slow
 def test_activation_runs_hooks_quietly_and_installing_runs_no_link_script(channel, lock_of, tmp_path):
     hook = "echo noise; set -- clobbered; export HOOKED=yes"
     files = {"etc/conda/activate.d/a.sh": hook, "bin/.hooked-post-link.sh": f"touch {tmp_path}/ran"}
@@ -71,6 +74,7 @@ def test_activation_runs_hooks_quietly_and_installing_runs_no_link_script(channe
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_a_built_environment_needs_no_registry(channel, lock_of):
     lock = lock_of(torch="2.4.0")
     first = build(lock)

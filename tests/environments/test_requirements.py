@@ -21,6 +21,7 @@ def index(tmp_path):
     return folder
 
 
+@pytest.mark.slow
 def test_wheels_are_locked_by_hash_and_conda_keeps_its_packages(index, lock_of):
     lock = lock_of(python="3.9", packages=["pytorch 2.4.0 cpu*", "numpy"], pip=["trainer"], index=str(index))
     assert {package.name: package.sha256 for package in lock.pip} == {
@@ -30,12 +31,14 @@ def test_wheels_are_locked_by_hash_and_conda_keeps_its_packages(index, lock_of):
         assert says(stack, "import leaf, torch; print(leaf.VERSION, torch.__version__)") == "1.0 2.4.0"
 
 
+@pytest.mark.slow
 def test_a_wheel_cannot_replace_what_conda_provides(index, lock_of):
     with pytest.raises(Unavailable, match="cannot all be met"):
         lock_of(python="3.9", packages=["pytorch 2.4.0 cpu*"], pip=["torch==1.12.1"], index=str(index))
 
 
 @pytest.mark.parametrize(("cuda", "version"), [(None, "1.12.1+cpu"), ("11.3", "1.12.1+cu113")])
+@pytest.mark.slow
 def test_an_index_gives_the_torch_for_the_stated_cuda(index, lock_of, cuda, version):
     lock = lock_of(torch="1.12.1", cuda=cuda, index=str(index))
     with local_stack(lock.spec, lock, SILENT) as stack:
@@ -48,6 +51,7 @@ def test_an_index_without_that_cuda_is_refused(index, lock_of):
         lock_of(torch="1.12.1", cuda="11.6", index=str(index))
 
 
+@pytest.mark.slow
 def test_holding_still_keeps_wheels_too(index, lock_of, spec_of):
     like = lock_of(torch="1.12.1", pip=["trainer==1.0"], index=str(index))
     wheel(index, "leaf", "2.0")
@@ -58,6 +62,7 @@ def test_holding_still_keeps_wheels_too(index, lock_of, spec_of):
     assert releases("leaf", newer) == ("pip", ["1.0", "2.0"])
 
 
+@pytest.mark.slow
 def test_a_pure_package_without_a_wheel_is_locked_without_running_it(index, pypi, lock_of, tmp_path):
     ran = tmp_path / "ran"
     files = {"setup.py": f"open({str(ran)!r}, 'w')", "old.egg-info/requires.txt": "leaf\n\n[docs]\nabsent\n"}
@@ -80,6 +85,7 @@ def test_a_pure_package_without_a_wheel_is_built():
         assert says(stack, "import docopt; print(docopt.__version__)") == "0.6.2"
 
 
+@pytest.mark.slow
 def test_wheels_may_share_a_file_but_not_change_it(index, lock_of):
     for name, shared in (("first", ""), ("second", ""), ("third", "changed = True")):
         wheel(index, name, "1.0", files={"nvidia/__init__.py": shared, f"nvidia/{name}.py": "", "tests/a.py": name})
@@ -91,6 +97,7 @@ def test_wheels_may_share_a_file_but_not_change_it(index, lock_of):
         pass
 
 
+@pytest.mark.slow
 def test_only_torchs_family_comes_from_pytorchs_index(pypi, lock_of, tmp_path):
     index = tmp_path / "whl/cu113"
     for version, day in (("1.12.0", "2022-06-28"), ("1.12.1", "2022-08-05")):
@@ -109,6 +116,7 @@ def test_an_index_without_dates_works_with_as_of(index, pypi, lock_of):
     assert lock_of(python="3.9", pip=["leaf"], index=str(index), as_of="2022-07-01").versions()["leaf"] == "1.0"
 
 
+@pytest.mark.slow
 def test_a_yanked_release_is_listed_and_can_be_pinned(pypi, lock_of, spec_of):
     for name, tag in (("leaf", "py3-none-any"), ("torch", "cp39-cp39-linux_x86_64")):
         wheel(pypi, name, "2.0.0", tag=tag)
@@ -125,6 +133,7 @@ def test_a_yanked_release_is_listed_and_can_be_pinned(pypi, lock_of, spec_of):
     ("needs", "fsspec"),
     [("fsspec<2025", "2023.1 py_0"), ("fsspec==2023.5", "2023.5"), ("fsspec==2021.1", None)],
 )
+@pytest.mark.slow
 def test_conda_gives_way_to_a_pip_pin(channel, pypi, lock_of, needs, fsspec):
     """2024.1 is listed, but conda cannot install it. Only PyPI has 2023.5, and torch refuses 2021.1."""
     for version, depends in (("2023.1", []), ("2024.1", ["python <3"]), ("2026.1", [])):
@@ -145,6 +154,7 @@ def test_a_requirement_cannot_be_an_option(lock_of):
         lock_of(python="3.9", pip=["--no-deps"])
 
 
+@pytest.mark.slow
 def test_a_wheel_cannot_write_outside_the_environment(index, lock_of, own_cache):
     wheel(index, "hostile", "1.0", files={"../../../../escaped": "x"})
     lock = lock_of(python="3.9", pip=["hostile"], index=str(index))

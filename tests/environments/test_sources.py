@@ -99,6 +99,7 @@ def test_a_branch_is_locked_anew_each_time(own_cache, tmp_path):
         assert obtain_lock("a", spec, tmp_path / "images", SILENT).sources[0].commit == head
 
 
+@pytest.mark.slow
 def test_the_toolchain_has_the_nvcc_of_the_environments_cuda(own_cache, tmp_path):
     def specs(cuda, build):
         source = source_of(tmp_path / f"{cuda}{build.image}", {"setup.py": "", "csrc/a.cu": ""}, build=build)

@@ -70,6 +70,7 @@ def recorded(folder, program, mode, **request):
 
 
 @pytest.mark.parametrize("mode", ["values", "time", "memory", "events"])
+@pytest.mark.slow
 def test_a_program_prints_the_same_under_the_recorder(tmp_path, mode):
     printed = recorded(tmp_path, PROGRAM, mode, room=1000)
     assert printed == subprocess.check_output([sys.executable, "program.py"], cwd=tmp_path, text=True)
@@ -84,6 +85,7 @@ def test_the_recorder_is_written_for_python_3_6():
         assert ast.parse(path.read_text(), feature_version=(3, 6)).body
 
 
+@pytest.mark.slow
 def test_a_trace_does_not_grow_with_the_calls(tmp_path):
     sizes = []
     for calls in (2_000, 16_000):

@@ -66,12 +66,14 @@ def test_a_call_that_hands_on_the_programs_own_difference_is_no_origin(tmp_path,
     assert origins(*both(tmp_path, program)) == []
 
 
+@pytest.mark.slow
 def test_the_earlier_calls_of_a_closed_object_are_named(tmp_path):
     (found,) = origins(*both(tmp_path, "box = library.Box(1)\nbox.grow()\nbox.read()"))
     said = sentence(found.place.evidence[0])
     assert found.place.line == 4 and "library.Box at program.py:2, library.Box.grow at program.py:3" in said
 
 
+@pytest.mark.slow
 def test_a_leak_of_small_python_objects_is_placed(tmp_path):
     found = larger_calls(*both(tmp_path, "for _ in range(40):\n    library.one()\n    library.leak()", "memory"))
     assert [one.place.call for one in found] == ["library.leak"]
@@ -139,6 +141,7 @@ def test_a_numpy_scalar_is_exchanged_and_arrays_that_do_not_match_are_not(tmp_pa
     assert (changed.replaced, changed.faults) == ({keys[0]: 1}, [])
 
 
+@pytest.mark.slow
 def test_a_call_that_cannot_be_made_twice_is_no_fault_of_the_recorder(tmp_path):
     program = "library.apply(iter([1]).__next__)"
     (key,) = side(tmp_path, program, "events", new=False).main.sites

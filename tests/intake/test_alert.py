@@ -125,6 +125,7 @@ TABLES = {
 
 
 @pytest.mark.parametrize("text", TABLES.values(), ids=TABLES)
+@pytest.mark.slow
 def test_a_table_gives_the_same_rows_and_finding(text):
     assert rows(text) == rows(ALERT)
     assert [finding.tags for finding in triage(read_alert(text, "alert")).findings] == [["SGD", "momentum=0.9", "pt2"]]

@@ -93,6 +93,7 @@ def test_no_finding_writes_no_claim(repro):
 
 @pytest.mark.parametrize("argv", [("import", "report.txt"), ("triage", "alert.txt")], ids=lambda argv: argv[0])
 class TestTheUsersFiles:
+    @pytest.mark.slow
     def test_are_never_changed_by_default(self, repro, argv):
         for _ in range(3):
             before = files()
@@ -100,6 +101,7 @@ class TestTheUsersFiles:
             assert files().items() > before.items()
             Path(written["script"]).write_text("# filled in")
 
+    @pytest.mark.slow
     def test_stop_everything_in_a_folder_that_was_named(self, repro, argv):
         Path("matrix.yaml").write_text("mine")
         before = files()
@@ -110,6 +112,7 @@ class TestTheUsersFiles:
         assert files() == before
 
     @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+    @pytest.mark.slow
     def test_are_added_to_when_asked_in_their_own_encoding(self, repro, argv, encoding):
         mine = "# café\r\nversion: 1\r\n".encode(encoding)
         Path("real.yaml").write_bytes(mine)

@@ -31,6 +31,7 @@ def staged(folder):
     return copy, stage(RunFolder(folder.path), copy.path, (), SILENT)
 
 
+@pytest.mark.slow
 def test_a_key_that_a_real_trial_prints_is_never_stored(tmp_path, monkeypatch):
     (tmp_path / "s.py").write_text(
         'import os\nprint("logging in with", os.environ["WANDB_API_KEY"])\nprint(\'{"loss": 1}\')'

@@ -82,11 +82,13 @@ def test_a_replay_that_was_killed_as_it_began_resumes(original, repro):
     assert (resumed["run"], resumed["original"]["run"], resumed["claims"][0]["rounds"]) == (run, "run-1", 3)
 
 
+@pytest.mark.slow
 def test_resuming_needs_trust_again(original, repro):
     repro("replay", original.path, "--trust")
     assert "--trust" in repro("replay", original.path, "--resume", code=2)["remedy"]
 
 
+@pytest.mark.slow
 def test_another_script_or_another_run_is_refused(tmp_path, original, repro):
     same = {"environment": {"interpreter": sys.executable}, "rounds": 3}
     changed = start_run(tmp_path / "later", script=SCRIPT + "pass\n", **same)

@@ -123,6 +123,7 @@ def test_a_store_that_does_not_answer_is_named(nowhere):
         Store(nowhere).list()
 
 
+@pytest.mark.slow
 def test_missing_credentials_are_named(nowhere, monkeypatch):
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")

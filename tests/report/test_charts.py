@@ -29,6 +29,7 @@ AWKWARD = [
 ]
 
 
+@pytest.mark.slow
 def test_any_values_make_an_axis_with_distinct_labels():
     chance = random.Random(1)
     for _ in range(2000):

@@ -96,6 +96,7 @@ def test_so_is_one_that_names_a_failure(tmp_path):
 
 
 @starts
+@pytest.mark.slow
 def test_two_processes_that_print_lose_no_point(tmp_path, start):
     script = """
         import json, multiprocessing
@@ -115,6 +116,7 @@ def test_output_is_buffered(tmp_path, start, monkeypatch):
 
 
 @starts
+@pytest.mark.slow
 def test_memory_covers_all_processes_and_counts_a_shared_page_once(tmp_path, start):
     script = """
         import multiprocessing, time

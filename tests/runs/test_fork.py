@@ -43,6 +43,7 @@ def test_a_small_cold_trial_is_not_given_its_workers_memory(tmp_path):
     assert one_trial(tmp_path, "pass", "cold").metrics["peak_rss_bytes"] < MIB
 
 
+@pytest.mark.slow
 def test_a_full_collection_walks_what_the_import_made(tmp_path):
     (tmp_path / "many.py").write_text("objects = [[] for _ in range(100_000)]")
     script = "import gc, many\ngc.collect()\nprint('{\"walked\": %d}' % len(gc.get_objects()))"

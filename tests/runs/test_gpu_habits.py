@@ -18,6 +18,7 @@ def on_card(tmp_path):
 
 
 @starts
+@pytest.mark.slow
 def test_the_card_is_waited_for_and_a_reset_hides_no_peak(on_card, start):
     trial = on_card("torch.launch(0.6, size=2**31)\ntorch.cuda.reset_peak_memory_stats()\ntorch.launch(size=9)", start)
     assert trial.metrics["wall_seconds"] - trial.imports.seconds >= 0.6

@@ -105,6 +105,7 @@ def test_a_container_asks_for_its_own_cards_and_otherwise_for_none():
         ([card()], {"gpu_memory": "40GiB"}, "40.0 GiB"),
     ],
 )
+@pytest.mark.slow
 def test_what_the_machine_lacks_is_decided_before_resolving(tmp_path, cards, requires, said):
     project = Project(tmp_path, environment={"torch": "2.5.1", "cuda": "12.6"}, requires=requires)
     install_cards(project, *cards)

@@ -13,6 +13,7 @@ starts = pytest.mark.parametrize("start", ["fork", "cold", "command"])
 
 
 @starts
+@pytest.mark.slow
 def test_standard_output_is_kept_alone(tmp_path, start):
     script = "import sys\nprint('größe', 1.5)\nprint('noise', file=sys.stderr)"
     printed = one_trial(tmp_path, script, start, capture=True).printed
@@ -77,6 +78,7 @@ WARNS = """
 
 
 @starts
+@pytest.mark.slow
 def test_warnings(tmp_path, start):
     old = "import warnings\nwarnings.warn('old is deprecated', DeprecationWarning, stacklevel=2)"
     warned = one_trial(tmp_path, WARNS, start, files={"old.py": old}).warned
@@ -90,6 +92,7 @@ def test_warnings(tmp_path, start):
     ]
 
 
+@pytest.mark.slow
 def test_what_a_preloaded_module_prints_and_warns_belongs_to_each_trial(tmp_path):
     (tmp_path / "loud.py").write_text("import warnings\nprint('hello')\nwarnings.warn('on import')")
     options = {"env": {"PYTHONPATH": str(tmp_path)}, "capture": True, "preload": ["loud"]}
@@ -106,6 +109,7 @@ def test_what_a_preloaded_module_prints_and_warns_belongs_to_each_trial(tmp_path
         ("ctypes.string_at(0)", "signal", ("ctypes/__init__.py", "string_at")),
     ],
 )
+@pytest.mark.slow
 def test_a_failure_has_its_frames(tmp_path, start, code, kind, innermost):
     failure = one_trial(tmp_path, f"import ctypes, json\ndef f():\n    {code}\nf()", start).failure
     own = [(frame.file, frame.line, frame.function) for frame in failure.frames if frame.own]

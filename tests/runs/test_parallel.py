@@ -37,6 +37,7 @@ def overlap(trials):
 
 
 @two_cores
+@pytest.mark.slow
 def test_both_sides_run_at_once_with_the_seed_of_their_round(tmp_path):
     project = meeting(tmp_path, "    say(loss=SEED * (1 + P['side']), met=int(others_arrive(60)))", rounds=8)
     claim = project.run()
@@ -46,6 +47,7 @@ def test_both_sides_run_at_once_with_the_seed_of_their_round(tmp_path):
 
 
 @two_cores
+@pytest.mark.slow
 def test_a_lack_of_memory_that_neighbours_caused_is_no_failure(tmp_path):
     script = """
     began = time.time()
@@ -65,6 +67,7 @@ def test_a_lack_of_memory_that_neighbours_caused_is_no_failure(tmp_path):
 @pytest.mark.parametrize(
     "fault", ["raise MemoryError", "if SEED == 1: raise ValueError", "if SEED == 1: time.sleep(60)"]
 )
+@pytest.mark.slow
 def test_a_trials_own_failure_is_kept(tmp_path, fault):
     project = meeting(tmp_path, f"    if P['side']:\n        {fault}\n    say(loss=1)", timeout=2)
     assert project.run()["verdict"] != "not_reproduced"
@@ -84,6 +87,7 @@ def test_an_interrupt_ends_all_that_run_and_stores_none(tmp_path):
 
 
 @pytest.mark.parametrize("metric", ["seconds", "tokens_per_second", "time", "any", "failed"])
+@pytest.mark.slow
 def test_it_is_refused_beside_a_claim_that_it_would_disturb(tmp_path, metric):
     said = Project(tmp_path, parallel=2, claim={"metric": metric}).repro("plan", code=2).stderr
     assert "parallel" in said

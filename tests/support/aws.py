@@ -7,12 +7,10 @@ a container to the policies of that container's role.
 import io
 import json
 import logging
-import os
 import re
-import urllib.request
 import uuid
 import warnings
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from urllib.parse import parse_qsl
@@ -32,7 +30,6 @@ from werkzeug.serving import make_server
 from werkzeug.wrappers import Request, Response
 
 from repro.remote.cloud.aws import TEMPLATE
-from tests.support.slurm import daemon, free_port, until
 from tests.support.webhook import serving
 
 STACK, REGION, ACCOUNT = "lab", "us-east-1", "123456789012"
@@ -310,27 +307,3 @@ def closed_network(client):
         yield network.name, network.attrs["IPAM"]["Config"][0]["Gateway"]
     finally:
         network.remove()
-
-
-@contextmanager
-def registry(folder, client):
-    """Debian's docker-registry on loopback, which Docker trusts without TLS. Gives a repository's address."""
-    address = f"127.0.0.1:{free_port()}"
-    settings = {"version": "0.1", "storage": {"filesystem": {"rootdirectory": str(folder)}}, "http": {"addr": address}}
-    (folder / "registry.yaml").write_text(json.dumps(settings))
-
-    def answers():
-        try:
-            return urllib.request.urlopen(f"http://{address}/v2/").status
-        except OSError:
-            return False
-
-    with ExitStack() as stack:
-        command = ["docker-registry", "serve", str(folder / "registry.yaml")]
-        stack.enter_context(daemon(command, folder / "log", {"PATH": os.environ["PATH"]}))
-        until(answers)
-        try:
-            yield f"{address}/runner"
-        finally:
-            for tag in [tag for image in client.images.list() for tag in image.tags if tag.startswith(f"{address}/")]:
-                client.images.remove(tag)

@@ -83,6 +83,7 @@ def test_any_tries_every_symptom_on_the_same_real_trials(tmp_path):
     assert "FutureWarning: going away" in (project.out / "summary.md").read_text()
 
 
+@pytest.mark.slow
 def test_any_in_a_matrix(tmp_path):
     project = Project(tmp_path, "P['side']", claim={"metric": "any", "rtol": 0.5})
     (scenario,) = json.loads(project.repro("plan", "case/worse", "--json").stdout)["scenarios"]

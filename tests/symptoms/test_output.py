@@ -86,12 +86,14 @@ def test_a_shift_in_a_random_number_is_found():
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_a_candidate_that_is_wrong_now_and_then_is_never_the_same(seed):
     claim = judged("output", lambda side, rng, _: "nan" if side and rng.random() < 0.3 else "6.0", seed=seed)
     assert claim.verdict in (DIFFERS, "inconclusive")
 
 
 @pytest.mark.parametrize(("shift", "verdict"), [(0, SAME), (0.01, DIFFERS)])
+@pytest.mark.slow
 def test_a_program_that_follows_the_seed_is_compared_seed_by_seed(shift, verdict):
     def program(side, rng, seed):
         return f"loss {random.Random(seed).random() + side * shift} noise {rng.random()}"
