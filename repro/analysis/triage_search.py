@@ -9,7 +9,8 @@ divides among the combinations with enough rows to reach it (Tarone, 1990).
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, groupby
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,13 +90,18 @@ def _levels(table: Integers, marked: Mask) -> Iterator[_Level]:
         growing = np.flatnonzero(level.rows > FEWEST_ROWS)
         if len(growing) > MOST_PREFIXES or level.rows[growing].sum() * table.shape[1] > MOST_CELLS:
             return
-        level = _extend([_narrow(level, int(index), table) for index in growing], table, marked)
+        level = _extend(list(_narrowed(level, growing, table)), table, marked)
         yield level
 
 
-def _narrow(level: _Level, index: int, table: Integers) -> Prefix:
-    rows = level.prefixes[level.prefix[index]][1]
-    return level.tags(index), rows[(table.take(rows, axis=0) == level.tag[index]).nonzero()[0]]
+def _narrowed(level: _Level, growing: Integers, table: Integers) -> Iterator[Prefix]:
+    for prefix, together in groupby(
+        zip(level.prefix[growing].tolist(), level.tag[growing].tolist(), strict=True), itemgetter(0)
+    ):
+        tags, rows = level.prefixes[prefix]
+        cells = table.take(rows, axis=0).ravel()
+        for _, tag in together:
+            yield (*tags, tag), rows.take((cells == tag).nonzero()[0] // table.shape[1])
 
 
 def _extend(prefixes: list[Prefix], table: Integers, marked: Mask) -> _Level:

@@ -7,9 +7,7 @@ from pathlib import Path
 from repro.errors import BadInput
 from repro.files import read_text
 from repro.intake import saving
-from repro.intake.bug_report import LARGEST_REPORT, read_report
 from repro.intake.draft import Draft, choose_name
-from repro.intake.draft_import import draft_import
 from repro.intake.draft_triage import draft_triage
 from repro.model.intake import BugReport, Offer, Written
 from repro.model.triage import Alert, Triage
@@ -33,6 +31,10 @@ class Destination:
 
 
 def import_report(file: str, to: Destination, url: str | None = None) -> tuple[BugReport, list[Offer], Written | None]:
+    # The reader of reports is slow to import, and `triage` has no use for it.
+    from repro.intake.bug_report import LARGEST_REPORT, read_report
+    from repro.intake.draft_import import draft_import
+
     if to.out and (to.matrix or to.add):
         raise BadInput("--out makes a new matrix in a folder, so it cannot go with -f or --add.")
     report = read_report(read_text(file, LARGEST_REPORT), file)

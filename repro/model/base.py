@@ -70,11 +70,12 @@ Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN, max_length=120)]
 InsidePath = Annotated[str, AfterValidator(_inside)]
 
 R = TypeVar("R", bound=Record)
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 def digest(value: Any) -> str:
     """The SHA-256 of a JSON value, whatever the order of its keys."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    return hashlib.sha256(_canonical(value).encode()).hexdigest()
 
 
 def _newer_version(problem: ErrorDetails) -> int | None:

@@ -18,8 +18,17 @@ METHOD: Final = 2
 Trait = Literal["fixes_seed", "fixed_time", "only_defines", "reads_clock", "leaves_without_gpu"]
 
 
+_MOST_IDS = 50_000
+_ids: dict[str, str] = {}
+
+
 def cell_id(cell: Cell) -> str:
-    return digest(cell)[:16]
+    """Remembered, since an analysis asks for the same few again in every round."""
+    if (known := _ids.get(written := repr(cell))) is None:
+        known = digest(cell)[:16]
+        if len(_ids) < _MOST_IDS and len(written) < 1000:
+            _ids[written] = known
+    return known
 
 
 def environment_of(cell: Cell) -> str:

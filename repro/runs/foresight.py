@@ -10,7 +10,7 @@ from repro.cancellation import map_in_threads
 from repro.environments.availability import Availability, check_availability
 from repro.environments.locks import current_lock
 from repro.errors import Unavailable
-from repro.execution.placement import obstacle_for, place
+from repro.execution.placement import Placement, obstacle_for, place
 from repro.model.backends import BackendKind
 from repro.model.environment import EnvironmentSpec
 from repro.model.machine import Machine
@@ -47,11 +47,13 @@ def foresee(
             return Availability(spec, Unavailable(reason, "Run it where Docker answers, with --backend docker."))
         return check_availability(spec, current_lock(name, spec, locks), offline=offline)
 
-    def outlook_of(scenario: PlannedScenario) -> Outlook:
-        placement = place(known, scenario, machine, gives_gpus, kind_for)
+    def outlook_of(scenario: PlannedScenario, placement: Placement) -> Outlook:
+        if known.environments != plan.environments:
+            placement = place(known, scenario, machine, gives_gpus, kind_for)
         outlook = Outlook(list(placement.obstacles))
         stopped = {obstacle.claim for obstacle in placement.obstacles}
-        for scope in (scope for scope in investigation_of(scenario).claims() if scope.claim.id not in stopped):
+        scopes = investigation_of(scenario).claims()
+        for scope in [scope for scope in scopes if scope.claim.id not in stopped] if stopped else scopes:
             errors = [(name, error) for name in scope.environments if (error := found[name].missing)]
             for name, error in errors[:1]:
                 named = Unavailable(f"{name}: {error.reason}", error.remedy)
@@ -62,8 +64,8 @@ def foresee(
                 outlook.notes[name] = found[name].unchecked + said
         return outlook
 
-    placements = (place(plan, scenario, machine, gives_gpus, kind_for) for scenario in plan.scenarios)
+    placements = [place(plan, scenario, machine, gives_gpus, kind_for) for scenario in plan.scenarios]
     names = sorted({name for placement in placements for name in placement.given})
     found = dict(zip(names, map_in_threads(look_up, names, LOOKUPS_AT_ONCE), strict=True))
     known = plan.model_copy(update={"environments": plan.environments | {name: found[name].spec for name in names}})
-    return [outlook_of(scenario) for scenario in plan.scenarios]
+    return list(map(outlook_of, plan.scenarios, placements))

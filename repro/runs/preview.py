@@ -25,7 +25,7 @@ def preview(plan: Plan, locks: Path, backend: str = AUTO, *, offline: bool = Fal
         claims = [
             claim.model_dump(mode="json", include={"across", "metric", "better", "baseline", "candidate", "expect"})
             | {"claim": claim.name, "margin": str(claim.margin), "stand_in": claim.stand_in is not None}
-            | {key: getattr(blocked.get(claim.id), key, None) for key in ("reason", "remedy")}
+            | {key: getattr(blocked.get(claim.id) if blocked else None, key, None) for key in ("reason", "remedy")}
             for claim in scenario.claims
         ]
         cells = {cell_id(cell) for claim in scenario.claims for cell in (claim.baseline, claim.candidate)}
