@@ -166,7 +166,7 @@ class ScenarioTerms(Record):
     limits: Limits = Limits()
     cache: Literal["fresh", "shared"] = "fresh"
     """Whether each trial starts with empty compile caches, or shares them with the scenario's earlier trials."""
-    parallel: int = Field(1, ge=1, le=64)
+    parallel: Annotated[int, Field(ge=1, le=64)] = 1
     """The most trials that may run at once. Only for a program whose copies do not meet, and no claim on time."""
 
 
