@@ -108,9 +108,16 @@ class Worker:
         return False
 
     def run(
-        self, cell: Cell, seed: int, *, cold: bool = False, clocks_wait: bool = False, tests: list[str] | None = None
+        self,
+        cell: Cell,
+        seed: int,
+        *,
+        cold: bool = False,
+        clocks_wait: bool = False,
+        tests: list[str] | None = None,
+        bytecode: list[str] | None = None,
     ) -> dict[str, Any]:
-        """Any worker can run a `cold` trial."""
+        """Any worker can run a `cold` trial. Given `bytecode` from earlier replies, the reply has what is new."""
         places, command = self.channel.places, self._scenario.program.command
         params = {**cell, **{name: path for name, path in places.data.items() if name != MODELS}}
         given = params.pop(INPUT, None)
@@ -121,7 +128,7 @@ class Worker:
             "cold": cold,
             "tests": tests,
             "command": command and fill(command, {"seed": seed, "artifacts": f"{places.scratch}/artifacts"} | params),
-        }
+        } | ({} if bytecode is None else {"bytecode": bytecode})
         return self._ask(request, min(self._scenario.timeout, 1e8) + GRACE_SECONDS)
 
     def _ask(self, request: dict[str, Any] | None, timeout: float) -> dict[str, Any]:

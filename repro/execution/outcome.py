@@ -29,6 +29,8 @@ class Outcome:
     """Those of `Trial` that the trial itself decides."""
     log: bytes
     artifacts: dict[str, bytes]
+    compiled: bool = False
+    """It spent time and memory on compiling modules, which later trials will not."""
 
     @property
     def blames_fork(self) -> bool:
@@ -70,7 +72,8 @@ def read_outcome(reply: dict[str, Any], ran_on: RanOn, timeout: float, contents:
         "seen": read_seen(reply, contents or Contents(), log),
     }
     artifacts = {name: base64.b64decode(content) for name, content in reply["artifacts"].items()}
-    return Outcome(fields, log, artifacts | ({STACKS: reply["stacks"].encode()} if reply["stacks"] else {}))
+    artifacts |= {STACKS: reply["stacks"].encode()} if reply["stacks"] else {}
+    return Outcome(fields, log, artifacts, compiled=bool(reply["bytecode"]))
 
 
 def _remarks(reply: dict[str, Any], built_in: dict[str, float]) -> list[str]:

@@ -14,6 +14,7 @@ from repro.backends.worker import Worker, WorkerLost
 from repro.cancellation import Cancelled
 from repro.environments.cache import says_disk_full
 from repro.errors import MachineFailure, Unavailable
+from repro.execution.bytecode import KeptBytecode
 from repro.execution.cards import CLOCKS_WAIT, Cards, GpuRemarks, clock_missed_work
 from repro.execution.data import inputs_of
 from repro.execution.environments import EnvironmentPool
@@ -58,6 +59,7 @@ class WorkerPool:
         self._cold = bool(scenario.program.cold)
         self._stopped = threading.Event()
         self._fork_check, self._gpu_remarks = ForkCheck(scenario), GpuRemarks()
+        self._bytecode = KeptBytecode(scenario)
         self._clocks_wait = False
         self._withheld = withheld_variables(scenario, environments.spec, progress)
         self._gpus: dict[str, Cards] = {}
@@ -156,7 +158,9 @@ class WorkerPool:
         self._clocks_wait = any(trial.clocks_wait for trial in earlier)
 
     def _attempt(self, name: str, worker: Worker, cell: Cell, seed: int, cold: bool) -> Outcome:
-        reply = worker.run(cell, seed, cold=cold, clocks_wait=self._clocks_wait, tests=self.tests)
+        bytecode = self._bytecode.of(name)
+        reply = worker.run(cell, seed, cold=cold, clocks_wait=self._clocks_wait, tests=self.tests, bytecode=bytecode)
+        self._bytecode.add(name, reply["bytecode"])
         outcome = read_outcome(reply, self._ran_on(name), self._scenario.timeout, self._environments[name].contents)
         self._check_disk(name, worker, reply["full_disk"], outcome.fields["failure"])
         return outcome
@@ -165,6 +169,8 @@ class WorkerPool:
         self, name: str, worker: Worker, cell: Cell, outcome: Outcome, attempt: Callable[[bool], Outcome]
     ) -> bool:
         """Whether this trial shows that all must be run in another way, itself included."""
+        if outcome.compiled and not outcome.fields["failure"] and self._bytecode.warms_up(cell):
+            return True
         if not self._clocks_wait and clock_missed_work(self._scenario, outcome):
             self._progress.note(f"{self._scenario.name}: {CLOCKS_WAIT}")
             self._clocks_wait = True

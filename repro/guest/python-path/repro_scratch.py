@@ -109,7 +109,7 @@ class Scratch:
 
     def _probe_file(self, name: str) -> bytes:
         try:
-            return _read_plain(os.path.join(self._probes, name), 16 << 20)
+            return read_plain(os.path.join(self._probes, name), 16 << 20)
         except OSError:
             return b""
 
@@ -132,7 +132,7 @@ class Scratch:
             for path in (os.path.join(folder, name) for name in sorted(names)):
                 name = os.fsencode(os.path.relpath(path, self.artifacts)).decode("utf-8", "replace")
                 try:
-                    content = _read_plain(path, room if len(kept) < MAX_ARTIFACTS else -1)
+                    content = read_plain(path, room if len(kept) < MAX_ARTIFACTS else -1)
                 except OSError:
                     left_out.append(name)
                     continue
@@ -152,7 +152,7 @@ def encoded(content: bytes) -> str:
     return binascii.b2a_base64(content, newline=False).decode()
 
 
-def _read_plain(path: str, most: int) -> bytes:
+def read_plain(path: str, most: int) -> bytes:
     status = os.lstat(path)
     if not stat.S_ISREG(status.st_mode) or status.st_size > most:
         raise OSError(path)

@@ -24,6 +24,7 @@ import repro_packages
 import repro_probe
 import repro_processes
 import repro_suite
+from repro_bytecode import Bytecode
 from repro_memory import MemoryWatch
 from repro_output import Output
 from repro_patch import DoesNotApply
@@ -63,8 +64,7 @@ class Worker:
         signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
         try:
             self._reply(self._start())
-            for line in self._requests:
-                request = json.loads(line.decode())
+            for request in map(json.loads, self._requests):
                 self._reply(request if "ping" in request else self._trial(request))
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -127,6 +127,8 @@ class Worker:
         output = Output(setup["patterns"], setup["capture"])
         for chunk, is_stdout in self._preload.output if forked else ():
             output.feed(chunk, is_stdout)
+        # Popped, so that a forked trial does not hold it.
+        bytecode = Bytecode(scratch.work, request.pop("bytecode")) if "bytecode" in request else None
         files = scratch.files() if setup["capture"] else {}
         kills = repro_processes.memory_kills(self._contained)
         if setup["pytest"]:
@@ -143,6 +145,7 @@ class Worker:
         output.metrics.rehearse(setup["message_patterns"], _messages(reply, output))
         reply["slow_pattern"] = output.metrics.slow_pattern
         reply["suite"] = repro_suite.read(scratch.root, request["tests"]) if setup["pytest"] else None
+        reply["bytecode"] = bytecode and bytecode.new([warning[3] or "" for warning in _warned(reply)])
         reply["artifacts"], warnings = scratch.collect_artifacts()
         written = (
             [path for path, status in scratch.files().items() if files.get(path) != status] if setup["capture"] else []
@@ -238,12 +241,15 @@ class Worker:
             return {}, ["The files that it wrote could not be read in time, so they are not compared."]
 
 
+def _warned(reply: Dict[str, Any]) -> List[Any]:
+    return [*(note["warned"] for note in reply["notes"] if "warned" in note), *reply["warned"]]
+
+
 def _messages(reply: Dict[str, Any], output: Output) -> List[str]:
     """Those of the trial's errors and warnings."""
     errors = [probe[key]["message"] for probe in reply["probes"].values() for key in _ERRORS if key in probe]
-    warned = [note["warned"] for note in reply["notes"] if "warned" in note] + reply["warned"]
     last_line = output.log.joined()[-2000:].decode("utf-8", "replace").strip().rpartition("\n")[2]
-    return errors + [warning[2] for warning in warned] + ([last_line] if reply["status"] else [])
+    return errors + [warning[2] for warning in _warned(reply)] + ([last_line] if reply["status"] else [])
 
 
 if __name__ == "__main__":
