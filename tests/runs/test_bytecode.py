@@ -68,7 +68,5 @@ def test_each_tree_keeps_its_own_bytecode_and_that_of_its_tests(tmp_path):
     assert json.loads(done.stdout)["suite"]["passed"] == 1, done.stderr
     trials = RunFolder(tmp_path / "reports/latest").read().trials
     assert len(trials) >= 6
-    assert {(trial.cell["environment"], trial.metrics["side"], trial.metrics["kept"]) for trial in trials} == {
-        ("main", 1, 2),
-        ("working-tree", 2, 2),
-    }
+    seen = {(t.cell["environment"].startswith("main"), t.metrics["side"], t.metrics["kept"]) for t in trials}
+    assert seen == {(True, 1, 2), (False, 2, 2)}

@@ -19,6 +19,8 @@ from repro_scratch import encoded, read_plain
 
 MOST_FILE_BYTES = 32 << 20
 _HEADER_BYTES = 16
+_BY_HASH = MAGIC_NUMBER + struct.pack("<I", 3)
+"""Begins a file that knows its source by a hash, and not by a time (PEP 552). pytest writes these since 9.2."""
 
 
 class Bytecode:
@@ -43,13 +45,13 @@ class Bytecode:
         source = _source_of(path)
         if _checksum(source) != checksum:
             return
-        if "-pytest-" in os.path.basename(name):  # Python corrects the file name as it loads a module. pytest does not.
+        if "-pytest-" in os.path.basename(name):  # Python corrects the file name as it loads; an older pytest does not.
             loaded = marshal.loads(code)
             _imp._fix_co_filename(loaded, source)  # type: ignore[attr-defined]
             code = marshal.dumps(loaded)
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "wb") as stream:
-            stream.write(head + self._stamp(source) + code)
+            stream.write(head + (b"" if head.startswith(_BY_HASH) else self._stamp(source)) + code)
         self._given.add(name)
 
     def new(self, warned_of: List[str]) -> Optional[str]:
@@ -62,7 +64,8 @@ class Bytecode:
                 with contextlib.suppress(OSError):
                     content = read_plain(path, MOST_FILE_BYTES)
                     head, stamp, _ = content[:_HEADER_BYTES].partition(self._stamp(source))
-                    if stamp and head.startswith(MAGIC_NUMBER) and os.stat(source).st_mtime == self._written:
+                    known = head.startswith(MAGIC_NUMBER if stamp else _BY_HASH)
+                    if known and os.stat(source).st_mtime == self._written:
                         found[name] = _checksum(source), head, content[len(head + stamp) :]
         return encoded(zlib.compress(marshal.dumps(found), 1)) if found else None
 
