@@ -1,13 +1,19 @@
 """What each environment's trials have compiled of the scenario's own modules, for its later trials."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from repro.model.matrix import Cell
 from repro.model.metrics import MEMORY, kind_of
-from repro.model.plan import PlannedScenario, cell_id
+from repro.model.observed import Warned
+from repro.model.plan import PlannedScenario, cell_id, environment_of
 
 MOST_BYTES = 64 * 2**20
 """For each environment."""
+
+
+def _is_the_compilers(warning: Warned) -> bool:
+    of_a_literal = warning.category == "DeprecationWarning" and warning.message.startswith("invalid ")
+    return of_a_literal or warning.category in ("SyntaxWarning", "PytestAssertRewriteWarning")
 
 
 class KeptBytecode:
@@ -17,15 +23,24 @@ class KeptBytecode:
         kinds = (kind_of(claim.metric) for claim in scenario.all_claims if not claim.only_benchmarks)
         self._matters = any(kind.timing or kind == MEMORY for kind in kinds)
         self._packed: dict[str, list[str]] = defaultdict(list)
+        """By environment. What the compiler warned of is kept by cell, since another cell may not import it."""
+        self._bytes = Counter[str]()
+        self._warnings: dict[str, list[Warned]] = defaultdict(list)
         self._warmed: set[str] = set()
 
-    def of(self, environment: str) -> list[str] | None:
+    def of(self, cell: Cell) -> list[str] | None:
         """None where no claim is on time or memory: every trial then compiles."""
-        return list(self._packed[environment]) if self._matters else None
+        return [*self._packed[environment_of(cell)], *self._packed[cell_id(cell)]] if self._matters else None
 
-    def add(self, environment: str, packed: str | None) -> None:
-        if packed and sum(map(len, [packed, *self._packed[environment]])) <= MOST_BYTES:
-            self._packed[environment].append(packed)
+    def add(self, cell: Cell, packed: str | None, warned: list[Warned]) -> list[Warned]:
+        """Returns the trial's warnings, with those that it would have had if it had compiled everything."""
+        name, kept = environment_of(cell), self._warnings[cell_id(cell)]
+        if packed and self._bytes[name] + len(packed) <= MOST_BYTES:
+            self._bytes[name] += len(packed)
+            new = [one for one in warned if _is_the_compilers(one) and one not in kept]
+            self._packed[cell_id(cell) if new else name].append(packed)
+            kept += new
+        return [one for one in kept if one not in warned] + warned
 
     def warms_up(self, cell: Cell) -> bool:
         """Asked after a trial that compiled something: whether it is the cell's first such trial."""

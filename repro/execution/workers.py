@@ -158,10 +158,10 @@ class WorkerPool:
         self._clocks_wait = any(trial.clocks_wait for trial in earlier)
 
     def _attempt(self, name: str, worker: Worker, cell: Cell, seed: int, cold: bool) -> Outcome:
-        bytecode = self._bytecode.of(name)
+        bytecode = self._bytecode.of(cell)
         reply = worker.run(cell, seed, cold=cold, clocks_wait=self._clocks_wait, tests=self.tests, bytecode=bytecode)
-        self._bytecode.add(name, reply["bytecode"])
         outcome = read_outcome(reply, self._ran_on(name), self._scenario.timeout, self._environments[name].contents)
+        outcome.fields["warned"] = self._bytecode.add(cell, reply["bytecode"], outcome.fields["warned"])
         self._check_disk(name, worker, reply["full_disk"], outcome.fields["failure"])
         return outcome
 

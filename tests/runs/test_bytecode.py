@@ -42,9 +42,12 @@ def test_a_module_that_a_trial_rewrites_at_once_with_the_same_size_is_compiled_a
     assert {(trial.cell["side"], trial.metrics["seconds"]) for trial in trials} == {(0, 1), (1, 2)}
 
 
-def test_a_warning_of_the_compiler_is_in_every_trial(tmp_path):
-    trials = project_with(tmp_path, "import aid\nsay(seconds=1)", "A = len('') is 1").trials()
-    assert [[seen.category for seen in trial.warned] for trial in trials] == [["SyntaxWarning"]] * 6
+@pytest.mark.parametrize("importing", [(0, 1), (0,), (1,)])
+def test_a_module_that_warns_is_compiled_once_and_warns_wherever_it_is_imported(tmp_path, importing):
+    script = f"if P['side'] in {importing}: import aid\nsay(seconds=1, compiles=len(compiled))"
+    trials = project_with(tmp_path, script, "A = len('') is 1").trials()
+    seen = {(t.cell["side"], t.metrics["compiles"], *(one.category for one in t.warned)) for t in trials}
+    assert seen == {(side, 0, "SyntaxWarning") if side in importing else (side, 0) for side in (0, 1)}
 
 
 TEST = """

@@ -54,13 +54,12 @@ class Bytecode:
             stream.write(head + (b"" if head.startswith(_BY_HASH) else self._stamp(source)) + code)
         self._given.add(name)
 
-    def new(self, warned_of: List[str]) -> Optional[str]:
-        """What the trial compiled, packed. The compiler may have given a warning, so such a file is left out."""
+    def new(self) -> Optional[str]:
+        """What the trial compiled, packed."""
         found: Dict[str, Tuple[int, bytes, bytes]] = {}
-        left_out = set(map(os.path.basename, warned_of))
         for path in self._files(".pyc"):
             name, source = os.path.relpath(path, self._work), _source_of(path)
-            if name not in self._given and os.path.basename(source) not in left_out:
+            if name not in self._given:
                 with contextlib.suppress(OSError):
                     content = read_plain(path, MOST_FILE_BYTES)
                     head, stamp, _ = content[:_HEADER_BYTES].partition(self._stamp(source))

@@ -145,7 +145,7 @@ class Worker:
         output.metrics.rehearse(setup["message_patterns"], _messages(reply, output))
         reply["slow_pattern"] = output.metrics.slow_pattern
         reply["suite"] = repro_suite.read(scratch.root, request["tests"]) if setup["pytest"] else None
-        reply["bytecode"] = bytecode and bytecode.new([warning[3] or "" for warning in _warned(reply)])
+        reply["bytecode"] = bytecode and bytecode.new()
         reply["artifacts"], warnings = scratch.collect_artifacts()
         written = (
             [path for path, status in scratch.files().items() if files.get(path) != status] if setup["capture"] else []
@@ -241,15 +241,12 @@ class Worker:
             return {}, ["The files that it wrote could not be read in time, so they are not compared."]
 
 
-def _warned(reply: Dict[str, Any]) -> List[Any]:
-    return [*(note["warned"] for note in reply["notes"] if "warned" in note), *reply["warned"]]
-
-
 def _messages(reply: Dict[str, Any], output: Output) -> List[str]:
     """Those of the trial's errors and warnings."""
     errors = [probe[key]["message"] for probe in reply["probes"].values() for key in _ERRORS if key in probe]
+    warned = [note["warned"] for note in reply["notes"] if "warned" in note] + reply["warned"]
     last_line = output.log.joined()[-2000:].decode("utf-8", "replace").strip().rpartition("\n")[2]
-    return errors + [warning[2] for warning in _warned(reply)] + ([last_line] if reply["status"] else [])
+    return errors + [warning[2] for warning in warned] + ([last_line] if reply["status"] else [])
 
 
 if __name__ == "__main__":
