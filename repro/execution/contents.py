@@ -15,11 +15,12 @@ _FEW_LINES = 10
 _SKIPS = re.compile(
     r"(?i)(?<!\d )\bskip(ping|ped)?\b(?! ?[=:]? ?\d|[ _-]connection)|\b(exiting|aborting|nothing to do)\b"
     r"|\b(not (available|installed)|unavailable|please install)\b"
+    r"|\b(requires?|needs?|no) (an? |at least |\d+ |two )*(cuda|gpus?)\b(?! (err|leak|memory|sync|fail))"
 )
 _GOES_ON = re.compile(
-    r"(?i)^\s|warning:|^\[W|\b(using|instead|fall(ing|s)? ?back|(run|continu)\w* (on|with|without))\b"
+    r"(?i)^\s|warning:(?!root:)|^\[W|\b(using|instead|fall(ing|s)? ?back|(run|continu)\w* (on|with|without))\b"
 )
-"""A warning with its line of source, or a word of what the program does in its place."""
+"""A library's warning with its line of source, or a word of what the program does in its place."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ def contents_of(spec: EnvironmentSpec, lock: Lock | None, checkout: Checkout | N
 
 def _left_saying(reply: dict[str, Any], log: bytes) -> str | None:
     lines = log.decode(errors="replace").rstrip().splitlines()
-    is_brief = reply["status"] == 0 and 0 < len(lines) <= _FEW_LINES and not (reply["metrics"] or reply["suite"])
+    has_result = reply["suite"] or any(not isinstance(value, str) for value in reply["metrics"].values())
+    is_brief = reply["status"] == 0 and 0 < len(lines) <= _FEW_LINES and not has_result
     last = lines[-1][:200] if is_brief else ""
     return last if _SKIPS.search(last) and not _GOES_ON.search(last) else None
 
