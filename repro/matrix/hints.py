@@ -57,6 +57,8 @@ def describe_problem(detail: ErrorDetails, location: Location) -> str:
         return "must not be empty."
     if isinstance(given, list):
         return f"takes one value, not a list.{_several_meant(location)}"
+    if kind in ("int_type", "int_parsing", "int_from_float"):
+        return "must be a whole number."
     if kind == "literal_error":
         choices = re.findall(r"'(\w+)'", detail["msg"])
         return f"'{given}' is not valid. {nearest(str(given).lower(), choices)}"

@@ -55,7 +55,8 @@ def overview(run: Run, results: Results, most_scenarios: int) -> Overview:
         answers=Some([_answer(scenario, run.locks, most_findings) for scenario in some.shown], some.left_out),
         lead=_lead(results.claims),
         gaps=gaps(results.claims),
-        cautions=cautions(run.trials) + ([f"{figures.count(warned, 'trial')} gave warnings."] if warned else []),
+        cautions=cautions(run.trials, run.plan.scenarios)
+        + ([f"{figures.count(warned, 'trial')} gave warnings."] if warned else []),
     )
 
 

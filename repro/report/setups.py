@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from repro.model.lock import Difference, Lock, lock_difference
 from repro.model.matrix import Reported
+from repro.model.plan import PlannedScenario
 from repro.model.run import RanOn, Trial
 from repro.report import figures, words
 from repro.report.grouping import Scenario, Some, distinct, environment_name, grouped
@@ -152,7 +153,7 @@ def agrees(name: str, reported: str, actual: str) -> bool:
     return re.fullmatch(rf"{re.escape(release)}(\.\d+)*(\.post\d+)?(\+[\w.]+)?", actual) is not None
 
 
-def cautions(trials: Sequence[Trial]) -> list[str]:
+def cautions(trials: Sequence[Trial], scenarios: Sequence[PlannedScenario] = ()) -> list[str]:
     """What a reader must know of how a run's trials ran."""
     unpinned = distinct(environment_name(trial.cell) for trial in trials if not trial.ran_on.pinned)
     local = sum(not trial.ran_on.sandboxed for trial in trials)
@@ -163,6 +164,8 @@ def cautions(trials: Sequence[Trial]) -> list[str]:
         found.append(f"In {words.listed(own)}, Python and torch are the machine's own, mounted into the container.")
     if limits := distinct(limit for trial in trials for limit in trial.ran_on.unenforced):
         found.append(f"Not enforced: the backend could not limit {words.listed(limits)}.")
+    if parallel := distinct(scenario.name for scenario in scenarios if scenario.parallel > 1):
+        found.append(f"Parallel: in {words.listed(parallel)}, trials may have run at once, so they must share no file.")
     if local:
         share = "trials" if local == len(trials) else f"{local:,} of {figures.count(len(trials), 'trial')}"
         found.append(f"No sandbox: {share} ran as local processes.")

@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from repro.errors import BadInput
 from repro.execution.parallel import trials_at_once
 from repro.matrix.load import load_matrix
 from repro.matrix.plan import plan_matrix
@@ -44,6 +45,7 @@ def test_both_sides_run_at_once_with_the_seed_of_their_round(tmp_path):
     assert (claim["verdict"], claim["effect"]) == ("reproduced", pytest.approx(2))
     for trial in project.trials():
         assert (trial.metrics["met"], trial.metrics["loss"]) == (1, trial.seed * (1 + trial.cell["side"]))
+    assert "trials may have run at once" in next(tmp_path.rglob("summary.md")).read_text()
 
 
 @two_cores
@@ -111,3 +113,10 @@ def test_no_more_run_at_once_than_fit(tmp_path, limits, cores, torch, expected):
     card = Gpu(uuid="GPU-1", name="A10", memory=24 * GIB, driver="535")
     machine = Machine(os="Linux", cpu="any", cores=cores, memory=64 * GIB, gpus=[card])
     assert trials_at_once(scenario, machine, [card], [torch]) == expected
+
+
+@pytest.mark.parametrize("given", [1.5, "auto", True])
+def test_it_is_a_whole_number(tmp_path, given):
+    Project(tmp_path, "", parallel=given)
+    with pytest.raises(BadInput, match="parallel: must be a whole number"):
+        load_matrix(tmp_path / "matrix.yaml")
