@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from repro.analysis.comparisons import Comparator, comparator_of
 from repro.analysis.comparisons.reviews import withdrawn
+from repro.analysis.comparisons.time import in_view_of_the_whole
 from repro.analysis.doubts import doubt_about, in_view_of_imports
 from repro.analysis.intervals import Sampling
 from repro.analysis.observations import Evidence
@@ -82,7 +83,9 @@ class Judge:
                 doubt := doubt_about(self.scenario, self.evidence, baseline, candidate)
             ):
                 found = withdrawn(found, doubt)
-            return Decision(in_view_of_imports(found, comparator.claim, self.evidence, (baseline, candidate)), True)
+            claim, cells = comparator.claim, (baseline, candidate)
+            found = in_view_of_the_whole(found, claim, self.evidence, cells, self.scenario.program)
+            return Decision(in_view_of_imports(found, claim, self.evidence, cells), True)
         if decision.final:
             return decision
         blocked = [self.obstacle(comparator.claim, cell) for cell in (baseline, candidate)]

@@ -89,6 +89,7 @@ REASONS = {
         "The test is flaky, or it depends on the tests before it.",
     ),
     "test_fails": Wording("It fails with {failure}"),
+    "fails_outside_tests": Wording("It fails outside any test: {failure}"),
     "test_fixed": Wording("It is fixed. On the baseline it fails with {failure}"),
     "stops_tests": Wording("Tests that this keeps from running: {count}."),
     "top_of_search": Wording(
@@ -219,13 +220,13 @@ REASONS = {
     ),
     **{code: Wording(*parts) for code, parts in SENTENCES.items()},
     # Notes beside a verdict.
-    "wall_clock": Wording("The program prints no timing, so this is its wall clock, less the time of its imports."),
+    "wall_clock": Wording("This is the program's wall clock, less the time that it takes to import libraries."),
     "wall_clock_of_imports": Wording(
         "This is the time of the program's imports: it prints no timing, and its own work takes under {seconds:g} s."
     ),
     "printed_timing": Wording("This is the program's own timing, from the line '{line}'."),
     "slower_as_a_whole": Wording(
-        "The whole program is slower, outside what it times: {baseline:.3g} s became {candidate:.3g} s. "
+        "The whole program is slower, outside what was timed: {baseline:.3g} s became {candidate:.3g} s. "
         "The metric wall_seconds tests that."
     ),
     "one_of_timings": Wording("This is the worst of the program's {count} timings, from the line '{line}'."),
@@ -233,6 +234,9 @@ REASONS = {
     "peak_gpu_memory": Wording("This is the peak of torch's memory on the GPU."),
     "memory_growth": Wording("This is the memory that the program gains steadily while it runs."),
     "smallest_memory": Wording("A difference under {mib} MiB counts as none. To see one, give a margin in bytes."),
+    "under_smallest_memory": Wording(
+        "That is past the margin, but a difference under {mib} MiB counts as none. To test it, give a margin in bytes."
+    ),
     "first_difference": Wording("The first difference in {place}: '{baseline}' became '{candidate}'."),
     "tolerances": Wording("Numbers were compared with rtol {rtol:g} and atol {atol:g}."),
     "output_varies": Wording("Numbers that vary from run to run ({count} of them) were only checked for a shift."),

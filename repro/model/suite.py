@@ -52,6 +52,8 @@ class SuiteResult(Record):
     one_sided: list[str] = []
     """Tests that exist on one side only, and do not fail."""
     benchmarks: int = 0
+    failure_outside_tests: str | None = None
+    """The candidate's, if both sides have one that no test accounts for."""
 
 
 class FixResult(Record):

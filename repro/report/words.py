@@ -25,6 +25,8 @@ ENOUGH: dict[Verdict, str] = VERDICTS | {"reproduced": "Enough", "not_reproduced
 """What the verdict on a mixed cell says of its changes."""
 _CAVEATS = {
     "imports_left_out",
+    "slower_as_a_whole",
+    "under_smallest_memory",
     "common_step",
     "direction_unknown",
     "earlier_value_worse",
@@ -135,12 +137,14 @@ def measured(claim: ClaimResult) -> str | None:
     if claim.candidate is None:
         return f"{claim.metric} {figures.quantity(claim.baseline, claim.metric)} → no value"
     one_draw = any(remark.code == "one_draw" for remark in claim.remarks)
-    spread = "one draw" if one_draw else f"interval {figures.interval(claim, claim.metric)}"
+    spread = "one draw; " if one_draw else f"interval {figures.interval(claim, claim.metric)}; "
+    if claim.verdict == "not_reproduced" and claim.effect is None:
+        spread = ""
     effect = (
         "" if claim.effect is None or is_difference(claim, claim.metric) else f", {figures.effect(claim, claim.metric)}"
     )
     return (
-        f"{claim.metric} {values(claim, claim.metric)}{effect} ({spread}; "
+        f"{claim.metric} {values(claim, claim.metric)}{effect} ({spread}"
         f"margin {figures.margin(claim, claim.metric)}; {figures.count(claim.rounds, 'round')})"
     )
 

@@ -170,17 +170,27 @@ def test_a_fix_that_imports_the_file_must_also_pass_its_tests():
 
 
 class CrashingAtExit(Pytest):
+    cells = (NEW,)
+
     def run_trial(self, cell, number, seed):
         trial = super().run_trial(cell, number, seed)
-        if cell == NEW:
+        if cell in self.cells:
             self.run.trials[-1] = trial.model_copy(update={"failure": Failure(kind="signal", type="SIGSEGV")})
         return self.run.trials[-1]
 
 
 @pytest.mark.parametrize("fails_on", ["", "old new", "old"])
 def test_a_crash_at_exit_is_found_whatever_tests_fail(fails_on):
-    _, results, _ = play("ab", failing(b=fails_on), runner=CrashingAtExit)
+    run, results, _ = play("ab", failing(b=fails_on), runner=CrashingAtExit)
     assert verdicts(results)[""] == results.suite.verdict == "reproduced"
+    assert "It fails outside any test: signal SIGSEGV" in render_summary(run, results)
+
+
+def test_a_crash_at_exit_on_both_sides_is_told(monkeypatch):
+    monkeypatch.setattr(CrashingAtExit, "cells", (OLD, NEW))
+    run, results, _ = play("ab", failing(), runner=CrashingAtExit)
+    assert results.suite.verdict == "not_reproduced"
+    assert "On both sides, pytest fails outside any test: signal SIGSEGV" in render_summary(run, results)
 
 
 def test_equal_outcomes_say_nothing_if_a_side_imported_other_code():

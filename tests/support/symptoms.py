@@ -31,10 +31,11 @@ class Runner(SimulatedRunner):
         return self.trials[-1]
 
 
-def judged_run(metric, program, *, seed=0, traits=(), **terms):
-    """`program(side, rng, seed)` gives what a trial prints, or the trial's fields."""
+def judged_run(metric, program, *, seed=0, traits=(), fields=None, **terms):
+    """`program(side, rng, seed)` gives what a trial prints, or the trial's fields. `fields` are the `Program`'s."""
     claim = claim_on({"side": 0}, {"side": 1}, metric=metric, **terms)
-    scenario = PlannedScenario(name="made-up", program=Program(traits=traits), claims=[claim], family=1, rounds=50)
+    planned = Program(traits=traits, **fields or {})
+    scenario = PlannedScenario(name="made-up", program=planned, claims=[claim], family=1, rounds=50)
     run = Run(Plan(run="made-up", created="", tool="", command="", environments={}, scenarios=[scenario]))
     runner = Runner(program, seed)
     run_rounds(run, scenario, runner)

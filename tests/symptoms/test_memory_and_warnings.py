@@ -4,6 +4,7 @@ import pytest
 
 from repro.model.observed import Warned
 from repro.model.run import Failure
+from repro.report import words
 from tests.support.project import Project
 from tests.support.symptoms import MIB, either, judged
 
@@ -96,3 +97,9 @@ def test_a_warning_that_both_sides_give_now_and_then_is_seldom_called_new():
         return warned("slow disk") if rng.random() < 0.5 else warned()
 
     assert sum(judged("warnings", program, seed=seed).verdict == "reproduced" for seed in range(100)) <= 1
+
+
+def test_a_difference_too_small_to_count_is_shown_as_measured():
+    claim = judged("memory", either(peak(10), peak(25)))
+    assert words.headline(claim).startswith("Not reproduced: memory 10 MiB → 25 MiB (margin 10%")
+    assert "under 16 MiB counts as none" in words.caveats(claim)[0]

@@ -127,3 +127,27 @@ def test_a_duration_that_is_a_result_is_no_timing():
 def test_a_slowdown_outside_the_printed_timing_is_mentioned(wall, said):
     claim = judged("time", noisy("load took {:.4f} s", (0.1, 0.1), wall=wall))
     assert ("slower_as_a_whole" in [remark.code for remark in claim.remarks]) == said
+
+
+TREE = {"checkouts": {"host": {"label": ".", "tree": "0" * 64}}}
+
+
+@pytest.mark.parametrize(
+    ("fields", "imports", "verdict", "said"),
+    [
+        (TREE, 1.4, "inconclusive", True),
+        (TREE, 1.1, "not_reproduced", False),
+        ({}, 3, "not_reproduced", True),
+        ({}, 1.4, "not_reproduced", False),
+    ],
+)
+def test_a_change_that_slows_the_imports_is_not_the_same(fields, imports, verdict, said):
+    sides = [{"imports": Imports(seconds=s, bytes=0), "metrics": {"wall_seconds": s + 1.0}} for s in (1, imports)]
+    claim = judged("time", either(*sides), fields=fields)
+    told = " ".join([claim.reason or "", *words.caveats(claim)])
+    assert (claim.verdict, "The whole program is slower" in told) == (verdict, said)
+
+
+def test_a_change_that_is_slower_outside_its_printed_timing_is_not_the_same():
+    claim = judged("time", noisy("load took {:.4f} s", (0.1, 0.1), wall=(1, 1.3)), fields=TREE)
+    assert (claim.verdict, claim.because.code) == ("inconclusive", "slower_as_a_whole")

@@ -1,13 +1,14 @@
 """The symptom `memory`: the peak over all of a program's processes, the peak on the GPU, and steady growth."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 from repro.analysis.comparisons.base import Comparator, Rounds
 from repro.analysis.comparisons.number import NumberComparator
 from repro.analysis.comparisons.reviews import with_remarks
 from repro.analysis.comparisons.symptom import finished_trials, prints_itself
+from repro.analysis.effects import Scaled
 from repro.analysis.observations import Evidence, NoValue, Observation, Pair, unfinished
 from repro.model.matrix import Cell
 from repro.model.metrics import MEMORY as MEMORY_KIND
@@ -80,15 +81,9 @@ class MemoryComparator(NumberComparator):
     def value(self, trial: Trial) -> Observation:
         return unfinished(trial) or self._measure.read(trial)
 
-    def observe(self, evidence: Evidence, baseline: Cell, candidate: Cell) -> Rounds:
-        rounds = super().observe(evidence, baseline, candidate)
-        return replace(rounds, pairs=list(map(self._without_small_difference, rounds.pairs)))
-
-    def _without_small_difference(self, pair: Pair) -> Pair:
-        before, after = pair
-        if isinstance(before, NoValue) or isinstance(after, NoValue) or not self.claim.margin.relative:
-            return pair
-        return (before, before) if abs(after - before) < self._measure.smallest else pair
+    def _scaled(self, pairs: Sequence[tuple[float, float]]) -> Scaled:
+        smallest = self._measure.smallest if self.claim.margin.relative else 0
+        return super()._scaled([(b, b if abs(c - b) < smallest else c) for b, c in pairs])
 
     def counts_as_worse(self, pair: Pair) -> bool:
         before, after = pair
@@ -96,9 +91,14 @@ class MemoryComparator(NumberComparator):
 
     def reviewed(self, found: Comparison, rounds: Rounds, program: Program) -> Comparison:
         found = with_remarks(found, reason(self._measure.code))
-        if found.verdict == "not_reproduced" and self.claim.margin.relative:
-            found = with_remarks(found, reason("smallest_memory", mib=self._measure.smallest // MIB))
-        return found
+        margin, mib = self.claim.margin, self._measure.smallest // MIB
+        if found.verdict != "not_reproduced" or not margin.relative:
+            return found
+        if found.baseline and found.candidate and found.candidate > found.baseline * (1 + margin.amount):
+            # The effect and its interval are those of no difference, which the two levels would contradict.
+            found = found.model_copy(update={"effect": None, "interval": (None, None), "reading": None})
+            return with_remarks(found, reason("under_smallest_memory", mib=mib))
+        return with_remarks(found, reason("smallest_memory", mib=mib))
 
     def narrowed(self, evidence: Evidence, found: Comparison) -> Comparator:
         measure = next((one for one in (_PEAK, _GPU_PEAK, _GROWTH) if one.code == found.measured), None)

@@ -1,7 +1,6 @@
 """The symptom `time`: a program's own printed timings, or else the wall clock."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
 
@@ -15,7 +14,7 @@ from repro.analysis.printed.timings import Timing, is_fixed_duration, read_timin
 from repro.model.matrix import Cell
 from repro.model.metrics import DURATION, MetricKind
 from repro.model.plan import PlannedClaim, Program
-from repro.model.reasons import Reason, reason
+from repro.model.reasons import reason
 from repro.model.results import Comparison, Unit
 from repro.model.run import Trial
 from repro.model.symptoms import TIME
@@ -33,9 +32,13 @@ def _timings(trial: Trial) -> dict[str, Timing]:
     return read_timings(trial.printed.text) | in_log if trial.printed else {}
 
 
+def _all_seconds(trial: Trial) -> float:
+    return float(trial.metrics["wall_seconds"])
+
+
 def _own_seconds(trial: Trial) -> float:
     """Seconds of importing torch would hide a slower operation, or pass for one."""
-    return max(float(trial.metrics["wall_seconds"]) - (trial.imports.seconds if trial.imports else 0), 0.001)
+    return max(_all_seconds(trial) - (trial.imports.seconds if trial.imports else 0), 0.001)
 
 
 def _is_measured(seen: list[list[Timing]], reads_clock: bool) -> bool:
@@ -48,12 +51,24 @@ def _is_measured(seen: list[list[Timing]], reads_clock: bool) -> bool:
     return (first.named or len(values) > 1) and not is_fixed_duration(seen, reads_clock)
 
 
-def _slower_as_a_whole(evidence: Evidence, baseline: Cell, candidate: Cell) -> list[Reason]:
-    """A program may time one part, and be slower in another."""
-    before, after = ([_own_seconds(t) for t in finished_trials(evidence, cell)] for cell in (baseline, candidate))
-    if not before or not after or min(after) < max(1.5 * median(before), max(before) + SHORTEST_WALL_CLOCK):
-        return []
-    return [reason("slower_as_a_whole", baseline=median(before), candidate=median(after))]
+def in_view_of_the_whole(
+    found: Comparison, claim: PlannedClaim, evidence: Evidence, cells: tuple[Cell, Cell], program: Program
+) -> Comparison:
+    """A program may be slower outside what was timed. Where a tree or a patch made it so, that is no small print."""
+    if claim.metric != TIME or found.verdict != "not_reproduced":
+        return found
+    is_change = any(checkout.tree or checkout.patch for checkout in program.checkouts.values())
+    for seconds in (_all_seconds, _own_seconds):
+        before, after = ([seconds(trial) for trial in finished_trials(evidence, cell)] for cell in cells)
+        if not before or not after or min(after) < max(before) + SHORTEST_WALL_CLOCK:
+            continue
+        level, margin = median(before), claim.margin
+        because = reason("slower_as_a_whole", baseline=level, candidate=median(after))
+        if is_change and min(after) > level + margin.amount * (level if margin.relative else 1):
+            return withdrawn(found, because)
+        if not is_change and min(after) >= 1.5 * level:
+            return with_remarks(found, because)
+    return found
 
 
 class TimeComparator(NumberComparator):
@@ -76,17 +91,18 @@ class TimeComparator(NumberComparator):
         measured = [found for found in shared_timings(sides) if _is_measured(found, "reads_clock" in program.traits)]
         sure = [found for found in measured if found[0][0].evidence != "none"]
         # A timing on standard error may be a library's, unless the program reads a clock itself.
-        if any("reads_clock" in program.traits or not found[0][0].label.startswith(_LOGGED) for found in sure):
-            return self._printed(sure, _slower_as_a_whole(evidence, baseline, candidate))
+        own = any("reads_clock" in program.traits or not found[0][0].label.startswith(_LOGGED) for found in sure)
+        if own and not program.pytest:  # pytest's figure leaves out conftest.py, and whatever follows the last test.
+            return self._printed(sure)
         # Numbers that nothing marks as timings may be something else, so the wall clock counts too.
         trials = [trial for cell in (baseline, candidate) for trial in finished_trials(evidence, cell)[:3]]
         only_imports = all(_own_seconds(trial) < SHORTEST_WALL_CLOCK for trial in trials)
         return [*self._printed(measured), WallClockComparator(self.claim, with_imports=only_imports)]
 
-    def _printed(self, measured: list[list[list[Timing]]], remarks: Sequence[Reason] = ()) -> list[Comparator]:
+    def _printed(self, measured: list[list[list[Timing]]]) -> list[Comparator]:
         levels = [(max(median(t.value for t in side) for side in found), found[-1][0]) for found in measured]
         longest = sorted(levels, key=lambda level: -level[0])[:MOST_TIMINGS]
-        return [PrintedTimeComparator(self.claim, timing, len(levels), remarks) for _, timing in longest]
+        return [PrintedTimeComparator(self.claim, timing, len(levels)) for _, timing in longest]
 
     def value(self, trial: Trial) -> Observation:
         return unfinished(trial) or _own_seconds(trial)
@@ -111,7 +127,7 @@ class WallClockComparator(TimeComparator):
 
     def value(self, trial: Trial) -> Observation:
         if self.measured == WITH_IMPORTS:
-            return unfinished(trial) or float(trial.metrics["wall_seconds"])
+            return unfinished(trial) or _all_seconds(trial)
         return super().value(trial)
 
     def reviewed(self, found: Comparison, rounds: Rounds, program: Program) -> Comparison:
@@ -130,9 +146,9 @@ class WallClockComparator(TimeComparator):
 
 
 class PrintedTimeComparator(TimeComparator):
-    def __init__(self, claim: PlannedClaim, example: Timing, among: int, remarks: Sequence[Reason] = ()) -> None:
+    def __init__(self, claim: PlannedClaim, example: Timing, among: int) -> None:
         super().__init__(claim)
-        self._example, self._among, self._remarks = example, among, remarks
+        self._example, self._among = example, among
         self.unit, self.measured = "seconds" if example.in_seconds else None, example.label
 
     def parts(self, evidence: Evidence, baseline: Cell, candidate: Cell, program: Program) -> list[Comparator]:
@@ -149,5 +165,4 @@ class PrintedTimeComparator(TimeComparator):
         if found.verdict == "not_reproduced" and self._among > MOST_TIMINGS:
             return withdrawn(found, reason("too_many_timings", count=self._among, most=MOST_TIMINGS))
         line, code = self._example.line.strip()[:200], "one_of_timings" if self._among > 1 else "printed_timing"
-        others = self._remarks if found.verdict == "not_reproduced" else ()
-        return with_remarks(found, reason(code, line=line, count=self._among), *others)
+        return with_remarks(found, reason(code, line=line, count=self._among))

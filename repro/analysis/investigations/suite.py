@@ -33,7 +33,9 @@ def judge_suite(
         *(suite.judge_test(claim, test, sampling) for claim, test in tests),
         *(suite.judge_benchmark(claim, test, sampling) for claim, test in timed),
         *(
-            judge_with_fix(judge.on(suite.whole_runs(outside_tests=claim.metric == FAILED)), claim, sampling)
+            suite.with_its_failure(
+                judge_with_fix(judge.on(suite.whole_runs(outside_tests=claim.metric == FAILED)), claim, sampling)
+            )
             for claim in whole
         ),
     ]

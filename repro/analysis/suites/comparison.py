@@ -122,6 +122,20 @@ class SuiteComparison:
             for _, before, after in self._pairs[:1]
         )
 
+    def _failures_outside_tests(self) -> list[str | None]:
+        """The baseline's and the candidate's, in the first round."""
+        failures = (one.outside_tests.failure for one in self._first or ())
+        return [str(failure).partition("\n")[0] if failure else None for failure in failures] or [None, None]
+
+    def with_its_failure(self, result: ClaimResult) -> ClaimResult:
+        """For a claim on the whole run."""
+        failure = self._failures_outside_tests()[1]
+        if result.metric != FAILED or result.verdict != "reproduced" or not failure:
+            return result
+        return result.model_copy(
+            update=wording.noted([reason("fails_outside_tests", failure=failure), *result.remarks])
+        )
+
     def screen(self, claim: PlannedClaim) -> Comparison | None:
         """Ask for the runs that are missing. Returns what keeps the suite from being compared, if anything does."""
         missing = [test for test in self.tests if test not in self.screened]
@@ -211,6 +225,7 @@ class SuiteComparison:
     def summary(self, claims: list[ClaimResult]) -> SuiteResult:
         order: list[Verdict] = ["reproduced", "not_run", "inconclusive"]
         absent = [test for test, seen in self.screened.items() if "absent" in (seen.baseline, seen.candidate)]
+        before, after = self._failures_outside_tests()
         return SuiteResult(
             verdict=next((verdict for verdict in order if any(c.verdict == verdict for c in claims)), "not_reproduced"),
             tests=len(self.tests),
@@ -219,4 +234,5 @@ class SuiteComparison:
             failing=self.both("failed"),
             one_sided=[test for test in absent if test not in self.differing],
             benchmarks=len(self.benchmarks),
+            failure_outside_tests=before and after,
         )

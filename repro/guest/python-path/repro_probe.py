@@ -168,11 +168,11 @@ class Probe:
             if grown > _WORTH_SAVING:
                 self._save({})  # A crash later on leaves at least this.
 
-    @staticmethod
-    def _is_scenarios_own(name: str) -> bool:
-        """What the scenario's own modules allocate is the trial's memory, not an import's."""
-        top = os.path.join(sys.path[0] if sys.path else "", name.partition(".")[0])
-        return os.path.isdir(top) or os.path.isfile(top + ".py")
+    def _is_scenarios_own(self, name: str) -> bool:
+        """The time and memory of the scenario's own modules, and of a tree's, are the trial's and not an import's."""
+        inside = [path for path in sys.path[1:] if self._work and (str(path) + "/").startswith(self._work + "/")]
+        tops = [os.path.join(folder, name.partition(".")[0]) for folder in sys.path[:1] + inside]
+        return any(os.path.isdir(top) or os.path.isfile(top + ".py") for top in tops)
 
     def _watch_torch(self) -> None:
         if "torch.cuda" in sys.modules and not self._watches_torch:

@@ -63,10 +63,11 @@ class ChangeView(ClaimsView):
 
     @staticmethod
     def account(claim: ClaimResult) -> list[str]:
-        evidence = claim.notes if TEST in claim.across and claim.verdict != "inconclusive" else words.evidence(claim)
+        is_of_tests = TEST in claim.across or any(remark.code == "fails_outside_tests" for remark in claim.remarks)
+        evidence = claim.notes if is_of_tests and claim.verdict != "inconclusive" else words.evidence(claim)
         told = [
             words.headline(_without_log(claim)),
-            *evidence,
+            *(evidence or words.caveats(claim)),
             words.why(claim),
             claim.remedy,
             claim.fix and claim.fix.sentence,
@@ -87,6 +88,8 @@ class ChangeView(ClaimsView):
         )
         if suite.failing:
             yield f"Failing on both sides, and so not compared: {words.listed(suite.failing, limit=5)}."
+        if suite.failure_outside_tests:
+            yield words.sentence(f"On both sides, pytest fails outside any test: {suite.failure_outside_tests}")
         if suite.one_sided:
             yield f"On one side only, and so not compared: {words.listed(suite.one_sided, limit=5)}."
 
