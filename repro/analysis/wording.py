@@ -235,7 +235,8 @@ REASONS = {
     "memory_growth": Wording("This is the memory that the program gains steadily while it runs."),
     "smallest_memory": Wording("A difference under {mib} MiB counts as none. To see one, give a margin in bytes."),
     "under_smallest_memory": Wording(
-        "That is past the margin, but a difference under {mib} MiB counts as none. To test it, give a margin in bytes."
+        "It rose by more than the margin, but a difference under {mib} MiB counts as none. "
+        "To test it, give a margin in bytes."
     ),
     "first_difference": Wording("The first difference in {place}: '{baseline}' became '{candidate}'."),
     "tolerances": Wording("Numbers were compared with rtol {rtol:g} and atol {atol:g}."),

@@ -54,7 +54,8 @@ def _of_claim(results: Sequence[ClaimResult], locks: Mapping[str, Lock], nothing
                 why, todo = _why(first, locks), first.advice or _way_out(first)
                 where = f"{where}; not {_where(spared, keys)}{_reading(spared)}" if spared else where
             elif nothing_found:
-                why = "The whole interval lies short of the margin."
+                has_intervals = all(claim.effect is not None for claim in members)
+                why = "The whole interval lies short of the margin." if has_intervals else None
                 todo = "A stand-in cannot clear the reporter’s set-up: run that too." if first.stand_in else None
             shared = [note for note in words.caveats(first) if all(note in claim.notes for claim in members)]
             why = " ".join(filter(None, [why, *shared])) or None
