@@ -46,8 +46,10 @@ def test_a_module_that_a_trial_rewrites_at_once_with_the_same_size_is_compiled_a
 def test_a_module_that_warns_is_compiled_once_and_warns_wherever_it_is_imported(tmp_path, importing):
     script = f"if P['side'] in {importing}: import aid\nsay(seconds=1, compiles=len(compiled))"
     trials = project_with(tmp_path, script, "A = len('') is 1").trials()
-    seen = {(t.cell["side"], t.metrics["compiles"], *(one.category for one in t.warned)) for t in trials}
-    assert seen == {(side, 0, "SyntaxWarning") if side in importing else (side, 0) for side in (0, 1)}
+    seen = [(t.cell["side"], t.metrics["compiles"], *(one.category for one in t.warned)) for t in trials]
+    assert sorted(seen) == [
+        (side, 0, "SyntaxWarning") if side in importing else (side, 0) for side in (0, 0, 0, 1, 1, 1)
+    ]
 
 
 TEST = """
