@@ -71,6 +71,10 @@ class Margin(Record):
         number, unit = _quantity(typed, {"": 1, "%": 1}, "10% (relative) or 0.001 (absolute)")
         return {"amount": number / 100 if unit else number, "relative": bool(unit)}
 
+    def above(self, level: float) -> float:
+        """`level`, raised by this margin."""
+        return level * (1 + self.amount) if self.relative else level + self.amount
+
     def __str__(self) -> str:
         return f"{self.amount * 100:g}%" if self.relative else f"{self.amount:g}"
 

@@ -94,7 +94,7 @@ class MemoryComparator(NumberComparator):
         margin, mib = self.claim.margin, self._measure.smallest // MIB
         if found.verdict != "not_reproduced" or not margin.relative:
             return found
-        if found.baseline and found.candidate and found.candidate > found.baseline * (1 + margin.amount):
+        if found.baseline and found.candidate and found.candidate > margin.above(found.baseline):
             # The effect and its interval are those of no difference, which the two levels would contradict.
             found = found.model_copy(update={"effect": None, "interval": (None, None), "reading": None})
             return with_remarks(found, reason("under_smallest_memory", mib=mib))

@@ -168,10 +168,9 @@ class NumberComparator(Comparator):
         took, limit = after.remedy_data.get("baseline"), after.remedy_data.get("limit")
         if not isinstance(took, float) or not isinstance(limit, float):
             return False
-        margin = self.claim.margin
         if not self.kind.timing:
             return limit > 2 * took
-        return limit > (took * (1 + margin.amount) if margin.relative else took + margin.amount)
+        return limit > self.claim.margin.above(took)
 
     def reviewed(self, found: Comparison, rounds: Rounds, program: Program) -> Comparison:
         few_seeds = self._follows_seed and found.rounds < SEEDS_TO_CLEAR

@@ -62,9 +62,9 @@ def in_view_of_the_whole(
         before, after = ([seconds(trial) for trial in finished_trials(evidence, cell)] for cell in cells)
         if not before or not after or min(after) < max(before) + SHORTEST_WALL_CLOCK:
             continue
-        level, margin = median(before), claim.margin
+        level = median(before)
         because = reason("slower_as_a_whole", baseline=level, candidate=median(after))
-        if is_change and min(after) > level + margin.amount * (level if margin.relative else 1):
+        if is_change and min(after) > claim.margin.above(level):
             return withdrawn(found, because)
         if not is_change and min(after) >= 1.5 * level:
             return with_remarks(found, because)

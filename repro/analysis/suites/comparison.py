@@ -117,19 +117,18 @@ class SuiteComparison:
     @property
     def fails_outside_tests(self) -> bool:
         """Whether only the candidate's pytest failed in a way that no test accounts for: it crashed at exit, say."""
-        return any(
-            after.outside_tests.failure and after.suite.collected and not before.outside_tests.failure
-            for _, before, after in self._pairs[:1]
-        )
+        before, after = self._failures_outside_tests
+        return bool(after and not before and self._pairs[0][2].suite.collected)
 
+    @cached_property
     def _failures_outside_tests(self) -> list[str | None]:
         """The baseline's and the candidate's, in the first round."""
-        failures = (one.outside_tests.failure for one in self._first or ())
+        failures = (one.outside_tests.failure for _, *pair in self._pairs[:1] for one in pair)
         return [str(failure).partition("\n")[0] if failure else None for failure in failures] or [None, None]
 
     def with_its_failure(self, result: ClaimResult) -> ClaimResult:
         """For a claim on the whole run."""
-        failure = self._failures_outside_tests()[1]
+        failure = self._failures_outside_tests[1]
         if result.metric != FAILED or result.verdict != "reproduced" or not failure:
             return result
         return result.model_copy(
@@ -225,7 +224,7 @@ class SuiteComparison:
     def summary(self, claims: list[ClaimResult]) -> SuiteResult:
         order: list[Verdict] = ["reproduced", "not_run", "inconclusive"]
         absent = [test for test, seen in self.screened.items() if "absent" in (seen.baseline, seen.candidate)]
-        before, after = self._failures_outside_tests()
+        before, after = self._failures_outside_tests
         return SuiteResult(
             verdict=next((verdict for verdict in order if any(c.verdict == verdict for c in claims)), "not_reproduced"),
             tests=len(self.tests),
