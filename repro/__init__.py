@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from repro import _compat, errors
+from repro import errors
 
 if TYPE_CHECKING:
     from repro.api.cloud import cancel, status, submit
@@ -78,6 +78,3 @@ if not TYPE_CHECKING:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
-
-
-_compat.install()

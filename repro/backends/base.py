@@ -8,7 +8,6 @@ from typing import Protocol
 
 from repro.bundled import GUEST
 from repro.environments.stack import Stack
-from repro.model.backends import TOOLKIT_REMEDY as TOOLKIT_REMEDY
 from repro.model.backends import BackendKind
 from repro.model.environment import EnvironmentSpec
 from repro.model.lock import Lock
@@ -17,7 +16,6 @@ from repro.model.matrix import Limits
 from repro.model.run import RanOn
 from repro.progress import Progress
 
-BackendName = str
 PYTHON_PATH = GUEST / "python-path"
 WORKER = "repro_worker.py"
 PYTHON_SETTINGS = {"PYTHONFAULTHANDLER": "1", "PYTHONIOENCODING": "utf-8"}

@@ -38,23 +38,10 @@ def load_alert(
         return _read_two(file, later, choices)
     if file.lower().endswith(workbook.SUFFIXES):
         return _with_rows(read_tables(_tables(file), file, choices), file)
-    return _read_text(read_text(file, LARGEST_ALERT), file, choices)
+    return parse_alert(read_text(file, LARGEST_ALERT), file, choices)
 
 
-def read_alert(
-    text: str,
-    origin: str,
-    *,
-    column: str | None = None,
-    better: Better | None = None,
-    before: str | None = None,
-    after: str | None = None,
-    unit: ChangeUnit | None = None,
-) -> Alert:
-    return _read_text(text, origin, Choices(column, before, after, better, unit))
-
-
-def _read_text(text: str, origin: str, choices: Choices) -> Alert:
+def parse_alert(text: str, origin: str, choices: Choices) -> Alert:
     _refuse_at_a_glance(text, origin)
     if tables := read_tool_output(text, origin):
         return _with_rows(read_tables(tables, origin, choices), origin)

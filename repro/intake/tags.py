@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from repro.errors import BadInput
 
@@ -25,10 +25,6 @@ Tagged = dict[str, str]
 def refuse_too_many(rows: int, origin: str) -> None:
     if rows > MOST_ROWS:
         raise BadInput(f"{origin}: more than the limit of {MOST_ROWS:,} rows.", "Split it, by device or by suite.")
-
-
-def uses_decimal_point(numbers: Iterable[str]) -> bool:
-    return any(re.search(r"\.\d+ ?%?$", number) for number in numbers)
 
 
 def with_leading_minus(typed: str) -> str:

@@ -10,8 +10,7 @@ from repro.model.backends import BACKENDS, known_backend
 from repro.model.base import InsidePath, Name, Record, Versioned
 from repro.model.lock import Lock
 from repro.model.matrix import Cell, FailureKind
-from repro.model.observed import Frame, Imports, Printed, SavedFile, Seen, Warned
-from repro.model.observed import Value as Value
+from repro.model.observed import Frame, Imports, Printed, SavedFile, Seen, Value, Warned
 from repro.model.plan import Plan
 from repro.model.reasons import Reason
 from repro.model.suite import Suite

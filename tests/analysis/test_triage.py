@@ -5,9 +5,8 @@ import scipy
 
 from repro.analysis import triage_search
 from repro.analysis.triage import triage
-from repro.intake.alert import read_alert
 from repro.report.triage import render_triage_summary
-from tests.support.intake import ALERT, simulated_alert
+from tests.support.intake import ALERT, read_alert, simulated_alert
 
 
 def found(alert):

@@ -3,7 +3,6 @@
 import json
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -85,10 +84,3 @@ def test_a_stored_schedule_fires_and_its_jobs_run_with_the_released_arguments(st
         f"work/RUN/jobs/{JOBS[0]}/trials/001-0000001-round1.json",
         "schedules/nightly/told/RUN.json",
     }
-
-
-def test_a_site_written_for_the_released_protocol_is_accepted(stored):
-    site = SimpleNamespace(shelf=SharedFolder(stored))
-    with pytest.deprecated_call():
-        assert control.find_run(site, "latest") == RUN
-        assert Slurm(stored).shelf.path == stored

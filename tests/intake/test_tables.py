@@ -10,9 +10,9 @@ import pytest
 import repro
 from repro.analysis.triage import triage
 from repro.errors import BadInput
-from repro.intake.alert import load_alert, read_alert
+from repro.intake.alert import load_alert
 from repro.report.triage import render_triage_summary
-from tests.support.intake import FIXTURES
+from tests.support.intake import FIXTURES, read_alert
 
 MODELS = ["resnet50", "vgg16", "bert_base", "gpt2", "unet", "yolo", "dlrm", "t5"]
 CASES = list(product(MODELS, ["SGD", "Adam"], ["eager", "pt2"]))

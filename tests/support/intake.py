@@ -3,7 +3,7 @@
 import random
 from pathlib import Path
 
-from repro.intake.alert import read_alert
+from repro.intake.alert import Choices, parse_alert
 from repro.intake.bug_report import read_report
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "intake"
@@ -43,3 +43,7 @@ def simulated_alert(seed, noise, *patterns, rows_each=30, slower=0.5, purity=1.0
     rng.shuffle(rows)
     lines = [f"- {', '.join(row)}: {'-+'[rng.random() < odds]}{10 + rng.expovariate(0.2):.5f}%" for row, odds in rows]
     return read_alert("\n".join(lines), "alert")
+
+
+def read_alert(text, origin, column=None, better=None, before=None, after=None, unit=None):
+    return parse_alert(text, origin, Choices(column, before, after, better, unit))

@@ -5,8 +5,9 @@ from statistics import fmean
 
 from repro.analysis.observations import NON_FINITE, NoValue, Observation
 from repro.errors import nearest
+from repro.model.observed import Value
 from repro.model.plan import PlannedClaim
-from repro.model.run import Trial, Value
+from repro.model.run import Trial
 from repro.model.symptoms import SYMPTOMS
 
 Curve = list[tuple[float, Value]]
