@@ -14,8 +14,10 @@ from statistics import median
 from typing import Any
 
 from bench.common import REPRO, timed
-from repro.environments import archives, downloads, indexes
-from repro.environments.local import local_stack
+from repro.environments.building.local import local_stack
+from repro.environments.locking import archives
+from repro.environments.registries import indexes
+from repro.environments.store import downloads
 from repro.model.lock import PipPackage
 from repro.progress import SILENT
 from repro.runs.folder import RunFolder

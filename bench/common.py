@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from repro.bundled import bundled
-from repro.environments.locks import read_lock
+from repro.environments.locking.locks import read_lock
 from repro.model.run import Trial
 from repro.runs.folder import RunFolder
 

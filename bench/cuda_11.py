@@ -19,11 +19,11 @@ from subprocess import run
 from bench.cuda_image import committed_copy
 from repro.backends.docker_runner import DockerRunner
 from repro.bundled import bundled
-from repro.environments import engine
-from repro.environments.images import image_stack
-from repro.environments.locks import obtain_lock
-from repro.environments.mounted import mounted_stack
-from repro.environments.stack import Stack
+from repro.environments.building.images import image_stack
+from repro.environments.building.mounted import mounted_stack
+from repro.environments.building.stack import Stack
+from repro.environments.locking.locks import obtain_lock
+from repro.environments.store import engine
 from repro.model.environment import Build, EnvironmentSpec, Source
 from repro.terminal import Terminal
 

@@ -13,9 +13,9 @@ import time
 from pathlib import Path
 
 from repro.bundled import bundled
-from repro.environments import engine
-from repro.environments.images import image_stack
-from repro.environments.locks import hold_still, read_lock
+from repro.environments.building.images import image_stack
+from repro.environments.locking.locks import hold_still, read_lock
+from repro.environments.store import engine
 from repro.model.environment import Build, Source
 from repro.terminal import Terminal
 

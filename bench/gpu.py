@@ -18,7 +18,7 @@ from bench.overhead import trial_to_trial
 from repro.backends.base import Launch
 from repro.backends.choose import open_backend
 from repro.bundled import bundled
-from repro.environments.locks import read_lock
+from repro.environments.locking.locks import read_lock
 from repro.matrix.load import parse_matrix
 from repro.matrix.plan import plan_matrix
 from repro.model.backends import BACKENDS, DOCKER

@@ -15,9 +15,10 @@ from typing import Any
 from bench.common import LOCK, REPRO, run_project, timed, write_project
 from repro.backends.choose import is_available
 from repro.bundled import bundled
-from repro.environments import cache, prefix
-from repro.environments.engine import connect
-from repro.environments.images import image_stack
+from repro.environments.building import prefix
+from repro.environments.building.images import image_stack
+from repro.environments.store import cache
+from repro.environments.store.engine import connect
 from repro.model.backends import BACKENDS, LOCAL
 from repro.model.run import Trial
 from repro.progress import SILENT

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.common import LOCK, run_project, timed, write_project
-from repro.environments.local import local_stack
+from repro.environments.building.local import local_stack
 from repro.progress import SILENT
 
 TURNS = 7

@@ -8,8 +8,8 @@ from repro.analysis.comparisons import Comparator, comparator_of
 from repro.analysis.comparisons.reviews import withdrawn
 from repro.analysis.comparisons.time import in_view_of_the_whole
 from repro.analysis.doubts import doubt_about, in_view_of_imports
-from repro.analysis.intervals import Sampling
 from repro.analysis.observations import Evidence
+from repro.analysis.statistics.intervals import Sampling
 from repro.analysis.verdicts import SIDES, Decision, judge_rounds, without_figures
 from repro.model.matrix import Cell
 from repro.model.plan import PlannedClaim, PlannedScenario, cell_id, environment_of

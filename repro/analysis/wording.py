@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from repro.analysis.verification.sentences import SENTENCES
+from repro.analysis.verify_wording import SENTENCES
 from repro.model.reasons import Reason
 
 

@@ -8,9 +8,9 @@ from typing import Literal
 from repro.api.arguments import PathLike, ShowProgress, progress_for
 from repro.backends.choose import Backends
 from repro.backends.machine import describe_machine
-from repro.environments.cache import releasing_holds
-from repro.environments.dockerfile import render_dockerfile, unresolved_dockerfile
-from repro.environments.locks import current_lock, has_moved, lock_path, obtain_lock
+from repro.environments.building.dockerfile import render_dockerfile, unresolved_dockerfile
+from repro.environments.locking.locks import current_lock, has_moved, lock_path, obtain_lock
+from repro.environments.store.cache import releasing_holds
 from repro.errors import BadInput, Unavailable, nearest
 from repro.matrix.load import load_matrix
 from repro.model.base import Record

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from repro.api.records import ExplainResult, RunResult
-from repro.environments.cache import releasing_holds
+from repro.environments.store.cache import releasing_holds
 from repro.errors import BadInput
 from repro.files import write_whole
 from repro.model.explanation import Explanation

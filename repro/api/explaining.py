@@ -11,7 +11,7 @@ from repro.api.investigating import Spec, Terms, joined, question_of
 from repro.api.records import ExplainResult as ExplainResult
 from repro.api.records import RunResult
 from repro.backends.choose import sandbox_backend
-from repro.environments.cache import releasing_holds
+from repro.environments.store.cache import releasing_holds
 from repro.errors import BadInput
 from repro.model.backends import AUTO
 from repro.model.manifest import MANIFEST, ORIGINAL

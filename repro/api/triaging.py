@@ -6,8 +6,8 @@ from markupsafe import Markup
 
 from repro.api.arguments import PathLike, as_typed, optional_path
 from repro.errors import BadInput, nearest
-from repro.intake.alert import load_alert
-from repro.intake.commands import Destination, save_triage
+from repro.intake.alerts.alert import load_alert
+from repro.intake.drafts.commands import Destination, save_triage
 from repro.model.intake import Written
 from repro.model.matrix import Better
 from repro.model.triage import ChangeUnit, Triage

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, overload
 
 from repro.api.arguments import PathLike, ShowProgress, as_typed, command_line, optional_path, progress_for
 from repro.errors import BadInput, nearest
+from repro.intake.bug_reports.sources import load_script, load_source
+from repro.intake.bug_reports.understanding import Overrules, understand, whole_text
 from repro.intake.pin_files import load_pins
-from repro.intake.sources import load_script, load_source
-from repro.intake.understanding import Overrules, understand, whole_text
 from repro.model.verification import Symptom, Understood
 from repro.report.understood import understood_lines
 

@@ -12,12 +12,12 @@ from repro.backends.base import Launch
 from repro.backends.containers import WORKER_ARGUMENTS, memory_limit, places_for, readable_guest, worker_container
 from repro.backends.machine import describe_machine
 from repro.backends.process import WorkerProcess
-from repro.environments import checks, roots
-from repro.environments.children import run_tied
-from repro.environments.containers import Container
-from repro.environments.interpreters import system_layout
-from repro.environments.mounted import mounted_stack
-from repro.environments.stack import Stack
+from repro.environments.building import checks, roots
+from repro.environments.building.containers import Container
+from repro.environments.building.interpreters import system_layout
+from repro.environments.building.mounted import mounted_stack
+from repro.environments.building.stack import Stack
+from repro.environments.store.children import run_tied
 from repro.errors import MachineFailure
 from repro.model.backends import APPTAINER
 from repro.model.environment import EnvironmentSpec

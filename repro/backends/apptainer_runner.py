@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import IO
 
 from repro.backends.containers import BASE_VARIABLES
-from repro.environments import cache, checks
-from repro.environments.children import run_tied
-from repro.environments.containers import Container, container_user
-from repro.environments.engine import REPOSITORY
+from repro.environments.building import checks
+from repro.environments.building.containers import Container, container_user
+from repro.environments.store import cache
+from repro.environments.store.children import run_tied
+from repro.environments.store.engine import REPOSITORY
 from repro.errors import Unavailable
 from repro.model.base import digest
 from repro.progress import Progress

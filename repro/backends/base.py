@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from repro.bundled import GUEST
-from repro.environments.stack import Stack
+from repro.environments.building.stack import Stack
 from repro.model.backends import BackendKind
 from repro.model.environment import EnvironmentSpec
 from repro.model.lock import Lock

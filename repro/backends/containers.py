@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 from repro.backends.base import PYTHON_PATH, PYTHON_SETTINGS, WORKER, Launch, Places
-from repro.environments import cache
-from repro.environments.containers import Container
+from repro.environments.building.containers import Container
+from repro.environments.store import cache
 from repro.files import cache_folder, sha256_of
 from repro.model.base import digest
 

@@ -19,12 +19,13 @@ from repro.backends.docker_runner import DockerRunner
 from repro.backends.machine import describe_machine
 from repro.backends.sandbox import bind, container_arguments
 from repro.bundled import bundled
-from repro.environments import containers, engine, roots
-from repro.environments.dockerfile import stages
-from repro.environments.images import image_stack
-from repro.environments.locks import read_lock
-from repro.environments.mounted import mounted_stack
-from repro.environments.stack import Stack
+from repro.environments.building import containers, roots
+from repro.environments.building.dockerfile import stages
+from repro.environments.building.images import image_stack
+from repro.environments.building.mounted import mounted_stack
+from repro.environments.building.stack import Stack
+from repro.environments.locking.locks import read_lock
+from repro.environments.store import engine
 from repro.errors import Unavailable
 from repro.files import cache_folder
 from repro.model.backends import DOCKER

@@ -10,7 +10,7 @@ from docker.errors import DockerException, NotFound
 
 from repro.backends.base import Launch
 from repro.backends.containers import places_for
-from repro.environments import engine
+from repro.environments.store import engine
 
 _STDERR = 2
 

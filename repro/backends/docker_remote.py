@@ -13,8 +13,8 @@ from repro.backends.docker_gpus import requests_for
 from repro.backends.docker_runner import DockerRunner
 from repro.backends.machine import cards_from, processor_from, visible_cards
 from repro.backends.sandbox import sandbox_arguments
-from repro.environments import cache, context, engine
-from repro.environments.containers import Container, container_user
+from repro.environments.building.containers import Container, container_user
+from repro.environments.store import cache, context, engine
 from repro.model.machine import Machine
 
 

@@ -14,8 +14,8 @@ from docker.utils.socket import STDERR, frames_iter
 from repro.backends.docker_gpus import GpuRequest
 from repro.backends.sandbox import sandbox_arguments
 from repro.cancellation import on_cancel
-from repro.environments import cache, context, engine
-from repro.environments.containers import Container
+from repro.environments.building.containers import Container
+from repro.environments.store import cache, context, engine
 from repro.progress import Progress
 
 DID_NOT_START = 127

@@ -10,8 +10,8 @@ from repro import __version__
 from repro.backends.base import PYTHON_PATH, PYTHON_SETTINGS, WORKER, Launch, Places
 from repro.backends.machine import describe_machine
 from repro.backends.process import WorkerProcess
-from repro.environments.local import local_stack
-from repro.environments.stack import Stack
+from repro.environments.building.local import local_stack
+from repro.environments.building.stack import Stack
 from repro.errors import Unavailable
 from repro.model.backends import LOCAL
 from repro.model.environment import EnvironmentSpec

@@ -9,7 +9,7 @@ from docker.types import LogConfig, Mount
 from repro.backends.base import Launch
 from repro.backends.containers import BASE_VARIABLES, WORKER_ARGUMENTS, memory_limit, worker_container
 from repro.backends.docker_gpus import GpuRequest, runtime_request
-from repro.environments.containers import Container, container_user
+from repro.environments.building.containers import Container, container_user
 
 Mounter = Callable[[str, Path, bool], Mount]
 """From a place in the container, a path of this machine, and whether it is read-only."""

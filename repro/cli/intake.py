@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from repro.cli.options import Commands, add_command, keywords, print_json
 
 if TYPE_CHECKING:
-    from repro.intake.commands import Destination
+    from repro.intake.drafts.commands import Destination
     from repro.model.intake import Written
 
 
@@ -40,13 +40,13 @@ def _add_destination(parser: argparse.ArgumentParser, default: str) -> None:
 
 
 def _destination(args: argparse.Namespace) -> "Destination":
-    from repro.intake.commands import Destination
+    from repro.intake.drafts.commands import Destination
 
     return Destination(args.name, args.out, args.file, args.add, args.dry_run)
 
 
 def _import(args: argparse.Namespace) -> int:
-    from repro.intake.commands import import_report
+    from repro.intake.drafts.commands import import_report
     from repro.report.intake import render_import
 
     report, offers, written = import_report(args.source, _destination(args), args.url)

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from repro.environments.models import fetch_models, hub_folder
+from repro.environments.building.models import fetch_models, hub_folder
 from repro.errors import Unavailable
 from repro.model.plan import MODELS, Data, PlannedScenario, Program
 from repro.progress import Progress

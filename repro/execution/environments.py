@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from repro.analysis.isolation import held_pair
+from repro.analysis.investigations.bisection.isolation import held_pair
 from repro.backends.base import Backend
 from repro.backends.choose import Backends
 from repro.cancellation import map_in_threads
-from repro.environments.locks import hold_still, obtain_lock
-from repro.environments.stack import Stack
-from repro.environments.tree_builds import checkout_of
+from repro.environments.building.stack import Stack
+from repro.environments.building.tree_builds import checkout_of
+from repro.environments.locking.locks import hold_still, obtain_lock
 from repro.errors import Unavailable
 from repro.execution.contents import Contents, contents_of
 from repro.execution.runner import RunStore

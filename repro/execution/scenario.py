@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 
 from repro.analysis.investigations import investigation_of
-from repro.analysis.isolation import held_pair
+from repro.analysis.investigations.bisection.isolation import held_pair
 from repro.analysis.requirements import check_build, gpus_needed
 from repro.errors import BadInput, Unavailable
 from repro.execution.cards import Cards

@@ -12,7 +12,7 @@ from repro.backends.base import Launch, describe_launch
 from repro.backends.machine import free_memory
 from repro.backends.worker import Worker, WorkerLost
 from repro.cancellation import Cancelled
-from repro.environments.cache import says_disk_full
+from repro.environments.store.cache import says_disk_full
 from repro.errors import MachineFailure, Unavailable
 from repro.execution.bytecode import KeptBytecode
 from repro.execution.cards import CLOCKS_WAIT, Cards, GpuRemarks, clock_missed_work

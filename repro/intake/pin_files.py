@@ -12,7 +12,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from repro.errors import BadInput
 from repro.files import read_text
-from repro.intake.vocabulary import package_name
+from repro.intake.bug_reports.vocabulary import package_name
 from repro.matrix.document import read_document
 
 LARGEST_FILE = 2**20

@@ -10,9 +10,9 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
-from repro.environments.project_metadata import Project, read_project
-from repro.environments.tree_builds import METADATA, build_requires, source_of
-from repro.environments.trees import Files, Repository, below, read_blob
+from repro.environments.building.tree_builds import METADATA, build_requires, source_of
+from repro.environments.projects.project_metadata import Project, read_project
+from repro.environments.projects.trees import Files, Repository, below, read_blob
 from repro.errors import BadInput
 from repro.matrix.plan import Planned
 from repro.model.environment import EnvironmentSpec

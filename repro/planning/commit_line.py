@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from repro.environments.commits import commits_between
-from repro.environments.git import mirror
-from repro.environments.trees import Repository
+from repro.environments.projects.commits import commits_between
+from repro.environments.projects.git import mirror
+from repro.environments.projects.trees import Repository
 from repro.errors import BadInput
 from repro.model.environment import EnvironmentSpec
 from repro.model.plan import Version

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from repro.environments.locks import current_lock, obtain_lock
-from repro.environments.releases import common_python
-from repro.environments.resolve import resolve_like
+from repro.environments.locking.locks import current_lock, obtain_lock
+from repro.environments.locking.releases import common_python
+from repro.environments.locking.resolve import resolve_like
 from repro.errors import BadInput, Unavailable
 from repro.matrix.plan import Planned
 from repro.model.environment import EnvironmentSpec

@@ -6,7 +6,7 @@ from unidiff.errors import UnidiffParseError
 from unidiff.patch import PatchedFile as DiffFile
 from unidiff.patch import PatchSet
 
-from repro.environments.sources import COMPILED_SUFFIXES
+from repro.environments.locking.sources import COMPILED_SUFFIXES
 from repro.errors import BadInput
 from repro.files import read_text
 from repro.model.sides import Hunk, PatchedFile

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from repro.environments import indexes
-from repro.environments.channels import Channels, package_name
-from repro.environments.releases import releases
+from repro.environments.locking.releases import releases
+from repro.environments.registries import indexes
+from repro.environments.registries.channels import Channels, package_name
 from repro.errors import BadInput, Unavailable, nearest
 from repro.intake.pin_files import load_pins, script_header
 from repro.matrix.load import load_matrix

@@ -8,15 +8,15 @@ from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from repro.environments import indexes
-from repro.environments.channels import Channels
-from repro.environments.packages import resolve_packages
-from repro.environments.releases import common_python
-from repro.environments.torch_builds import known_builds
+from repro.environments.locking.packages import resolve_packages
+from repro.environments.locking.releases import common_python
+from repro.environments.registries import indexes
+from repro.environments.registries.channels import Channels
+from repro.environments.registries.torch_builds import known_builds
 from repro.environments.versions import finals
 from repro.errors import Unavailable
-from repro.intake import releases
-from repro.intake.mentions import numbers, same_release
+from repro.intake.bug_reports.claim.mentions import numbers, same_release
+from repro.intake.bug_reports.setup import releases
 from repro.intake.pin_files import Pin
 from repro.model.environment import EnvironmentSpec
 from repro.model.verification import Understood

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from repro.environments.channels import package_name as conda_name
-from repro.environments.indexes import TORCH_FAMILY
-from repro.environments.releases import releases
+from repro.environments.locking.releases import releases
+from repro.environments.registries.channels import package_name as conda_name
+from repro.environments.registries.indexes import TORCH_FAMILY
 from repro.errors import BadInput
+from repro.intake.bug_reports.vocabulary import package_name
 from repro.intake.pin_files import Pin, Pins, allows, python_for
-from repro.intake.vocabulary import package_name
 from repro.model.environment import EnvironmentSpec
 
 SUFFIXES = (".txt", ".yml", ".yaml", ".toml")

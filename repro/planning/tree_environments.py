@@ -8,13 +8,13 @@ from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from repro.environments.channels import package_name
-from repro.environments.project_metadata import FOR_DEVELOPMENT, Project
-from repro.environments.releases import releases
-from repro.environments.requirements import pypi_name, requirement
-from repro.environments.resolve import remembered
-from repro.environments.sources import NOT_BUILT
-from repro.environments.trees import Files
+from repro.environments.locking.releases import releases
+from repro.environments.locking.requirements import pypi_name, requirement
+from repro.environments.locking.resolve import remembered
+from repro.environments.locking.sources import NOT_BUILT
+from repro.environments.projects.project_metadata import FOR_DEVELOPMENT, Project
+from repro.environments.projects.trees import Files
+from repro.environments.registries.channels import package_name
 from repro.errors import BadInput, Unavailable
 from repro.model.environment import EnvironmentSpec
 

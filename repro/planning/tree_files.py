@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from repro.environments.trees import Blob, Files, check_size, tree_hash
+from repro.environments.projects.trees import Blob, Files, check_size, tree_hash
 from repro.model.sides import FOLDER, INDEX, SUFFIX, Index, Layer, Mode, PatchedFile
 
 _TEST = re.compile(r"(?i)(^|/)(tests?/|unit_?tests/|conftest\.py$)")

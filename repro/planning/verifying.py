@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from repro.errors import BadInput, Unavailable
-from repro.intake import releases
-from repro.intake.mentions import numbers
-from repro.intake.shown_output import largest_difference
+from repro.intake.bug_reports.claim.mentions import numbers
+from repro.intake.bug_reports.claim.shown_output import largest_difference
+from repro.intake.bug_reports.setup import releases
 from repro.matrix.plan import Planned
 from repro.model.environment import EnvironmentSpec
 from repro.model.matrix import ENVIRONMENT, Cell, Requires

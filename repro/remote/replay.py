@@ -12,7 +12,7 @@ from repro.analysis.investigations import investigation_of
 from repro.analysis.results import analyse
 from repro.backends.choose import open_backend, sandbox_backend
 from repro.backends.machine import describe_machine
-from repro.environments.tree_builds import checkout_of
+from repro.environments.building.tree_builds import checkout_of
 from repro.errors import BadInput, Unavailable
 from repro.execution.placement import place
 from repro.files import write_whole

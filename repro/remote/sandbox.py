@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from repro.analysis.investigations import investigation_of
-from repro.environments.downloads import locked_files
+from repro.environments.store.downloads import locked_files
 from repro.errors import BadInput, nearest
 from repro.model.environment import EnvironmentSpec
 from repro.model.lock import Lock

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from repro.backends.choose import Backends, is_available, open_backend
-from repro.environments.local import local_stack
+from repro.environments.building.local import local_stack
 from repro.errors import MachineFailure, Unavailable
 from repro.files import cache_folder
 from repro.matrix.load import load_matrix

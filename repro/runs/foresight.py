@@ -7,8 +7,8 @@ from pathlib import Path
 from repro.analysis.investigations import investigation_of
 from repro.analysis.requirements import cautions
 from repro.cancellation import map_in_threads
-from repro.environments.availability import Availability, check_availability
-from repro.environments.locks import current_lock
+from repro.environments.locking.availability import Availability, check_availability
+from repro.environments.locking.locks import current_lock
 from repro.errors import Unavailable
 from repro.execution.placement import Placement, obstacle_for, place
 from repro.model.backends import BackendKind

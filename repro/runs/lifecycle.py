@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from repro.environments.cache import releasing_holds
+from repro.environments.store.cache import releasing_holds
 from repro.errors import BadInput, MachineFailure, nearest
 from repro.matrix.plan import Planned
 from repro.model.backends import BACKEND_CHOICES

@@ -8,7 +8,7 @@ from typing import Any
 
 from repro.backends.choose import Backends
 from repro.backends.machine import describe_machine
-from repro.environments.locks import current_lock
+from repro.environments.locking.locks import current_lock
 from repro.model.backends import AUTO
 from repro.model.environment import EnvironmentSpec
 from repro.model.plan import Plan, cell_id

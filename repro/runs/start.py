@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from repro.environments.locks import current_lock
+from repro.environments.locking.locks import current_lock
 from repro.errors import BadInput
 from repro.matrix.plan import Planned
 from repro.model.base import digest

@@ -9,10 +9,10 @@ from scipy import stats
 
 from bench.simulate import bisection_rates, claim_on, simulate, verdict_rates, verdicts
 from bench.worlds import NOISES, bad_seeds, crashes
-from repro.analysis.effects import Scaled
-from repro.analysis.estimates import typical_excess
-from repro.analysis.intervals import Sampling
-from repro.analysis.sequential import median_interval, rate_difference_above
+from repro.analysis.statistics.effects import Scaled
+from repro.analysis.statistics.estimates import typical_excess
+from repro.analysis.statistics.intervals import Sampling
+from repro.analysis.statistics.sequential import median_interval, rate_difference_above
 
 pytestmark = pytest.mark.slow
 

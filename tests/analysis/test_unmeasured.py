@@ -7,9 +7,9 @@ import json
 import pytest
 
 from bench.simulate import claim_on
-from repro.analysis.intervals import Sampling
 from repro.analysis.judge import Judge
 from repro.analysis.observations import Evidence
+from repro.analysis.statistics.intervals import Sampling
 from repro.backends.base import PYTHON_PATH
 from repro.matrix.factors import factors_read
 from repro.matrix.load import parse_matrix

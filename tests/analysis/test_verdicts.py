@@ -5,7 +5,7 @@ import scipy
 
 from bench.simulate import claim_on, simulate
 from bench.worlds import noisy
-from repro.analysis.intervals import Sampling, mean_interval, rate_above, rate_below, rate_difference
+from repro.analysis.statistics.intervals import Sampling, mean_interval, rate_above, rate_below, rate_difference
 from repro.model.run import Failure, Obstacle
 
 CRASH = Failure(kind="exception", type="RuntimeError", message="shapes differ")

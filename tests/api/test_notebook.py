@@ -72,5 +72,5 @@ def test_an_interrupt_stops_builds_and_workers_and_the_run_resumes(tmp_path, ker
 
 @pytest.mark.registry
 def test_packages_resolve_inside_the_kernels_event_loop(kernel):
-    code = "from repro.environments.channels import Channels; len(Channels([]).records('six')) > 0"
+    code = "from repro.environments.registries.channels import Channels; len(Channels([]).records('six')) > 0"
     assert value_of(kernel[1], code)["text/plain"] == "True"

@@ -12,7 +12,7 @@ from repro.backends.choose import open_backend
 from repro.backends.docker_remote import describe_engine
 from repro.backends.docker_runner import DockerRunner
 from repro.backends.machine import describe_machine, visible_cards
-from repro.environments import engine
+from repro.environments.store import engine
 from repro.errors import MachineFailure, Unavailable
 from repro.files import write_whole
 from repro.model.machine import Gpu

@@ -13,9 +13,9 @@ import docker
 import pytest
 
 from repro.backends.choose import open_backend
-from repro.environments import cache, engine
-from repro.environments.bytecode import place_bytecode
-from repro.environments.resolve import resolve
+from repro.environments.building.bytecode import place_bytecode
+from repro.environments.locking.resolve import resolve
+from repro.environments.store import cache, engine
 from repro.errors import Unavailable
 from repro.files import cache_folder, write_whole
 from repro.model.base import digest

@@ -4,9 +4,9 @@ import textwrap
 
 import pytest
 
-from repro.environments.project_metadata import read_project
-from repro.environments.tree_builds import build_key, source_of
-from repro.environments.trees import Blob
+from repro.environments.building.tree_builds import build_key, source_of
+from repro.environments.projects.project_metadata import read_project
+from repro.environments.projects.trees import Blob
 from repro.errors import BadInput
 from repro.planning.tree_environments import requirements_of_tests, with_requirements
 

@@ -8,7 +8,7 @@ import pytest
 
 import repro
 from repro.backends.base import PYTHON_PATH
-from repro.environments.sources import NOT_BUILT
+from repro.environments.locking.sources import NOT_BUILT
 from repro.errors import BadInput, UnexpectedVerdict
 from repro.model.sides import INDEX, Index
 from repro.planning.comparing import plan_comparison

@@ -13,7 +13,7 @@ import pytest
 from cfnlint.decode import cfn_yaml
 from werkzeug.wrappers import Response
 
-from repro.environments import downloads
+from repro.environments.store import downloads
 from repro.errors import BadInput, MachineFailure
 from repro.files import write_whole
 from repro.model.jobs import Dispatch

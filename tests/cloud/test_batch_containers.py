@@ -13,9 +13,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from rattler.index import index_fs
 
-from repro.environments import downloads, engine
-from repro.environments.images import image_stack
-from repro.environments.locks import obtain_lock
+from repro.environments.building.images import image_stack
+from repro.environments.locking.locks import obtain_lock
+from repro.environments.store import downloads, engine
 from repro.files import write_whole
 from repro.model.environment import EnvironmentSpec
 from repro.progress import SILENT

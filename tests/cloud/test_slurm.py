@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from repro.environments import downloads
+from repro.environments.store import downloads
 from repro.files import write_whole
 from repro.model.jobs import Conclusion
 from repro.progress import SILENT

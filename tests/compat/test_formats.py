@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from repro.analysis.results import analyse
-from repro.environments.locks import current_lock, read_lock
+from repro.environments.locking.locks import current_lock, read_lock
 from repro.errors import BadInput
 from repro.matrix.load import load_matrix, parse_matrix
 from repro.matrix.plan import plan_matrix

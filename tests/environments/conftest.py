@@ -1,7 +1,7 @@
 import pytest
 
-from repro.environments import indexes
-from repro.environments.locks import obtain_lock
+from repro.environments.locking.locks import obtain_lock
+from repro.environments.registries import indexes
 from repro.model.environment import EnvironmentSpec
 from repro.progress import SILENT
 from tests.support.environments import fake_channel

@@ -8,9 +8,9 @@ import sys
 import pytest
 
 from repro.bundled import GUEST
-from repro.environments import checks
-from repro.environments.locks import obtain_lock
-from repro.environments.toolchains import toolchain_specs
+from repro.environments.building import checks
+from repro.environments.locking.locks import obtain_lock
+from repro.environments.locking.toolchains import toolchain_specs
 from repro.errors import Unavailable
 from repro.model.environment import EnvironmentSpec, Source
 from repro.model.lock import Lock, LockedSource

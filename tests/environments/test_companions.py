@@ -3,7 +3,7 @@
 import pytest
 from pydantic import ValidationError
 
-from repro.environments.local import local_stack
+from repro.environments.building.local import local_stack
 from repro.errors import BadInput, Unavailable
 from repro.model.environment import EnvironmentSpec
 from repro.planning.pins import read_spec

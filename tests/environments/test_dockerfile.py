@@ -1,6 +1,6 @@
 import pytest
 
-from repro.environments.dockerfile import render_dockerfile, stages, unresolved_dockerfile
+from repro.environments.building.dockerfile import render_dockerfile, stages, unresolved_dockerfile
 from repro.errors import Unavailable
 from repro.model.environment import Build, EnvironmentSpec, Source
 from repro.model.lock import CondaPackage, Lock, LockedSource

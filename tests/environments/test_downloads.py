@@ -4,7 +4,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from repro.environments import downloads
+from repro.environments.store import downloads
 from repro.errors import Unavailable
 from repro.files import write_whole
 from repro.model.lock import PipPackage

@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from repro.environments import cache, eviction
-from repro.environments.cleaning import clean
-from repro.environments.local import local_stack
-from repro.environments.requirements import resolve_wheels
+from repro.environments.building.local import local_stack
+from repro.environments.locking.requirements import resolve_wheels
+from repro.environments.store import cache, eviction
+from repro.environments.store.cleaning import clean
 from repro.errors import BadInput, MachineFailure
 from repro.progress import SILENT
 from tests.support.environments import says

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import yaml
 
-from repro.environments.availability import check_availability
+from repro.environments.locking.availability import check_availability
 from repro.matrix.load import load_matrix
 from repro.matrix.plan import plan_matrix
 from repro.model.backends import DOCKER, LOCAL

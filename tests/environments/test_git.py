@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from repro.environments.git import check_out, mirror, resolve_commit
+from repro.environments.projects.git import check_out, mirror, resolve_commit
 from repro.errors import Unavailable
 from tests.support.environments import commit, git
 

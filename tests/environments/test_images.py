@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from repro.environments import engine
-from repro.environments.cleaning import clean
-from repro.environments.dockerfile import stages
-from repro.environments.images import image_stack
-from repro.environments.locks import obtain_lock
+from repro.environments.building.dockerfile import stages
+from repro.environments.building.images import image_stack
+from repro.environments.locking.locks import obtain_lock
+from repro.environments.store import engine
+from repro.environments.store.cleaning import clean
 from repro.errors import MachineFailure, Unavailable
 from repro.model.environment import EnvironmentSpec, Source
 from repro.progress import SILENT

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from repro.environments import eviction, prefix
-from repro.environments.local import find_interpreter, local_stack
+from repro.environments.building import prefix
+from repro.environments.building.local import find_interpreter, local_stack
+from repro.environments.store import eviction
 from repro.errors import MachineFailure, Unavailable
 from repro.model.environment import EnvironmentSpec, Facts
 from repro.progress import SILENT

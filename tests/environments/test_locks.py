@@ -3,7 +3,7 @@ import codecs
 import pytest
 
 from repro.bundled import bundled
-from repro.environments.locks import current_lock, lock_text, obtain_lock, read_lock
+from repro.environments.locking.locks import current_lock, lock_text, obtain_lock, read_lock
 from repro.errors import BadInput, Unavailable
 from repro.matrix.load import load_matrix
 from repro.progress import SILENT

@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from repro.environments.cache import releasing_holds
-from repro.environments.models import fetch_models, files_for_torch
+from repro.environments.building.models import fetch_models, files_for_torch
+from repro.environments.store.cache import releasing_holds
 from repro.model.plan import Model
 from repro.progress import SILENT
 from tests.support.project import Project

@@ -1,8 +1,8 @@
 import pytest
 
-from repro.environments.locks import hold_still, obtain_lock
-from repro.environments.packages import resolve_packages
-from repro.environments.releases import common_python, releases
+from repro.environments.locking.locks import hold_still, obtain_lock
+from repro.environments.locking.packages import resolve_packages
+from repro.environments.locking.releases import common_python, releases
 from repro.errors import Unavailable
 from repro.model.environment import EnvironmentSpec
 from repro.model.lock import lock_difference

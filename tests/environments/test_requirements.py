@@ -1,8 +1,8 @@
 import pytest
 
-from repro.environments.local import local_stack
-from repro.environments.locks import hold_still, obtain_lock
-from repro.environments.releases import releases
+from repro.environments.building.local import local_stack
+from repro.environments.locking.locks import hold_still, obtain_lock
+from repro.environments.locking.releases import releases
 from repro.errors import Unavailable
 from repro.files import sha256_of
 from repro.model.environment import EnvironmentSpec

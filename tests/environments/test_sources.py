@@ -2,10 +2,10 @@ import sys
 
 import pytest
 
-from repro.environments.local import local_stack
-from repro.environments.locks import obtain_lock
-from repro.environments.sources import lock_source
-from repro.environments.toolchains import build_requirements, toolchain_specs
+from repro.environments.building.local import local_stack
+from repro.environments.locking.locks import obtain_lock
+from repro.environments.locking.sources import lock_source
+from repro.environments.locking.toolchains import build_requirements, toolchain_specs
 from repro.errors import Unavailable
 from repro.files import write_whole
 from repro.guest.build_wheel import architecture_list, check_nvcc

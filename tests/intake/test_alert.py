@@ -7,8 +7,8 @@ import pytest
 
 from repro.analysis.triage import triage
 from repro.errors import BadInput
-from repro.intake import tags
-from repro.intake.alert import LARGEST_ALERT, load_alert
+from repro.intake.alerts import tags
+from repro.intake.alerts.alert import LARGEST_ALERT, load_alert
 from tests.support.intake import ALERT, read_alert
 
 

@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 from repro.errors import BadInput
-from repro.intake.bug_report import read_report
+from repro.intake.bug_reports.bug_report import read_report
 from tests.support.intake import FIXTURES, FUSED_ADAM, setup, setups
 
 BLOCKS = {

@@ -10,7 +10,7 @@ import pytest
 import repro
 from repro.analysis.triage import triage
 from repro.errors import BadInput
-from repro.intake.alert import load_alert
+from repro.intake.alerts.alert import load_alert
 from repro.report.triage import render_triage_summary
 from tests.support.intake import FIXTURES, read_alert
 

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from repro.environments.locks import lock_text
+from repro.environments.locking.locks import lock_text
 from repro.files import write_whole
 from tests.support.environments import TINY, conda_package, fake_channel, tiny_lock
 from tests.support.project import Project

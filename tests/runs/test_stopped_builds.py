@@ -8,9 +8,9 @@ import uuid
 import docker
 import pytest
 
-from repro.environments import engine
-from repro.environments.dockerfile import stages
-from repro.environments.locks import read_lock
+from repro.environments.building.dockerfile import stages
+from repro.environments.locking.locks import read_lock
+from repro.environments.store import engine
 from tests.support.environments import commit, python_package
 from tests.support.project import STOPS, Project, alive, as_in_a_terminal, wait_until
 

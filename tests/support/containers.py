@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from repro.environments import downloads
-from repro.environments.locks import lock_text
+from repro.environments.locking.locks import lock_text
+from repro.environments.store import downloads
 from repro.files import write_whole
 from repro.progress import SILENT
 from tests.support.environments import TINY, tiny_lock

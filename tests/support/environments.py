@@ -11,7 +11,7 @@ import zipfile
 from datetime import datetime
 from urllib.parse import quote
 
-from repro.environments.locks import obtain_lock
+from repro.environments.locking.locks import obtain_lock
 from repro.environments.versions import series_of
 from repro.files import sha256_of, write_whole
 from repro.model.environment import Build, EnvironmentSpec

@@ -3,8 +3,8 @@
 import random
 from pathlib import Path
 
-from repro.intake.alert import Choices, parse_alert
-from repro.intake.bug_report import read_report
+from repro.intake.alerts.alert import Choices, parse_alert
+from repro.intake.bug_reports.bug_report import read_report
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "intake"
 ALERT = (FIXTURES / "optimizer_alert.txt").read_text()

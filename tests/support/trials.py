@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from repro.backends.base import Launch
 from repro.backends.local import Process
 from repro.backends.worker import Worker
-from repro.environments.stack import Stack
+from repro.environments.building.stack import Stack
 from repro.execution.outcome import read_outcome
 from repro.model.environment import Facts
 from repro.model.plan import PlannedScenario, Program

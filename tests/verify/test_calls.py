@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from repro.intake.sources import Source
-from repro.intake.understanding import Overrules, understand
+from repro.intake.bug_reports.sources import Source
+from repro.intake.bug_reports.understanding import Overrules, understand
 
 
 def read(text):

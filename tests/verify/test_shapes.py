@@ -3,10 +3,10 @@
 import pytest
 
 from repro.errors import BadInput
-from repro.intake import loops
-from repro.intake.shown_output import largest_difference
-from repro.intake.sources import Source
-from repro.intake.understanding import Overrules, understand
+from repro.intake.bug_reports.claim.shown_output import largest_difference
+from repro.intake.bug_reports.script import loops
+from repro.intake.bug_reports.sources import Source
+from repro.intake.bug_reports.understanding import Overrules, understand
 
 CODE = "```python\nimport numpy\nprint(numpy.ones(1))\n```"
 

@@ -5,13 +5,13 @@ from datetime import date
 
 import pytest
 
-from repro.environments import channels, indexes
-from repro.environments.companions import release_day
+from repro.environments.locking.companions import release_day
+from repro.environments.registries import channels, indexes
 from repro.errors import Unavailable
 from repro.execution.environments import refuse_builds_for_report
+from repro.intake.bug_reports.sources import Source
+from repro.intake.bug_reports.understanding import Overrules, understand
 from repro.intake.pin_files import Pin, Pins
-from repro.intake.sources import Source
-from repro.intake.understanding import Overrules, understand
 from repro.model.lock import Lock, LockedSource, PipPackage
 from repro.planning import sides
 from repro.planning.question import Question

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from repro.analysis.investigations.verification.verdict import judge_symptom
 from repro.analysis.judge import Judge
 from repro.analysis.observations import Evidence
-from repro.analysis.verification.verdict import judge_symptom
-from repro.intake.sources import Source
-from repro.intake.understanding import Overrules, understand
+from repro.intake.bug_reports.sources import Source
+from repro.intake.bug_reports.understanding import Overrules, understand
 from repro.model.plan import Verification
 from repro.planning.question import Question
 from repro.planning.verifying import _fine_enough

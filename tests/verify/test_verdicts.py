@@ -5,7 +5,7 @@ import json
 import pytest
 
 import repro as package
-from repro.environments import channels, indexes
+from repro.environments.registries import channels, indexes
 from repro.errors import BadInput
 from tests.support.environments import fake_channel, wheel
 

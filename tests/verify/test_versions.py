@@ -3,8 +3,8 @@
 import pytest
 
 from repro.errors import BadInput
-from repro.intake.sources import Source
-from repro.intake.understanding import Overrules, understand
+from repro.intake.bug_reports.sources import Source
+from repro.intake.bug_reports.understanding import Overrules, understand
 
 CODE = "```python\nimport torch\nprint(torch.ones(1))\n```"
 TRACE = "```\nTraceback (most recent call last):\nKeyError: 'a'\n```"

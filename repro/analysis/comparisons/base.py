@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Protocol, Self
 
 from pydantic import JsonValue
 
-from repro.analysis.effects import Effect
-from repro.analysis.intervals import Estimate, Sampling
 from repro.analysis.observations import Evidence, NoValue, Observation, Pair
+from repro.analysis.statistics.effects import Effect
+from repro.analysis.statistics.intervals import Estimate, Sampling
 from repro.model.matrix import Cell
 from repro.model.plan import PlannedClaim, Program
 from repro.model.reasons import Reason

@@ -7,9 +7,17 @@ from repro.analysis.comparisons.base import Comparator, Rounds
 from repro.analysis.comparisons.largest import LargestComparator
 from repro.analysis.comparisons.number import NumberComparator
 from repro.analysis.comparisons.rate import FailureComparator
-from repro.analysis.effects import Effect, scaled
-from repro.analysis.intervals import Estimate, Sampling, centre, mean_interval, rate_below, rate_difference, trimmed
 from repro.analysis.observations import Evidence
+from repro.analysis.statistics.effects import Effect, scaled
+from repro.analysis.statistics.intervals import (
+    Estimate,
+    Sampling,
+    centre,
+    mean_interval,
+    rate_below,
+    rate_difference,
+    trimmed,
+)
 from repro.model.matrix import Cell
 from repro.model.plan import Program
 from repro.model.results import Comparison

@@ -8,8 +8,8 @@ from repro.analysis.comparisons.base import Comparator, Rounds
 from repro.analysis.comparisons.number import NumberComparator
 from repro.analysis.comparisons.reviews import with_remarks
 from repro.analysis.comparisons.symptom import finished_trials, prints_itself
-from repro.analysis.effects import Scaled
 from repro.analysis.observations import Evidence, NoValue, Observation, Pair, unfinished
+from repro.analysis.statistics.effects import Scaled
 from repro.model.matrix import Cell
 from repro.model.metrics import MEMORY as MEMORY_KIND
 from repro.model.metrics import MetricKind

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean, median
 
-from repro.analysis import estimates
 from repro.analysis.comparisons.base import Comparator, Rounds
 from repro.analysis.comparisons.readings import last_step, read_number, to_common_step
 from repro.analysis.comparisons.reviews import review_number
-from repro.analysis.effects import Effect, Scaled, scaled
-from repro.analysis.intervals import ERROR_RATE, TRIM, Estimate, Sampling, centre, mean_interval
 from repro.analysis.observations import Evidence, NoValue, Observation, Pair, unfinished, whole_pairs
+from repro.analysis.statistics import estimates
+from repro.analysis.statistics.effects import Effect, Scaled, scaled
+from repro.analysis.statistics.intervals import ERROR_RATE, TRIM, Estimate, Sampling, centre, mean_interval
 from repro.model.matrix import Cell
 from repro.model.metrics import MetricKind, kind_of
 from repro.model.plan import PlannedClaim, Program

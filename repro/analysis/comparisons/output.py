@@ -8,13 +8,13 @@ from repro.analysis.comparisons.base import Comparator, Rounds
 from repro.analysis.comparisons.number import NumberComparator
 from repro.analysis.comparisons.reviews import with_remarks, withdrawn
 from repro.analysis.comparisons.symptom import SymptomRateComparator
-from repro.analysis.effects import Effect
-from repro.analysis.intervals import Sampling
 from repro.analysis.observations import Evidence, NoValue, Observation, Pair, unfinished
 from repro.analysis.printed.differences import ATOL, RTOL, Difference, Findings, Tolerance, TrialPair, find_differences
 from repro.analysis.printed.excerpts import describe
 from repro.analysis.printed.items import STDERR
 from repro.analysis.printed.timings import is_fixed_duration, read_timings, shared_timings
+from repro.analysis.statistics.effects import Effect
+from repro.analysis.statistics.intervals import Sampling
 from repro.model.matrix import Cell
 from repro.model.plan import PlannedClaim, Program
 from repro.model.reasons import Reason, reason

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from repro.analysis.comparisons.base import Comparator
-from repro.analysis.effects import Effect
-from repro.analysis.intervals import Estimate, Sampling, rate_above, rate_below
 from repro.analysis.observations import Evidence, NoValue, Observation, Pair, is_the_bug, unfinished, whole_pairs
-from repro.analysis.sequential import rate_difference_above
+from repro.analysis.statistics.effects import Effect
+from repro.analysis.statistics.intervals import Estimate, Sampling, rate_above, rate_below
+from repro.analysis.statistics.sequential import rate_difference_above
 from repro.model.matrix import FAILED, FailsWith
 from repro.model.plan import PlannedClaim
 from repro.model.reasons import Reason, reason

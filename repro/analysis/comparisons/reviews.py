@@ -5,8 +5,8 @@ from statistics import median
 
 from repro.analysis import wording
 from repro.analysis.comparisons.base import Rounds
-from repro.analysis.effects import scaled
 from repro.analysis.observations import whole_pairs
+from repro.analysis.statistics.effects import scaled
 from repro.model.metrics import UNKNOWN, MetricKind
 from repro.model.plan import PlannedClaim, Program
 from repro.model.reasons import Reason, reason

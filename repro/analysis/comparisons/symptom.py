@@ -6,8 +6,8 @@ from dataclasses import replace
 from repro.analysis.comparisons.base import Comparator
 from repro.analysis.comparisons.number import NumberComparator
 from repro.analysis.comparisons.rate import RateComparator
-from repro.analysis.intervals import Estimate, Sampling
 from repro.analysis.observations import Evidence, unfinished
+from repro.analysis.statistics.intervals import Estimate, Sampling
 from repro.model.matrix import Cell
 from repro.model.plan import PlannedClaim, Program
 from repro.model.run import Trial

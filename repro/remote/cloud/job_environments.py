@@ -6,9 +6,10 @@ from functools import cache
 from pathlib import Path
 
 from repro.analysis.investigations import investigation_of
-from repro.environments import downloads, git
-from repro.environments.locks import current_lock, hold_still, obtain_lock
-from repro.environments.models import fetch_models
+from repro.environments.building.models import fetch_models
+from repro.environments.locking.locks import current_lock, hold_still, obtain_lock
+from repro.environments.projects import git
+from repro.environments.store import downloads
 from repro.errors import Unavailable
 from repro.model.backends import BACKENDS
 from repro.model.environment import HOST, HOST_SPEC, EnvironmentSpec

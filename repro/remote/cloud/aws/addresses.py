@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from repro.environments import downloads
-from repro.environments.locks import current_lock
+from repro.environments.locking.locks import current_lock
+from repro.environments.store import downloads
 from repro.model.environment import EnvironmentSpec
 from repro.model.jobs import Finding, Submission
 from repro.remote.cloud.aws.account import UPDATE, Account

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from repro.environments import engine
+from repro.environments.store import engine
 from repro.errors import MachineFailure
 from repro.model.jobs import Finding, Submission
 from repro.remote.cloud.aws import capacity, jobs, permissions, queues

@@ -16,10 +16,10 @@ from docker.errors import APIError
 
 import repro
 from repro.bundled import bundled
-from repro.environments import cache, engine
-from repro.environments.dockerfile import PREFIX, stages
-from repro.environments.images import image_stack
-from repro.environments.locks import obtain_lock
+from repro.environments.building.dockerfile import PREFIX, stages
+from repro.environments.building.images import image_stack
+from repro.environments.locking.locks import obtain_lock
+from repro.environments.store import cache, engine
 from repro.errors import MachineFailure, Unavailable
 from repro.model.base import digest
 from repro.model.environment import EnvironmentSpec

@@ -1,0 +1,1 @@
+"""Which version brought a change."""

@@ -1,0 +1,1 @@
+"""Stated claims, and their causes."""

@@ -1,0 +1,1 @@
+"""Whether a side cures a claim."""

@@ -1,0 +1,92 @@
+"""Whether the side that is called the fix cures what a claim is about."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from repro.analysis.judge import Judge
+from repro.analysis.statistics.intervals import Sampling
+from repro.analysis.verdicts import Decision
+from repro.model.plan import PlannedClaim
+from repro.model.results import ClaimResult, Comparison
+from repro.model.suite import FixResult, FixState
+from repro.model.symptoms import OUTPUT
+
+SENTENCES: dict[FixState, str] = {
+    "fixed": "Fixed: it does not happen with the fix.",
+    "partly_fixed": "Partly fixed: it is better with the fix, but not gone.",
+    "improved": "Better with the fix. To know whether that is all of it, compare with a side that was good as well.",
+    "not_fixed": "Not fixed: it happens with the fix too.",
+    "unknown": "It is not known whether it is fixed.",
+}
+NOTHING_TO_FIX = "It is not known whether it is fixed: it was not shown to happen without the fix."
+
+
+def fix_result(state: FixState) -> FixResult:
+    return FixResult(state=state, sentence=SENTENCES[state])
+
+
+def judge_fix(judge: Judge, claim: PlannedClaim, sampling: Sampling) -> FixResult:
+    """For a claim that is reproduced: the fix against the baseline, and against the candidate."""
+    fix, sampling = judge.scenario.fix, replace(sampling, family=2 * sampling.family)
+    assert fix is not None
+    remains = judge.compare(claim, claim.baseline, fix, sampling)
+    if remains.verdict == "not_reproduced":
+        return fix_result("fixed")
+    # Output that differs from the candidate's is not thereby better.
+    helps = None if claim.metric == OUTPUT else judge.compare(claim, fix, claim.candidate, sampling)
+    if helps and helps.verdict == "reproduced" and remains.final:
+        return fix_result(
+            "partly_fixed" if remains.verdict == "reproduced" or _shows_it(judge, claim, helps) else "improved"
+        )
+    return fix_result("not_fixed" if remains.verdict == "reproduced" else "unknown")
+
+
+def _shows_it(judge: Judge, claim: PlannedClaim, helps: Decision) -> bool:
+    return not judge.comparator(claim).graded and bool(helps.comparison.baseline)
+
+
+def judge_lone_fix(judge: Judge, claim: PlannedClaim, sampling: Sampling) -> tuple[Comparison, FixResult]:
+    """Where the candidate is the fix, and the baseline has the fault."""
+    sampling = replace(sampling, family=2 * sampling.family)
+    helps = judge.compare(claim, claim.candidate, claim.baseline, sampling)
+    is_graded = judge.comparator(claim).graded
+    if helps.verdict == "reproduced" and claim.metric != OUTPUT:
+        state: FixState = "improved" if is_graded else "partly_fixed" if helps.comparison.baseline else "fixed"
+        return cured(helps.comparison), fix_result(state)
+    found = judge.compare(claim, claim.baseline, claim.candidate, sampling).comparison
+    if claim.metric == OUTPUT or not helps.final or helps.verdict == "not_run":
+        return found, fix_result("unknown")
+    if is_graded:
+        return found, fix_result("not_fixed" if helps.verdict == "not_reproduced" else "unknown")
+    return found, fix_result("not_fixed") if found.candidate else FixResult(state="unknown", sentence=NOTHING_TO_FIX)
+
+
+def cured(reverse: Comparison) -> Comparison:
+    """A comparison of the baseline against the candidate, the right way round."""
+
+    def mirrored(value: float | None) -> float | None:
+        return None if value is None else -value if reverse.scale == "difference" else 1 / value if value else None
+
+    low, high = reverse.interval
+    changes = {"baseline": reverse.candidate, "candidate": reverse.baseline, "effect": mirrored(reverse.effect)}
+    verdict = {"verdict": "not_reproduced", "reading": "better"} if reverse.verdict == "reproduced" else {}
+    unsaid: dict[str, object] = {"failure_rate_bound": None, "notes": [], "remarks": []}
+    return reverse.model_copy(update={**changes, "interval": (mirrored(high), mirrored(low)), **verdict, **unsaid})
+
+
+def with_fix(result: ClaimResult, fix: FixResult) -> ClaimResult:
+    return result.model_copy(update={"fix": fix})
+
+
+def overall(found: Sequence[FixResult]) -> FixResult:
+    """Of several claims."""
+    found = [one for one in found if one.sentence != NOTHING_TO_FIX]
+    states = {one.state for one in found}
+    if not states:
+        return FixResult(state="unknown", sentence=NOTHING_TO_FIX)
+    if len(states) == 1:
+        return found[0]
+    helped = states & {"fixed", "partly_fixed", "improved"}
+    if states & {"not_fixed", "partly_fixed"}:
+        return fix_result("partly_fixed" if helped else "not_fixed")
+    return fix_result("unknown" if "unknown" in states else "improved")

@@ -1,0 +1,245 @@
+"""One side's test suite against another's.
+
+The first run of a test on both sides only screens it. A test whose outcomes differ there becomes a claim, and is
+judged on later rounds alone. Those are independent of the choice, so the claims that were chosen share the error
+rate, however many tests the suite has. A file that only one side can import is one claim, in place of its tests.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from repro.analysis import wording
+from repro.analysis.doubts import doubt_about
+from repro.analysis.investigations.fix.fixes import cured, judge_fix, with_fix
+from repro.analysis.investigations.suite.outcomes import (
+    COLLECTION,
+    SECONDS,
+    Outcome,
+    SuiteTrial,
+    evidence_on,
+    holds,
+    is_collector,
+)
+from repro.analysis.judge import Judge
+from repro.analysis.observations import Evidence, whole_pairs
+from repro.analysis.statistics.intervals import Sampling
+from repro.analysis.verdicts import Decision, without_figures
+from repro.model.matrix import FAILED, Cell, Verdict
+from repro.model.plan import PlannedClaim
+from repro.model.reasons import Reason, reason
+from repro.model.results import ClaimResult, Comparison
+from repro.model.suite import TEST, SuiteResult
+from repro.model.symptoms import TIME
+
+ROUNDS_TO_CALL_FLAKY = 6
+"""A test may then be dropped, if the sides have differed in no more than a third of its rounds."""
+
+
+@dataclass(frozen=True)
+class Screened:
+    round: int
+    baseline: Outcome
+    candidate: Outcome
+    failures: tuple[str, str] | None = None
+    """If it fails on both sides, in different ways. What stops the baseline may then hide a regression."""
+
+
+def _unlike_failures(test: str, *sides: SuiteTrial) -> tuple[str, str] | None:
+    before, after = (side.failure(test) for side in sides)
+    if not (before and after) or (before.type == after.type and len({test in s.suite.failed for s in sides}) == 1):
+        return None
+    return str(before), str(after)
+
+
+def of_test(claim: PlannedClaim, test: str) -> PlannedClaim:
+    metric = FAILED if claim.metric == FAILED else SECONDS
+    return claim.model_copy(update={"across": {TEST: test}, "test": test, "metric": metric, "causes": False})
+
+
+class SuiteComparison:
+    def __init__(self, judge: Judge, baseline: Cell, candidate: Cell, *others: Cell) -> None:
+        """`others` are further cells that a test may be judged in."""
+        self._judge, self._cells = judge, (baseline, candidate)
+        sides = [
+            {number: SuiteTrial(trial) for number, trial in judge.evidence.trials(cell).items()}
+            for cell in (baseline, candidate, *others)
+        ]
+        self._pairs = [(number, sides[0][number], sides[1][number]) for number in sorted(sides[0].keys() & sides[1])]
+        self._trials = [one for side in sides for one in side.values()]
+
+        whole = [next((one for one in side.values() if one.suite.chosen is None), None) for side in sides[2:]]
+        self._first = next((pair for _, *pair in self._pairs if pair[0].suite.chosen is None), [])
+        self._first_of_others = list(filter(None, whole))
+
+    @cached_property
+    def tests(self) -> list[str]:
+        """With each file that could not be collected and has no known test."""
+        tests = sorted({test for one in self._first for test in one.tests})
+        broken = dict.fromkeys(name for one in self._first for name in one.broken if name != COLLECTION)
+        return tests + [name for name in broken if not any(holds(name, test) for test in tests)]
+
+    @cached_property
+    def _collectors(self) -> list[str]:
+        """Those that fail on one side only."""
+        broken = dict.fromkeys(name for one in self._first for name in one.broken if is_collector(name))
+        return [name for name in broken if {one.outcome(name) for one in self._first} == {"passed", "failed"}]
+
+    @cached_property
+    def screened(self) -> dict[str, Screened]:
+        found = {}
+        for test in (*self._collectors, *self.tests):
+            for number, before, after in self._pairs:
+                if (one := before.outcome(test)) and (other := after.outcome(test)):
+                    found[test] = Screened(number, one, other, _unlike_failures(test, before, after))
+                    break
+        return found
+
+    @cached_property
+    def differing(self) -> list[str]:
+        def differs(outcomes: set[Outcome]) -> bool:
+            return len(outcomes) == 2 and ("failed" in outcomes or "absent" not in outcomes)
+
+        return [t for t, seen in self.screened.items() if seen.failures or differs({seen.baseline, seen.candidate})]
+
+    @cached_property
+    def claimed(self) -> list[str]:
+        """What differs, less the tests that a collector stands for."""
+        return [test for test in self.differing if not any(self._stands_for(one, test) for one in self._collectors)]
+
+    def _stands_for(self, collector: str, test: str) -> bool:
+        """Not for a test that has a failure of its own on the candidate or the fix."""
+        if collector == test or not holds(collector, test):
+            return False
+        return not any(
+            one.failure(test) and collector not in one.broken for one in self._first[1:] + self._first_of_others
+        )
+
+    @cached_property
+    def benchmarks(self) -> list[str]:
+        timed = {test for one in self._trials for test in one.suite.seconds}
+        return [test for test in self.screened if test in timed and self.screened[test].baseline == "passed"]
+
+    def both(self, outcome: Outcome) -> list[str]:
+        return [test for test, seen in self.screened.items() if seen.baseline == seen.candidate == outcome]
+
+    @property
+    def fails_outside_tests(self) -> bool:
+        """Whether only the candidate's pytest failed in a way that no test accounts for: it crashed at exit, say."""
+        before, after = self._failures_outside_tests
+        return bool(after and not before and self._pairs[0][2].suite.collected)
+
+    @cached_property
+    def _failures_outside_tests(self) -> list[str | None]:
+        """The baseline's and the candidate's, in the first round."""
+        failures = (one.outside_tests.failure for _, *pair in self._pairs[:1] for one in pair)
+        return [str(failure).partition("\n")[0] if failure else None for failure in failures] or [None, None]
+
+    def with_its_failure(self, result: ClaimResult) -> ClaimResult:
+        """For a claim on the whole run."""
+        failure = self._failures_outside_tests[1]
+        if result.metric != FAILED or result.verdict != "reproduced" or not failure:
+            return result
+        return result.model_copy(
+            update=wording.noted([reason("fails_outside_tests", failure=failure), *result.remarks])
+        )
+
+    def screen(self, claim: PlannedClaim) -> Comparison | None:
+        """Ask for the runs that are missing. Returns what keeps the suite from being compared, if anything does."""
+        missing = [test for test in self.tests if test not in self.screened]
+        if not self._pairs or missing:
+            if obstacle := next(filter(None, (self._judge.obstacle(claim, cell) for cell in self._cells)), None):
+                return without_figures(claim, "not_run", obstacle.because)
+            for one in [of_test(claim, test) for test in missing] or [claim]:
+                self._judge.want(one, *self._cells)
+            return without_figures(claim, "not_run", reason("not_tried"))
+        differing = (self.screened[test] for test in self.differing if test not in self._collectors)
+        if self.both("passed") or any("passed" in (seen.baseline, seen.candidate) for seen in differing):
+            return None
+        return without_figures(claim, "inconclusive" if self.both("failed") else "not_run", self._why_no_test(), 1)
+
+    def _why_no_test(self) -> Reason:
+        last = self._pairs[0][2]
+        if failing := self.both("failed"):
+            failure = last.of_test(failing[0])
+            because = reason("no_test_passes", test=failing[0], failure=str(failure and failure.failure))
+        else:
+            skipped = next(iter(last.suite.skipped.values()), None)
+            because = reason("no_test_ran", why=skipped or str(last.trial.failure or "none was collected"))
+        return because.model_copy(update={"remedy_data": {"log": last.trial.log or "its log"}})
+
+    def judge_test(self, stated: PlannedClaim, test: str, sampling: Sampling) -> ClaimResult:
+        claim, seen = of_test(stated, test), self.screened[test]
+        judge = self._judge.on(evidence_on(test, self._trials, after_round=seen.round))
+        if {seen.baseline, seen.candidate} != {"passed", "failed"}:
+            because = reason("outcomes_differ", baseline=seen.baseline, candidate=seen.candidate)
+            if seen.failures:
+                because = reason("fails_differently", baseline=seen.failures[0], candidate=seen.failures[1])
+            return self._result(judge, claim, without_figures(claim, "inconclusive", because, 1))
+        broke = seen.candidate == "failed"
+        worse = claim if broke else claim.model_copy(update={"baseline": claim.candidate, "candidate": claim.baseline})
+        decision = self._unless_flaky(judge, worse, sampling)
+        if not decision.final:
+            judge.want(claim, *self._cells)
+        found = decision.comparison if broke else cured(decision.comparison)
+        if decision.verdict == "reproduced":
+            failed = next(t.failure for t in judge.evidence.trials(worse.candidate).values() if t.failure)
+            notes = [reason("test_fails" if broke else "test_fixed", failure=str(failed).partition("\n")[0])]
+            if test in self._collectors and (count := sum(one != test and holds(test, one) for one in self.tests)):
+                notes.append(reason("stops_tests", count=count))
+            said = wording.noted(notes)
+            found = found.model_copy(update={key: [*value, *getattr(found, key)] for key, value in said.items()})
+        return self._result(judge, claim, found, sampling)
+
+    def _unless_flaky(self, judge: Judge, claim: PlannedClaim, sampling: Sampling) -> Decision:
+        comparator = judge.comparator(claim)
+        decision = judge.so_far(comparator, claim.baseline, claim.candidate, sampling)
+        pairs = whole_pairs(comparator.observe(judge.evidence, claim.baseline, claim.candidate).pairs)
+        before, after = (int(sum(pair[side] for pair in pairs)) for side in (0, 1))
+        is_dropped = len(pairs) >= ROUNDS_TO_CALL_FLAKY and 3 * (after - before) <= len(pairs)
+        is_steady = (before, after) == (0, len(pairs))
+        if decision.verdict in ("reproduced", "not_run") or is_steady or not (decision.final or is_dropped):
+            return decision
+        code = "flaky_test" if 0 < before + after < 2 * len(pairs) else "not_alone"
+        because = reason(code, failures=before + after, trials=2 * len(pairs))
+        found = decision.comparison.model_copy(
+            update={"verdict": "inconclusive", "reading": None} | wording.stated(because)
+        )
+        return Decision(found, True)
+
+    def judge_benchmark(self, stated: PlannedClaim, test: str, sampling: Sampling) -> ClaimResult:
+        claim, judge = of_test(stated, test), self._judge.on(evidence_on(test, self._trials))
+        decision = judge.compare(claim, *self._cells, sampling)
+        result = self._result(judge, claim, decision.comparison, sampling)
+        return result.model_copy(update={"metric": TIME, "unit": "seconds"})
+
+    def _result(
+        self, judge: Judge, claim: PlannedClaim, found: Comparison, sampling: Sampling | None = None
+    ) -> ClaimResult:
+        result, fix = judge.result(claim, found, expect="not_reproduced"), judge.scenario.fix
+        if sampling and found.verdict == "reproduced" and fix not in (None, claim.candidate):
+            return with_fix(result, judge_fix(judge, claim, sampling))
+        return result
+
+    def doubt(self, claim: PlannedClaim) -> Comparison | None:
+        """Why equal outcomes say nothing: the tests did not import this side's code, say."""
+        because = doubt_about(self._judge.scenario, self.whole_runs(), *self._cells)
+        return without_figures(claim, "inconclusive", because, 1) if because else None
+
+    def whole_runs(self, *, outside_tests: bool = False) -> Evidence:
+        whole = (one for one in self._trials if one.suite.chosen is None)
+        return Evidence(one.outside_tests if outside_tests else one.trial for one in whole)
+
+    def summary(self, claims: list[ClaimResult]) -> SuiteResult:
+        order: list[Verdict] = ["reproduced", "not_run", "inconclusive"]
+        absent = [test for test, seen in self.screened.items() if "absent" in (seen.baseline, seen.candidate)]
+        before, after = self._failures_outside_tests
+        return SuiteResult(
+            verdict=next((verdict for verdict in order if any(c.verdict == verdict for c in claims)), "not_reproduced"),
+            tests=len(self.tests),
+            passed=len(self.both("passed")),
+            skipped=len(self.both("skipped")),
+            failing=self.both("failed"),
+            one_sided=[test for test in absent if test not in self.differing],
+            benchmarks=len(self.benchmarks),
+            failure_outside_tests=before and after,
+        )

@@ -1,0 +1,183 @@
+"""Whether what a pasted report says happens, and what else differs."""
+
+from collections.abc import Iterable, Mapping
+
+from repro.analysis import wording
+from repro.analysis.investigations.base import ClaimScope, Investigation
+from repro.analysis.investigations.bisection.result import bisect
+from repro.analysis.investigations.verification.occurrence import (
+    can_be_seen_alone,
+    ends_cleanly,
+    fails_own_check,
+    occurrence,
+)
+from repro.analysis.investigations.verification.search import Search, State
+from repro.analysis.investigations.verification.verdict import judge_symptom, sampling_of
+from repro.analysis.judge import Judge
+from repro.analysis.observations import Evidence
+from repro.model.lock import Lock
+from repro.model.matrix import ENVIRONMENT, FAILED, Verdict
+from repro.model.plan import Bisection, PlannedClaim, PlannedScenario, Verification, Version
+from repro.model.reasons import reason
+from repro.model.results import BisectionResult, ClaimResult, Results, VersionResult
+from repro.model.run import Obstacle
+from repro.model.units import Margin
+from repro.model.verification import Answer
+
+FEWEST_TO_CLEAR = 5
+SEARCH_MARGIN = Margin(amount=0.25, relative=False)
+"""That of `repro bisect` for a failure: a smaller one would take 50 rounds to clear each good release."""
+CHANCES = 8
+"""A release is good once it has gone this many times as long without the symptom as the bad one needed to show it."""
+_MOST_TELLING: list[Verdict] = ["reproduced", "not_run", "inconclusive", "not_reproduced"]
+
+
+class VerificationInvestigation(Investigation):
+    builds_ahead = False
+
+    @staticmethod
+    def handles(scenario: PlannedScenario) -> bool:
+        return scenario.verification is not None
+
+    @property
+    def _plan(self) -> Verification:
+        assert self.scenario.verification
+        return self.scenario.verification
+
+    def claims(self) -> list[ClaimScope]:
+        searched = [version.environment for version in self._plan.versions]
+        return [
+            ClaimScope(claim, list(dict.fromkeys([*claim.environments, *searched]))) for claim in self.scenario.claims
+        ]
+
+    def versions(self) -> list[Version]:
+        return self._plan.versions
+
+    def unobstructed(self, obstacles: Iterable[Obstacle]) -> PlannedScenario | None:
+        """Without the good version, the bad one can still show the symptom."""
+        claim = self.scenario.claims[0]
+        blocked = Judge(self.scenario, Evidence(), obstacles).obstacle(claim, claim.candidate)
+        return None if blocked or self._plan.blocking_needs else self.scenario
+
+    def investigate(self, judge: Judge, locks: Mapping[str, Lock], results: Results) -> Results:
+        plan, (claim, *others) = self._plan, self.scenario.claims
+        decision = judge_symptom(judge, claim, plan)
+        judged = [judge.result(claim, decision.comparison)]
+        ran = decision.verdict != "not_run" or bool(decision.comparison.rounds)
+        if plan.understood.symptom is None:
+            judged += [judge.result(other, judge_symptom(judge, other, plan).comparison) for other in others]
+            # A script that prints nothing has no output to compare, which leaves nothing open.
+            judged = [one for one in judged if not (one.because and one.because.code == "no_output")]
+            judged.sort(key=lambda one: (_MOST_TELLING.index(one.verdict), one.claim in ("time", "memory")))
+            claim = next(one for one in self.scenario.claims if one.name == judged[0].claim)
+        elif ran:
+            judged = self._reconsidered(judge, judged[0], self._also_seen(judge, others, finished=decision.final))
+            claim = next(one for one in self.scenario.claims if one.name == judged[0].claim)
+        search, good = None, plan.good
+        if plan.versions and decision.final and good is None and judged[0].verdict in ("reproduced", "inconclusive"):
+            search, good = self._search(judge, claim, judged[0])
+            judged[0] = search.ends if search else judged[0]
+        elif plan.versions and good and judged[0].verdict == "reproduced":
+            later = plan.versions[[version.label for version in plan.versions].index(good) :]
+            claim = claim.model_copy(update={"margin": SEARCH_MARGIN}) if claim.metric == FAILED else claim
+            over = Bisection(package=plan.understood.package, versions=later, good=good, bad=plan.bad, claim=claim)
+            search = bisect(judge, over, locks).model_copy(update={"ends": judged[0]})
+        return results.model_copy(
+            update={"claims": judged, "bisection": search, "verification": self._answer(judged, good)}
+        )
+
+    def _also_seen(self, judge: Judge, watched: list[PlannedClaim], finished: bool) -> list[ClaimResult]:
+        """One that seems to differ may ask for a few rounds of its own, but not of a script that hangs."""
+        trials = judge.evidence.trials(self.scenario.claims[0].candidate).values()
+        is_cheap = finished and not any(trial.failure and trial.failure.kind == "timeout" for trial in trials)
+        seen = []
+        for claim in watched:
+            decision = judge.so_far(judge.comparator(claim), claim.baseline, claim.candidate, sampling_of(judge, claim))
+            found = decision.comparison
+            if decision.verdict == "reproduced":
+                seen.append(judge.result(claim, found))
+            elif is_cheap and not decision.final and found.effect is not None and found.effect > found.threshold:
+                judge.want(claim, claim.baseline, claim.candidate)
+        return seen
+
+    def _reconsidered(self, judge: Judge, lead: ClaimResult, seen: list[ClaimResult]) -> list[ClaimResult]:
+        """A report's words may fit two symptoms, and reporters call a wrong result a failure, and the reverse."""
+        report = self._plan.understood
+        meant = next((one for one in seen if one.claim in report.other_symptoms), None)
+        if meant and lead.verdict != "reproduced" and not (report.fails_with or report.warns_with):
+            return [meant, *(one for one in seen if one is not meant)]
+        other = next((one for one in seen if {one.claim, lead.claim} == {"failure", "output"}), None)
+        if other is None or report.origins["symptom"].flag:
+            return [lead, *seen]
+        trials = judge.evidence.trials(lead.candidate_cell).values()
+        if lead.verdict != "reproduced" and other.claim == "failure" and any(map(fails_own_check, trials)):
+            return [other, *(one for one in seen if one is not other)]
+        if lead.verdict == "not_reproduced":
+            because = reason("something_else_differs", symptom=lead.claim, other=other.claim)
+            lead = lead.model_copy(update={"verdict": "inconclusive", "reading": None} | wording.stated(because))
+        return [lead, *seen]
+
+    def _search(
+        self, judge: Judge, claim: PlannedClaim, ends: ClaimResult
+    ) -> tuple[BisectionResult | None, str | None]:
+        plan = self._plan
+        alone = can_be_seen_alone(plan.understood) and ends.verdict == "reproduced"
+        if not alone and not (ends.because and ends.because.code in ("nothing_to_compare", "output_not_as_shown")):
+            return None, None
+        judge_version = self._alone if alone else self._against_bad
+        bad = [version.label for version in plan.versions].index(plan.bad)
+        search = Search(plan.versions, bad, lambda version: judge_version(judge, claim, version))
+        search.run()
+        if not alone and search.good:
+            claim = claim.model_copy(update={"baseline": claim.baseline | {ENVIRONMENT: search.good.environment}})
+            ends = judge.result(
+                claim, judge.compare(claim, claim.baseline, claim.candidate, sampling_of(judge, claim)).comparison
+            )
+        broke = next((step.before for step in search.transitions if step.change == "broke"), None)
+        return search.result(plan.understood.package, ends), search.good.label if search.good and not alone else broke
+
+    def _alone(self, judge: Judge, claim: PlannedClaim, version: Version) -> VersionResult:
+        report, cell = self._plan.understood, claim.candidate | {ENVIRONMENT: version.environment}
+        on_bad = occurrence(judge, claim, claim.candidate, report, self._plan.rounds_alone)
+        budget = max(FEWEST_TO_CLEAR, CHANCES * on_bad.comparison.rounds // on_bad.count)
+        if report.intermittent:
+            budget = max(budget, self._plan.rounds_alone)
+        found = occurrence(judge, claim, cell, report.model_copy(update={"intermittent": False}), budget)
+        trials = judge.evidence.trials(cell).values()
+        states: dict[Verdict | None, State] = {None: "untried", "reproduced": "bad", "not_reproduced": "good"}
+        state = states.get(found.verdict, "skipped")
+        if state == "skipped" and trials and all(ends_cleanly(trial, report) for trial in trials):
+            state = "good"
+        said = found.comparison.reason or " ".join(found.comparison.notes)
+        return VersionResult(version=version.label, state=state, rounds=len(trials), reason=said)
+
+    def _against_bad(self, judge: Judge, claim: PlannedClaim, version: Version) -> VersionResult:
+        """A version is good if the reported one is worse than it."""
+        cell = claim.candidate | {ENVIRONMENT: version.environment}
+        decision = judge.compare(claim, cell, claim.candidate, sampling_of(judge, claim))
+        states: dict[Verdict | None, State] = {None: "untried", "reproduced": "good", "not_reproduced": "bad"}
+        found = decision.comparison
+        state = states.get(decision.verdict, "skipped")
+        return VersionResult(
+            version=version.label, state=state, value=found.baseline, rounds=found.rounds, reason=found.reason
+        )
+
+    def _answer(self, judged: list[ClaimResult], good: str | None) -> Answer:
+        plan, lead = self._plan, judged[0]
+        report = plan.understood
+        stand_in = lead.stand_in_reason or (plan.guessed_build if lead.verdict == "not_reproduced" else None)
+        return Answer.model_validate(
+            {
+                "verdict": lead.verdict,
+                "symptom": lead.claim if report.symptom or lead.verdict == "reproduced" else None,
+                "package": report.package,
+                "good": good,
+                "bad": plan.bad,
+                "edits": report.edits,
+                "also_seen": [one.claim for one in judged[1:] if one.verdict == "reproduced"],
+                "stand_in": stand_in is not None,
+                "stand_in_reason": stand_in,
+                "understood": report,
+            }
+            | {name: getattr(lead, name) for name in ("reason", "remedy", "because")}
+        )

@@ -1,0 +1,1 @@
+"""Intervals and sequential tests. docs/statistics.md has the methods."""

@@ -1,0 +1,1 @@
+"""From a lock to a folder or an image that trials run in."""

@@ -1,0 +1,133 @@
+"""The build of a tree: what decides it, and its files in the cache.
+
+Trials import a tree's Python files from the tree itself, as after `pip install -e`. A build adds the rest: metadata,
+generated files and compiled extensions. So two pure-Python trees that differ only in their modules share one build.
+"""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+
+from repro.analysis.investigations.bisection.isolation import held_pair
+from repro.environments.locking.sources import (
+    COMPILED_SUFFIXES,
+    CUDA_SUFFIXES,
+    DEFAULT_REQUIRES,
+    NOT_BUILT,
+    stated_build_requires,
+)
+from repro.environments.projects.trees import Blob, Files, below
+from repro.environments.store import cache
+from repro.errors import Unavailable
+from repro.model.base import digest, parse_stored
+from repro.model.environment import EnvironmentSpec, Source, TreeBuild
+from repro.model.plan import Plan
+from repro.model.sides import INDEX, Checkout, Index
+
+METADATA = ("pyproject.toml", "setup.cfg", "setup.py")
+_COMPILERS = re.compile(r"(?i)cython|mypyc?\b|pythran|maturin|rust|cffi|pybind|nanobind|scikit.build|meson")
+_OWN_STEPS = re.compile(
+    r"""cmdclass|force-include|hooks\.custom|\bsources\b|\bto\s*=|backend-path|package.dir(?!\W*(src|lib)\b)"""
+    r"|\bscripts\s*=|script-files|shared-(scripts|data)|data.files"
+)
+_BUILD_SCRIPT = re.compile(r"[^/]*(setup|build)[^/]*\.py")
+_VERSION_LINE = re.compile(rb"(?im)^[ \t_]*version\w*\s*[:=].*")
+
+
+def source_of(files: Files, version: str | None) -> Source:
+    """`files` start at the project's folder."""
+    build = TreeBuild(
+        compiled=_is_compiled(files),
+        cuda=any(path.endswith(CUDA_SUFFIXES) for path in _built(files)),
+        cmake="CMakeLists.txt" in files,
+        requires=build_requires(files),
+        version=version,
+    )
+    return Source(git=".", commit=build_key(files), tree=build)
+
+
+def build_requires(files: Files) -> list[str]:
+    """A pyproject.toml that cannot be read is left for the build to refuse, so that a bisection skips its commit."""
+    with suppress(KeyError, Unavailable):
+        return stated_build_requires(files["pyproject.toml"].text, "the tree")
+    return DEFAULT_REQUIRES
+
+
+def _built(files: Files) -> Files:
+    return {path: blob for path, blob in files.items() if not path.startswith(NOT_BUILT)}
+
+
+def _is_compiled(files: Files) -> bool:
+    has_sources = any(path.endswith(COMPILED_SUFFIXES) for path in _built(files))
+    return has_sources or any(map(_COMPILERS.search, build_requires(files)))
+
+
+def build_key(files: Files) -> str:
+    own_steps = any(_OWN_STEPS.search(files[name].text) for name in METADATA if name in files)
+    whole = own_steps or "pdm_build.py" in files or _is_compiled(files)
+
+    def part(path: str, blob: Blob) -> str:
+        is_module = path.endswith(".py") and blob.mode != "link" and not _BUILD_SCRIPT.fullmatch(path)
+        return _version_lines(blob) if is_module and not whole else blob.sha256
+
+    return digest({path: part(path, blob) for path, blob in _built(files).items()})
+
+
+@lru_cache(maxsize=2**15)
+def _version_lines(blob: Blob) -> str:
+    return repr(_VERSION_LINE.findall(blob.content))
+
+
+def cache_entry(key: str) -> str:
+    return f"packages/{key}"
+
+
+@contextmanager
+def checkout_of(
+    plan: Plan, name: str, spec: EnvironmentSpec, scripts: Callable[[str], Path]
+) -> Iterator[Checkout | None]:
+    """An environment's own files, if it has any. A build finds them until the block ends."""
+    with ExitStack() as held:
+        checkout = None
+        for scenario in plan.scenarios:
+            if found := scenario.program.checkouts.get(name) or scenario.program.checkouts.get(held_pair(name)[0]):
+                checkout = found
+                for source in (source for source in spec.sources.values() if source.tree):
+                    held.enter_context(_ready_to_build(source, found, scripts(scenario.name)))
+        yield checkout
+
+
+@contextmanager
+def _ready_to_build(source: Source, checkout: Checkout, scripts: Path) -> Iterator[None]:
+    """Have the tree's files in the cache, from a run's own copy, until the block ends."""
+
+    def make(folder: Path) -> cache.Marker:
+        index = parse_stored(Index, (scripts / INDEX).read_bytes(), scripts / INDEX)
+        stored = index.files_of(checkout.tree or "").items()
+        whole = {path: Blob((scripts / place).read_bytes(), mode) for path, (mode, place) in stored}
+        files = below(whole, checkout.project)
+        # The run may be a stranger's, and the cache is found by this key.
+        if build_key(files) != source.commit:
+            raise Unavailable(f"The files of {checkout.label} are not those that were planned.", "Start a new run.")
+        _write(files, folder)
+        return {}
+
+    entry = cache_entry(source.commit or "")
+    with cache.lease([entry]):
+        cache.ensure(entry, make)
+        yield
+
+
+def _write(files: Files, folder: Path) -> None:
+    """Links come last, so that nothing is written through one."""
+    for path in files:
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+    for path, blob in sorted(files.items(), key=lambda item: item[1].mode == "link"):
+        if blob.mode == "link":
+            (folder / path).symlink_to(os.fsdecode(blob.content))
+        else:
+            (folder / path).write_bytes(blob.content)
+            (folder / path).chmod(0o755 if blob.mode == "program" else 0o644)

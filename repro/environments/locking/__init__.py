@@ -1,0 +1,1 @@
+"""From an environment's pins to its lock."""

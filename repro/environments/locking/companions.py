@@ -1,0 +1,81 @@
+"""`companions:` are taken in the releases that went with an environment's own pins when those were new."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from repro.environments.locking.requirements import exact_version, requirement
+from repro.environments.registries import indexes
+from repro.environments.registries.channels import Channels, match_spec
+from repro.environments.registries.torch_builds import TorchBuild
+from repro.environments.versions import meets, parse
+from repro.model.environment import EnvironmentSpec
+
+DAYS_LATER = (7, 90, 365, 2 * 365, 4 * 365)
+"""The first allows for the libraries that follow a release of torch. The rest are for a companion that came later."""
+
+
+def release_day(spec: EnvironmentSpec, torch: TorchBuild | None) -> date | None:
+    """When the newest of the exact pins came out. None where no companion depends on it, or nothing is pinned."""
+    if spec.as_of or not spec.companions:
+        return None
+    pins = {needed.name: exact_version(needed) for needed in map(requirement, spec.pip)}
+    for stated in map(match_spec, spec.packages):
+        pins[str(stated.name.normalized)] = str(stated.version or "").lstrip("=").removesuffix(".*")
+    days = [_first_upload(name, version) for name, version in pins.items() if version and parse(version)]
+    if torch:
+        days.append(_first_upload("torch", torch.version) or torch.released)
+    return max(filter(None, days), default=None)
+
+
+def _first_upload(name: str, version: str) -> date | None:
+    files = indexes.files(indexes.PYPI, name)
+    return min((f.uploaded for f in files if f.uploaded and f.version and meets(str(f.version), version)), default=None)
+
+
+def cutoffs(day: date) -> list[date]:
+    return [day + timedelta(days) for days in DAYS_LATER]
+
+
+def python_existed(series: str, day: date) -> bool:
+    """Whether packages had wheels for it by then. From 3.9 on a Python comes out each October, and wheels by spring."""
+    minor = int(series.split(".")[1])
+    return day >= date({6: 2017, 7: 2019}.get(minor, 2012 + minor), 3, 1)
+
+
+def wanted(spec: EnvironmentSpec, named: set[str], torch: TorchBuild | None) -> Iterator[str]:
+    """The companions that no other key names, as requirements."""
+    for needed in map(requirement, spec.companions):
+        name = canonicalize_name(needed.name)
+        if name not in named and not (name == "torch" and (torch or spec.builds_torch)):
+            if torch and (least := _least_release(name, Version(torch.version))):
+                needed.specifier &= f">={least}"
+            yield str(needed)
+
+
+def _least_release(name: str, torch: Version) -> str | None:
+    """Their first releases accept any torch, so a resolver would fall back on those where the right one is missing."""
+    if name == "torchvision" and torch.release >= (1, 4):
+        return f"0.{torch.minor + (1 if torch.major == 1 else 15)}" + (".dev0" if torch.is_prerelease else "")
+    return "0.4" if name == "torchaudio" and torch.release >= (1, 4) else None
+
+
+def linked_to_torch(requirements: Sequence[str], channels: Channels) -> dict[str, str]:
+    """The conda spec of each that is compiled against torch. Its wheel would not load beside conda's build of torch."""
+    linked = {}
+    for text in requirements:
+        needed = requirement(text)
+        name = canonicalize_name(needed.name)
+        compiled = (record for record in channels.records(name) if record.subdir != "noarch")
+        if any(depends.split()[0] == "pytorch" for record in compiled for depends in record.depends):
+            linked[text] = f"{name} {needed.specifier}".strip()
+    return linked
+
+
+def numpy_limit(day: date) -> list[str]:
+    """A conda constraint. The wheels of a day were compiled and tested against the NumPy of that day."""
+    released = [w.version for w in indexes.wheels(indexes.PYPI, "numpy") if w.uploaded and w.uploaded <= day]
+    newest = max((version for version in released if not version.is_prerelease), default=None)
+    return [f"numpy <{newest.major}.{newest.minor + 1}"] if newest else []

@@ -1,0 +1,79 @@
+"""What a bisection can choose from: a package's releases, and a Python that suits several environments."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from packaging.utils import canonicalize_name
+
+from repro.environments.locking.packages import choices, resolve_packages
+from repro.environments.locking.requirements import requirement
+from repro.environments.registries import indexes
+from repro.environments.registries.channels import Channels, Unsolvable, package_name
+from repro.environments.registries.torch_builds import has_stated_cuda, known_builds
+from repro.environments.versions import by_preference, finals
+from repro.errors import Unavailable
+from repro.model.environment import TORCH_NAMES, EnvironmentSpec
+
+Kind = Literal["torch", "python", "conda", "pip"]
+
+
+def releases(package: str, spec: EnvironmentSpec) -> tuple[Kind, list[str]]:
+    """The key of `spec` that pins `package`, and its final releases there, oldest first.
+
+    Yanked ones are among them: a release is often yanked for the very bug that is being looked for.
+    """
+    name = canonicalize_name(package)
+    channels = Channels(spec.channels)
+    kinds: list[Kind] = ["pip", "conda"]
+    if name in TORCH_NAMES:
+        kinds = ["torch"]
+    elif name == "python":
+        kinds = ["python"]
+    elif name in (canonicalize_name(package_name(text)) for text in spec.packages):
+        kinds = ["conda"]
+    elif name in (canonicalize_name(requirement(text).name) for text in spec.pip):
+        kinds = ["pip"]
+    for kind in kinds:
+        if found := finals(_versions(kind, package, spec, channels)):
+            return kind, found
+    wanted = f"{package} for CUDA {spec.cuda}" if spec.cuda and kinds == ["torch"] else package
+    raise Unavailable(
+        f"No release of {wanted} was found in {spec.index or 'PyPI'} or {channels}.",
+        "Check its name, or name a channel or an index that has it.",
+    )
+
+
+def _versions(kind: Kind, package: str, spec: EnvironmentSpec, channels: Channels) -> list[str]:
+    if kind == "torch":
+        return [build.version for build in known_builds(spec, channels) if has_stated_cuda(build, spec)]
+    if kind == "pip":
+        own = spec.index and indexes.serves(spec.index, package) and indexes.wheels(spec.index, package, yanked=True)
+        return [wheel.version.public for wheel in own or indexes.wheels(indexes.PYPI, package, yanked=True)]
+    return [str(record.version) for record in channels.records("python >=3.6" if kind == "python" else package)]
+
+
+def common_python(specs: Sequence[EnvironmentSpec]) -> str | None:
+    """One Python series that every spec resolves with, or None. One that all have an MKL build for comes first."""
+    ranks: list[dict[str, int]] = []
+    channels = {names: Channels(names) for names in {tuple(spec.channels) for spec in specs}}
+    try:
+        for spec in specs:
+            found = choices(spec, channels[tuple(spec.channels)])[::-1]
+            ranks.append({choice.python: choice.builds[0].rank if choice.builds else 0 for choice in found})
+    except Unsolvable:
+        return None
+    shared = by_preference(set.intersection(*map(set, ranks))) if ranks else []
+    # torch's builds say which Pythons they suit. Other pins have to be tried.
+    tried = [spec for spec in specs if spec.packages or spec.pip or spec.companions or spec.as_of]
+    for series in sorted(shared, key=lambda series: sum(rank[series] for rank in ranks)):
+        if all(_resolves(spec.model_copy(update={"python": spec.python or series})) for spec in tried):
+            return series
+    return None
+
+
+def _resolves(spec: EnvironmentSpec) -> bool:
+    try:
+        resolve_packages(spec)
+    except Unsolvable:
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""A user's repository: its commits, its trees and its metadata."""

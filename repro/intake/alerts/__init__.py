@@ -1,0 +1,1 @@
+"""Read the alerts and tables of benchmarks."""

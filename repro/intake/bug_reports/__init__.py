@@ -1,0 +1,1 @@
+"""Read a bug report, as its author pasted it."""

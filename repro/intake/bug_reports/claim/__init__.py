@@ -1,0 +1,1 @@
+"""What a report says goes wrong, and on which versions."""

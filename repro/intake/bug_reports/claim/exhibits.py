@@ -1,0 +1,148 @@
+"""The output that a report shows for one version, and what that says of the version."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from repro.intake.bug_reports.claim.failures import shown_failure, stated_warning
+from repro.intake.bug_reports.claim.mentions import Mention, numbers, padded, same_release
+from repro.intake.bug_reports.claim.roles import HINTED, RELATED, SAID, Lean
+from repro.intake.bug_reports.reading import Reading
+from repro.intake.bug_reports.text.blocks import Line
+from repro.intake.bug_reports.text.snippets import Snippet
+
+SHOWN = SAID + 0.5
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    label: Mention
+    lines: list[Line]
+
+    @property
+    def place(self) -> tuple[int, ...]:
+        """Its version's, in the order of release."""
+        return *padded(self.label.version), -self.label.lean.boundary
+
+    def is_same_version(self, other: "Exhibit") -> bool:
+        is_same_side = self.label.lean.boundary == other.label.lean.boundary
+        return is_same_side and same_release(self.label.version, other.label.version)
+
+    @property
+    def text(self) -> str:
+        """Without the version, and the words beside it."""
+        parts = (
+            line.text.rpartition(self.label.version)[2] or line.text.partition(self.label.version)[0]
+            for line in self.lines
+        )
+        return re.sub(r"\s", "", "".join(part for part in parts if re.search(r"\d|\w\w", part)))
+
+    @property
+    def trouble(self) -> object:
+        """The failure or else the warning that it shows."""
+        found = shown_failure(self.lines) or stated_warning([], self.lines)
+        return found and found[0]
+
+
+def find_exhibits(reading: Reading, own: Sequence[Mention]) -> list[Exhibit]:
+    """Output belongs to the version that is named above its block, within it, or at the start of its row."""
+    labels: dict[int, Mention] = {}
+    for mention in own:
+        if mention.line != reading.title and not reading.is_about_machine(mention.line):
+            labels[mention.line.number] = mention
+    found: list[Exhibit] = []
+    label: Mention | None = None
+    for index, snippet in enumerate(reading.snippets):
+        if snippet.block.lead:
+            first = snippet.block.lines[0].number
+            label = labels.get(max((line.number for line in reading.prose if line.number < first), default=0))
+            label = label if label and _heads_a_block(label) else None
+        elif snippet.code or not (index and reading.snippets[index - 1].code):
+            label = None  # Only the output right below a script shares its label.
+        found += _in_block(reading, snippet, labels, label)
+    for line in reading.prose:
+        label = labels.get(line.number)
+        is_alone = label and all(same_release(one.version, label.version) for one in own if one.line == line)
+        if label and is_alone and re.search(rf"{re.escape(label.version)}[^:|.]{{0,20}}[:|] ?\S", line.text):
+            found.append(Exhibit(label, [line]))
+    return found
+
+
+def _heads_a_block(label: Mention) -> bool:
+    """A sentence may only happen to stand above output, and "2.0 did not print this:" is above another version's."""
+    denies = re.search(rf"{re.escape(label.version)}[^,.;]*(?:\bnot|n't|\bnever)\b", label.line.text)
+    is_heading = label.line.text.endswith(":") or len(label.line.text) < 60
+    is_left_behind = label.points == -RELATED and re.search(r"\b(?:from|off|than) (?:\S+ )?\S+:$", label.line.text)
+    return is_heading and not is_left_behind and not (denies and label.points <= 0)
+
+
+def _in_block(
+    reading: Reading, snippet: Snippet, labels: dict[int, Mention], label: Mention | None
+) -> Iterator[Exhibit]:
+    first, last = snippet.block.lines[0].number, snippet.block.lines[-1].number
+    lines = sorted({*snippet.output, *(line for line in reading.comments if first <= line.number <= last)})
+    inside = [labels[line.number] for line in lines if line.number in labels]
+    if len({(numbers(one.version), one.lean.boundary) for one in inside}) == 1:
+        yield Exhibit(inside[0], [line for line in lines if line.text.strip()])
+        return
+    part: list[Line] = []
+    for line in (line for line in lines if line.text.strip()):
+        if line.number in labels:
+            yield from [Exhibit(label, part)] if label and part else []
+            label, part = labels[line.number], []
+        part.append(line)
+    yield from [Exhibit(label, part)] if label and part else []
+
+
+def evidence(exhibits: Sequence[Exhibit]) -> list[Mention]:
+    """A version that is shown to fail is bad. Of versions that are shown to differ, the earlier is the good one."""
+    ordered = sorted(exhibits, key=lambda exhibit: exhibit.place)
+    if not ordered:
+        return []
+    oldest, newest = ordered[0], ordered[-1]
+    points: list[tuple[Exhibit, float]] = []
+    if oldest.is_same_version(newest):
+        points = [(one, SHOWN) for one in ordered if one.trouble]
+    elif troubles := [one.trouble for one in ordered if one.trouble]:
+        # An earlier release may end otherwise, and be right to. A later one that is clean has the fix.
+        points = [(one, SHOWN if one.trouble == troubles[-1] else -SHOWN) for one in ordered]
+        points = points if newest.trouble or len(ordered) > 2 else [(one, value / 2) for one, value in points]
+    elif step := _largest_step(ordered):
+        points = [(one, SHOWN if index >= step else -SHOWN) for index, one in enumerate(ordered)]
+    elif oldest.text != newest.text:
+        points = [
+            (one, -SHOWN if one.text == oldest.text else SHOWN)
+            for one in ordered
+            if one.text in (oldest.text, newest.text)
+        ]
+    elif oldest.text:
+        points = [(one, HINTED) for one in ordered]
+    return [replace(one.label, lean=Lean(value), listed=False) for one, value in points if not one.label.lean.boundary]
+
+
+def _largest_step(ordered: Sequence[Exhibit]) -> int | None:
+    """No two measurements are equal. In a series of them, the first bad one is that after the largest change."""
+    number = r"\d+(?:\.\d+)?"
+    if len(ordered) < 3 or len({re.sub(number, "#", one.text) for one in ordered}) > 1:
+        return None
+    figures = [float(found[-1]) for one in ordered if (found := re.findall(number, one.text))]
+    if len(set(figures)) < len(ordered) or not all(figures):
+        return None
+    steps = [max(one / other, other / one) for one, other in pairwise(figures)]
+    return steps.index(max(steps)) + 1
+
+
+def differing(exhibits: Sequence[Exhibit]) -> Exhibit | None:
+    """The latest version's output, if an earlier version is shown with another."""
+    valued = (one for one in exhibits if re.search(r"[\d\[({]|True|False|None|nan|inf|Error|Warning|\w\.\w", one.text))
+    ordered = sorted(valued, key=lambda exhibit: exhibit.place)
+    others = (one for one in ordered if not one.is_same_version(ordered[-1]))
+    return ordered[-1] if any(one.text != ordered[-1].text for one in others) else None
+
+
+def is_of(exhibit: Exhibit, good: str | None) -> bool:
+    """Whether it is the output of the good version. "Before 2.0:" stands above that of `<2.0`."""
+    if good and good.startswith("<"):
+        return exhibit.label.lean.boundary
+    return bool(good and same_release(exhibit.label.version, good))

@@ -1,0 +1,178 @@
+"""Each version that a report mentions: whose it is, and whether it is called good or bad."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from repro.intake.bug_reports.claim.cues import sentiment
+from repro.intake.bug_reports.claim.roles import Lean, leans
+from repro.intake.bug_reports.text.blocks import Line
+from repro.intake.bug_reports.vocabulary import VERSION, package_name
+
+_TOKEN = re.compile(
+    r"(?<![\w./\\$#^+])(?<!\d-)(?P<name>(?i:(?:py)?torch|numpy|python|cuda))?(?P<v>[vV]\.?)?"
+    rf"(?P<version>{VERSION}|(?<=[vV])\d\b)(?P<series>\.[xX*])?(?![\w%×\\]|\.\d|/[A-Za-z])"
+    r"(?!(?<!\.\d\.\d)(?<!\.\d\d\.\d) (?:on|in|with|under) (?i:(?:py)?torch )?v?\d+\.\d+\.\d)"
+    r"(?! ?(?:[mnuµμ]?s|secs?|seconds?|min\w*|hours?|[kKMG]i?[bB]|x|times|it/s|%|±|e-\d)(?![\w]))"
+)
+_OWNER = re.compile(
+    r"(?P<name>[A-Za-z][\w-]*?)(?:\[\w+\])?(?:'s)?(?:\.__version__|_version)?['\"]?"
+    r"(?P<filler>(?:[ :=(<>~'\"@|#-]|\([^()]*\)"
+    r"|\b(?:versions?|ver|release|nightly|stable|from|to|is|was|of|the|latest|v)\b)*)$",
+    re.I,
+)
+_OTHERS = re.compile(
+    r"c?python\d?|py|cuda\w*|cu|cudnn|nccl|rocm|hip|gcc|g\+\+|clang|cmake|glibc|libc|ubuntu|debian|centos|fedora|rhel|linux"
+    r"|windows|macos|osx|os|ios|android|xcode|sonoma|ventura|sequoia|monterey|driver|kernel|mkl|onednn|openblas|conda|pip"
+    r"|opset|jetpack|platform|section|step|llama|qwen|lr|loss|value|accuracy|about|around|by|returns?|gives?|prints?|be"
+    r"|equals?|outputs?|got|takes?|took|p|eps|alpha|beta|std|mean|factor|capability|ipython|jupyter|wsl\d?",
+    re.I,
+)
+_LEADS_TO_VERSION = re.compile(
+    r"(?:\b(?:in|on|with|from|to|since|under|using|versions?|releases?|and|or|vs\.?|than|until|before|after|but|for|of"
+    r"|while|whereas|not|only|both|current|at|unlike|through|latest|stable|nightly|installed|running|tried)"
+    r"|^|[(,/<>=→|:&-])\W{0,3}$",
+    re.I,
+)
+_SENTENCE = re.compile(r"(?<=[.!?])(?<!\bvs\.)\s+(?=[A-Za-z(]|\d+\.\d)|。")
+_HYPOTHETICAL = re.compile(
+    r"\b(?:requires?|deprecated|will|minimum|at least|milestone|docs?|documentation|e\.g|release notes|changelog"
+    r"|(?:not|n't) (?:yet )?(?:tr(?:y|ied)|test(?:ed)?|check(?:ed)?))\b\W?(?: \S+){0,3} ?$",
+    re.I,
+)
+_SCIPY_ROW = re.compile(rf"\W*(?P<scipy>{VERSION})\W+(?P<numpy>{VERSION})\W+sys\.version_info")
+"""What SciPy's issue template has the reporter print."""
+_PYTHON_ROW = re.compile(r"\b[23]\.\d+\.\d+\S* (?:\((?:main|default|tags|v\d)|\| ?(?:packaged|Anaconda|Continuum)).*")
+_ARGUMENTS = re.compile(r"(?<=[a-z_])(?<!torch)(?<!version)\((?![^()]*\d\.\d+\.\d)[^()]*\d[^()]*\)")
+_LISTING_WORDS = re.compile(
+    r"\[(?:pip3?|conda)\].*|\([^()]*\)|\b(?:versions?|info|installed|pypi\w*)\b|\S*[\d/_]\S*|[\W_]", re.I
+)
+
+
+@dataclass(frozen=True)
+class Mention:
+    version: str
+    line: Line
+    package: str | None = None
+    lean: Lean = field(default_factory=Lean)
+    listed: bool = False
+    """It stands in a list of what is installed, and not in a sentence."""
+
+    @property
+    def points(self) -> float:
+        return self.lean.points
+
+
+def mentions_in(lines: Iterable[Line], packages: Collection[str]) -> list[Mention]:
+    """`packages` are the names that count as a package wherever a version follows them."""
+    found: list[Mention] = []
+    for line in lines:
+        text = _PYTHON_ROW.sub("", re.sub(r"https?://\S+", "", line.text[:3000]))
+        text = _ARGUMENTS.sub("()", re.sub(r"\bPT(?= ?v?\d)", "torch", text))
+        if row := _SCIPY_ROW.match(text):
+            found += [Mention(version, line, name, listed=True) for name, version in row.groupdict().items()]
+            continue
+        for sentence in _SENTENCE.split(re.sub(r"(?<=\d\.\d)-(?=\d\.\d)|(?<=\d\.\d\d)-(?=\d\.\d)", " - ", text)):
+            found += _in_sentence(sentence, line, packages)
+    return found
+
+
+def _in_sentence(sentence: str, line: Line, packages: Collection[str]) -> list[Mention]:
+    tokens = list(_owned_tokens(sentence, packages))[:20]
+    if tokens and tokens[0][0]["version"].count(".") > 1 and re.match(r" ?[|:]", sentence[tokens[0][0].end() :]):
+        # In the row of 2.1.0, a cell with 1.3 is a figure.
+        tokens = [one for one in tokens if one[0]["version"].count(".") > 1 or not _is_cell(one[0])]
+    found = []
+    # In "it works in 2.0 and fails in torch 2.1", the name comes late.
+    named = {package for _, package in tokens if package}
+    for package in dict.fromkeys(owner if len(named) > 1 else None for _, owner in tokens):
+        own = [(token, owner) for token, owner in tokens if len(named) < 2 or owner == package]
+        order = [numbers(token["version"]) for token, _ in own]
+        for (token, owner), lean in zip(own, leans(sentence, [token.span() for token, _ in own], order), strict=True):
+            listed = _is_listing(sentence, token, owner)
+            found.append(Mention(token["version"], line, owner, lean if len(own) > 1 or not listed else Lean(), listed))
+    return found
+
+
+def _is_cell(token: re.Match[str]) -> bool:
+    return token.string[: token.start()].rstrip().endswith(("|", ":"))
+
+
+def _is_listing(sentence: str, token: re.Match[str], package: str | None) -> bool:
+    name = re.escape(package or ".").replace("-", ".").replace("scikit\\.learn", "(?:scikit.|sk)learn")
+    rest = _LISTING_WORDS.sub("", re.sub(rf"(?i)\b(?:py)?{name}\b", "", sentence))
+    is_label = sentence[token.end() :].lstrip().startswith((":", "|")) or sentiment(sentence)
+    return not rest and not is_label and (package is not None or len(sentence) < 30) and "<" not in sentence
+
+
+def _owned_tokens(sentence: str, packages: Collection[str]) -> Iterator[tuple[re.Match[str], str | None]]:
+    """A version with no name before it belongs to the name before that."""
+    owner: str | None = None
+    foreign_until = -1
+    for token in _TOKEN.finditer(sentence):
+        before = sentence[max(0, token.start() - 80) : token.start()]
+        named = _named(before)
+        name = token["name"] or (named and named["name"]) or ""
+        follows_foreign = foreign_until >= 0 and re.fullmatch(
+            r"\W*(?:and|or|to)?\W*", sentence[foreign_until : token.start()]
+        )
+        of = re.match(r"\)? of ([\w-]+)", sentence[token.end() :])
+        if known := next((one for one in map(package_name, (name, of[1] if of else "")) if one in packages), None):
+            owner = known
+        elif follows_foreign or _is_foreign(name, named, before):
+            foreign_until = token.end()
+            continue
+        elif not (token["v"] or token["series"] or token["version"].count(".") > 1 or _is_introduced(before, token)):
+            continue
+        foreign_until = -1
+        hypothetical = _HYPOTHETICAL.search(before)
+        if not hypothetical or (hypothetical[0].lower().startswith("at least") and sentiment(before) == "good"):
+            yield token, owner
+
+
+def _is_foreign(name: str, named: re.Match[str] | None, before: str) -> bool:
+    """Whether the word before a number names something else than the packages, such as "CUDA" or "OpenBLAS"."""
+    if _OTHERS.fullmatch(name):
+        return True
+    if sentiment(name):
+        return False
+    if re.search(r"\w\w ?==? ?$|\w-$", re.sub(r"(?i)version ?=", "", before)):
+        return True
+    if not named:
+        return False
+    if ":" in named["filler"]:
+        return not (
+            sentiment(before) or re.fullmatch(r"versions?|on|in|with|before|after|tested|tried|installed", name, re.I)
+        )
+    is_a_name = re.search(r"[a-z][A-Z]|[a-z][_-][a-z]", name) or (name[0].isupper() and named.start() > 3)
+    return bool(is_a_name and not named["filler"].strip() and not _LEADS_TO_VERSION.search(before))
+
+
+def _named(before: str) -> re.Match[str] | None:
+    """The last word that is not such as "version" or "from"."""
+    starts = (word.start() for word in re.finditer(r"(?<![\w-])[A-Za-z]", before))
+    return next(filter(None, (_OWNER.match(before, start) for start in starts)), None)
+
+
+def _is_introduced(before: str, token: re.Match[str]) -> bool:
+    leads_on = re.match(
+        r" (?:is|was|has|does|did|[a-z]{3,}(?:s|ed)|gave|ran|took|and|or)\b", token.string[token.end() :]
+    )
+    return bool(
+        (_LEADS_TO_VERSION.search(before) or leads_on) and re.fullmatch(r"\d{1,2}\.(?:\d|[1-9]\d)", token["version"])
+    )
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.sub(r"(?<=\d)(?!\d|\.\d).*", "", version).split(".")))
+
+
+def padded(version: str) -> tuple[int, ...]:
+    """2.1 is 2.1.0."""
+    return (*numbers(version), 0, 0)[: max(3, len(numbers(version)))]
+
+
+def same_release(one: str, other: str) -> bool:
+    """2.1 may be 2.1.2+cpu."""
+    short, long = sorted((numbers(one), numbers(other)), key=len)
+    return short == long[: len(short)]

@@ -1,0 +1,152 @@
+"""Weigh the title, the pasted output, the script and the words of a report for what goes wrong."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from repro.intake.bug_reports.claim.failures import HANGS, NEGATED, SIGNALS, shown_failure, stated_warning
+from repro.intake.bug_reports.text.blocks import Line
+from repro.model.verification import Symptom
+
+Evidence = tuple[Symptom, float, Line | None]
+
+TITLE = 3
+"""How much more a word counts in the title."""
+CLEAR = 4.5
+"""With fewer points, the symptom rests on a word or two such as "behaviour"."""
+_WORDS: list[tuple[Symptom, float, str]] = [
+    ("failure", 3, rf"{SIGNALS}|{HANGS}|\b(?:internal assert|(?-i:[A-Z]\w+Error))\b"),
+    (
+        "failure",
+        1.7,
+        r"\b(?:crash\w*|fail(?:s|ed|ure|ing)?|rais(?:es|ed|ing)|throws?|thrown|exceptions?|traceback|rejects?"
+        r"|(?<!numerical )(?<!rounding )(?<!relative )(?<!absolute )(?<!large )(?<!squared )"
+        r"(?<!max )(?<!maximum )errors?(?! (?:is|of|=|was) (?:about |around |~)?\d))\b",
+    ),
+    (
+        "failure",
+        1,
+        r"\b(?:(?<!\bI )(?:cannot|can't)|unable to|blows? up|no longer (?:accepts?|loads?|supports?))\b",
+    ),
+    (
+        "time",
+        3,
+        r"\b(?:slow\w*|speed\w*|latency|throughput|crawls?|(?:times|x) (?:as long|longer)|longer to|quadratic"
+        r"|(?:takes?|took|taking) (?:\S+ ){0,3}(?:longer|more time|minutes|seconds|ages))\b",
+    ),
+    ("time", 2, r"\b(?:faster|performance|perf|overhead|expensive|run ?time|wall[ -]?(?:clock|time))\b"),
+    (
+        "memory",
+        3.3,
+        r"\b(?:(?-i:RAM|RSS|OOM)|resident|footprint|[mg](?:ega|iga)bytes"
+        r"|(?:mem)?leak(?:s|ed|ing|age)?"
+        r"|(?:out of|more|much|peak|the|of|x) memory(?! [a-z]+t\b)"
+        r"|memory (?:us\w+|consum\w+|increase\w*|grow\w*|footprint|regression|blow\w*|spike\w*|keeps))\b",
+    ),
+    ("memory", 2.5, r"\d ?(?-i:[MG]i?B)\b(?! of RAM| RAM)"),
+    ("time", 2.5, r"\d ?(?:[mµμun]s|s|secs?|seconds|minutes|it/s)\b"),
+    (
+        "memory",
+        1.5,
+        r"\b(?<!shared )(?<!in-)memory(?![ _-](?:format|layout|access|corruption|address|location|overlap|order))\b",
+    ),
+    (
+        "output",
+        2,
+        r"\b(?:wrong\w*|incorrect\w*|inconsisten\w+|differ(?:s|ent|ently|ence)?|mismatch\w*|discrepanc\w+|nans?|inf"
+        r"|precision|inaccura\w+|is off|(?:not|\w+n.t|no longer) (?:match|agree|(?:get |give )?the same)"
+        r"|reproducib\w+(?! (?:ex|code|scr))"
+        r"|silently|garbage|corrupt(?:s|ed)"
+        r"|not (?:preserved?|respect\w*))\b",
+    ),
+    (
+        "output",
+        1,
+        r"\b(?:return(?:s|ed|ing)?|results?|outputs?|values?|change[sd]?|ignore[sd]|behaviou?r|behaves?|instead of"
+        r"|rather than|drops?|loses?|dtype|order|mutates?|modifies)\b",
+    ),
+    ("output", 1, r"\b(?:tensor|array)\(\[?[-\d]|\b(?-i:None)\b|\b(?:zeros|prints?|gives?)\b"),
+    ("warning", 3.2, r"\b(?:\w*warnings?|warns?|deprecation (?:message|notice)s?)\b"),
+]
+_PROBES: dict[Symptom, str] = {
+    "time": r"timeit|perf_counter|time\.time\(|benchmark\.Timer",
+    "memory": r"memory_(?:full_)?info|tracemalloc|ru_maxrss|memory_allocated|VmRSS|memory_profiler",
+    "warning": r"catch_warnings|(?:simplefilter|filterwarnings)\(.(?:error|always)",
+}
+_FIGURES: dict[Symptom, str] = {
+    "memory": r"\d ?[KMG]i?B\b|\([KMG]i?B\)",
+    "time": r"per loop|\d ?(?:[mµμun]s|s|secs?|seconds)\b|\b(?:time|elapsed|took)\b\D{0,10}\d",
+}
+
+
+class Chosen(NamedTuple):
+    symptom: Symptom
+    line: Line
+    others: list[Symptom]
+    """Those that the report may mean as well."""
+
+
+def choose_symptom(
+    title: Line | None, prose: Sequence[Line], output: Sequence[Line], script: str, differing: Sequence[Line]
+) -> Chosen | None:
+    """`differing` is output that is shown beside another version's, or for the same code, and is not the same."""
+    evidence: list[Evidence] = [
+        *((symptom, TITLE * points, title) for symptom, points in (_said(title.text) if title else {}).items()),
+        *_in_output(output, differing),
+        *_in_words([line for line in prose if line != title and not line.text.startswith("#")]),
+        *((symptom, 2, None) for symptom, probe in _PROBES.items() if re.search(probe, script)),
+    ]
+    scores: dict[Symptom, float] = defaultdict(float)
+    for symptom, points, _ in evidence:
+        scores[symptom] += points
+    # What the script measures only supports a symptom that the report speaks of or shows.
+    placed = [(symptom, line) for symptom, _, line in evidence if line]
+    if not placed:
+        return None
+    best, line = max(placed, key=lambda one: scores[one[0]])
+    others = [symptom for symptom, _ in placed if scores[symptom] > scores[best] / 2]
+    if scores[best] < CLEAR and best in ("failure", "output"):
+        others += ["failure", "output"]
+    return Chosen(best, line, [symptom for symptom in dict.fromkeys(others) if symptom != best])
+
+
+def _in_output(output: Sequence[Line], differing: Sequence[Line]) -> Iterator[Evidence]:
+    if shown := shown_failure(output):
+        yield "memory" if shown[0].kind == "out_of_memory" else "failure", 11, shown[1]
+        return
+    if warned := stated_warning([], output):
+        yield "warning", 5 if warned[1] in differing else 3, warned[1]
+    for symptom, figure in _FIGURES.items():
+        if line := next((line for line in differing or output if re.search(figure, line.text)), None):
+            yield symptom, 5 if differing else 2, line
+            return
+    if differing:
+        yield "output", 4 if warned else 6, differing[0]
+
+
+def _in_words(lines: Sequence[Line]) -> Iterator[Evidence]:
+    """Each further line about a symptom counts for less."""
+    counts = Counter[Symptom]()
+    for line in lines:
+        for symptom, points in _said(line.text).items():
+            counts[symptom] += 1
+            yield symptom, 0.7 * points / counts[symptom], line
+
+
+def _said(text: str) -> dict[Symptom, float]:
+    text = re.sub(r"[A-Za-z_]\w*(?:[._]\w+)+|warnings as errors|https?://\S+", "", text[:3000])
+    found: dict[Symptom, float] = {}
+    for symptom, points, words in _WORDS:
+        if any(not NEGATED.search(text[: word.start()]) for word in re.finditer(words, text, re.I)):
+            found[symptom] = max(found.get(symptom, 0), points)
+    return found
+
+
+def is_about_silence(title: Line | None) -> bool:
+    """Whether the complaint is that a warning or an error has gone."""
+    gone = (
+        r"(?:no longer|stopped) (?:rais|warn|throw|emit)"
+        r"|(?:warning|error|exception) (?:(?:is|was) )?(?:removed|missing|no longer (?:raised|emitted|shown))"
+    )
+    return bool(title and re.search(gone, title.text, re.I))

@@ -1,0 +1,1 @@
+"""The script that a report's blocks make."""

@@ -1,0 +1,204 @@
+"""Make one script from the blocks of a report, and list each edit."""
+
+import ast
+import re
+from dataclasses import dataclass, field
+from itertools import pairwise, takewhile
+
+from repro.intake.bug_reports.claim.cues import sentiment
+from repro.intake.bug_reports.script import calls, loops, magics, names
+from repro.intake.bug_reports.text.blocks import Line
+from repro.intake.bug_reports.text.code import after_future_imports, parse
+from repro.intake.bug_reports.text.snippets import Snippet
+from repro.model.verification import Need, Symptom
+
+_NOT_THE_BUG = re.compile(
+    r"work[ -]?around|\b(?:fix(?:es|ed)?|patch|solution|suggest\w*|propos\w+|culprit)\b|alternatives?\b"
+    r"|\b(?:circumvent|mitigat|resolv|solved|(?:be|to) avoid|get around|(?:goes|went) away)"
+    r"|source code|these lines|this line|implementation|github\.com/\S+/blob/",
+    re.I,
+)
+_THE_BUG = re.compile(r"reproduc|\brepro\b|minimal|\bmwe\b|example|snippet|script", re.I)
+_ABOUT_VERSIONS = re.compile(r"import [\w., ]+|print\(.*version.*\)|[\w.]*(?:__version__|show_\w+\(\))|#.*|")
+_NO_VALUE = re.compile(
+    r"print|display|_timeit|.*\.(?:manual_seed|seed|backward|zero_grad|displayhook|save|show|\w*[^_]_)"
+)
+
+
+@dataclass
+class Script:
+    lines: list[Line] = field(default_factory=list)
+    """Each with its number in the report; 0 for one that was added."""
+    parts: list[tuple[int, int]] = field(default_factory=list)
+    edits: list[str] = field(default_factory=list)
+    needs: list[Need] = field(default_factory=list)
+    output_guessed: bool = False
+
+    @property
+    def text(self) -> str:
+        return "\n".join(line.text for line in self.lines).strip("\n") + "\n"
+
+    @property
+    def tree(self) -> ast.Module:
+        return parse("\n".join(line.text for line in self.lines)) or ast.Module([], [])
+
+    def line_of(self, pattern: str) -> int | None:
+        return (
+            next((line.number for line in self.lines if re.search(pattern, line.text.partition("#")[0])), None) or None
+        )
+
+
+def make_script(snippets: list[Snippet], symptom: Symptom | None = "failure", *, hangs: bool = False) -> Script | None:
+    """None if there is no Python."""
+    found = [snippet for snippet in snippets if snippet.code and not _only_prints_versions(snippet)]
+    if not found:
+        return None
+    script = Script()
+    chosen = _choose(found, script.edits)
+    for snippet in chosen:
+        lines = [Line(number, part) for number, text in snippet.code for part in text.split("\n")]
+        silent = symptom in ("output", None) and "print(" not in snippet.text
+        script.edits += snippet.edits
+        script.lines += [*(_echoed(lines, script.edits) if snippet.interactive or silent else lines), Line(0, "")]
+        script.parts.append((snippet.block.lines[0].number, snippet.block.lines[-1].number))
+        script.needs += [Need(kind="syntax", name="", line=snippet.broken)] if snippet.broken else []
+    script.needs += _across_versions(chosen)
+    if len(chosen) > 1:
+        script.edits.append(f"joined {len(chosen)} blocks")
+    script.edits += [edit for snippet in snippets if not snippet.code for edit in snippet.edits]
+    if symptom in ("output", None):
+        _seed(script)
+    script.edits += calls.skip_pauses(script.lines)
+    script.edits += calls.call_tests(script.lines, script.tree)
+    if symptom in ("output", None) and (edits := calls.print_results(script.lines, script.tree)):
+        script.edits, script.output_guessed = [*script.edits, *edits], True
+    arguments = next((one.shell.arguments for one in reversed(snippets) if one.shell.arguments), [])
+    script.edits += calls.give_arguments(script.lines, arguments)
+    if not hangs:
+        script.edits += loops.end_endless_loops(script.lines, script.tree)
+    _complete(script, {name: value for snippet in snippets for name, value in snippet.shell.variables.items()})
+    script.edits = list(dict.fromkeys(script.edits))
+    return script
+
+
+def _across_versions(chosen: list[Snippet]) -> list[Need]:
+    """Joined, "save this with 1.13" and "load it with 2.0" would test something else than the report does."""
+    for one, other in pairwise(chosen):
+        first, second = (set(re.findall(r"\d+\.\d+", snippet.block.lead)) for snippet in (one, other))
+        hands_over = re.search(r"(?:save\w*|dump)\(", one.text) and "load" in other.text and "load(" not in one.text
+        if hands_over and first and second and first.isdisjoint(second):
+            return [Need(kind="two_versions", name="", line=other.block.lines[0].number)]
+    return []
+
+
+def _only_prints_versions(snippet: Snippet) -> bool:
+    statements = [part.strip() for line in snippet.code for part in line.text.partition("#")[0].split(";")]
+    return all(map(_ABOUT_VERSIONS.fullmatch, statements)) and bool(re.search("version|show_", snippet.text))
+
+
+def _choose(found: list[Snippet], edits: list[str]) -> list[Snippet]:
+    """All blocks in order, but for those that would stop the script or that repeat another."""
+    reasons: dict[int, str] = {}
+    kept: list[Snippet] = []
+    for index, snippet in enumerate(found):
+        lead = snippet.block.lead[-200:] + " " + snippet.block.section
+        tree = parse("\n".join(one.text for one in (*kept, snippet)))
+        if snippet.broken or tree is None:
+            reasons[index] = "it does not compile"
+        elif _NOT_THE_BUG.search(lead) and not _THE_BUG.search(lead):
+            reasons[index] = "it is shown as a fix or a quotation"
+        elif any(map(_does_something, kept)) and _is_same_on_gpu(snippet, kept):
+            reasons[index] = "it shows the same on a GPU"
+        elif snippet.block.language != "ipython" and any(_same(snippet, other) for other in kept):
+            reasons[index] = "it repeats an earlier one"
+        elif lacking := _lacks(snippet, kept, found[index + 1 :]):
+            reasons[index] = f"it uses `{lacking}`, which the report does not define"
+        else:
+            kept.append(snippet)
+    if not any(map(_does_something, kept)):
+        # The block that matters is among those left out. It is kept, so that the answer says what it lacks.
+        left = [index for index in reasons if found[index].broken or _does_something(found[index])] or list(reasons)
+        if left:
+            del reasons[max(left, key=lambda index: ("import " in found[index].text, len(found[index].text)))]
+    edits += [f"left out the block at line {found[i].block.lines[0].number}: {why}" for i, why in reasons.items()]
+    return [snippet for index, snippet in enumerate(found) if index not in reasons]
+
+
+def _is_same_on_gpu(snippet: Snippet, earlier: list[Snippet]) -> bool:
+    is_alike = re.search(r"(?i)(?<!not the )\b(?:same|also|too|as well)\b(?! code| script)", snippet.block.lead[-100:])
+    is_cleared = any(sentiment(one.block.lead) == "good" for one in earlier)
+    return bool(is_alike and not is_cleared and [one for one in (*earlier, snippet) if "cuda" in one.text] == [snippet])
+
+
+def _same(one: Snippet, other: Snippet) -> bool:
+    return ast.dump(parse(one.text) or ast.Pass()) == ast.dump(parse(other.text) or ast.Pass())
+
+
+def _lacks(snippet: Snippet, earlier: list[Snippet], later: list[Snippet]) -> str | None:
+    """A function may use what a later block defines."""
+    around = [*earlier, snippet, *(one for one in later if not one.broken and not _does_something(snippet))]
+    own, whole = parse(snippet.text), parse("\n".join(one.text for one in around))
+    missing = set(names.unknown(whole)) if whole else set()
+    return next((name for name in names.undefined(own) if name in missing), None) if own else None
+
+
+def _does_something(snippet: Snippet) -> bool:
+    tree = parse(snippet.text)
+    passive = ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef
+    return tree is not None and any(not isinstance(statement, passive) for statement in tree.body)
+
+
+def _echoed(lines: list[Line], edits: list[str]) -> list[Line]:
+    tree = parse("\n".join(line.text for line in lines))
+    rows = [line.text.encode() for line in lines]
+    for statement in reversed(tree.body if tree else []):
+        if not isinstance(statement, ast.Expr) or isinstance(statement.value, ast.Constant):
+            continue
+        if isinstance(statement.value, ast.Call) and _NO_VALUE.fullmatch(ast.unparse(statement.value.func)):
+            continue
+        first, last = statement.lineno - 1, (statement.end_lineno or statement.lineno) - 1
+        opening, closing = (b"((", b"))") if isinstance(statement.value, ast.Tuple) else (b"(", b")")
+        rows[last] = rows[last][: statement.end_col_offset] + closing + rows[last][statement.end_col_offset :]
+        start = statement.col_offset
+        rows[first] = rows[first][:start] + b"sys.displayhook" + opening + rows[first][start:]
+        edits.append("printed the value of each bare expression, as a prompt does")
+    return [Line(line.number, row.decode()) for line, row in zip(lines, rows, strict=True)]
+
+
+def _seed(script: Script) -> None:
+    """Outputs cannot be compared while the inputs are random."""
+    text = script.text
+    uses = {"torch.manual_seed(0)": r"torch\.(?:rand|normal)|\bnn\.[A-Z]", "np.random.seed(0)": r"\bnp\.random\.[a-z]"}
+    if re.search(r"seed|default_rng|RandomState", text):
+        return
+    imports = [node.end_lineno or 0 for node in takewhile(_is_preamble, script.tree.body)]
+    for call, use in uses.items():
+        module = call.partition(".")[0]
+        later = any(module in names.defined(node) for node in script.tree.body[len(imports) :])
+        if re.search(use, text) and not later:
+            script.lines.insert(max(imports, default=0), Line(0, call))
+            script.edits.append(f"added `{call}`, so that both sides get the same inputs")
+
+
+def _is_preamble(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Import | ast.ImportFrom) or bool(re.match(r"print\(.*version|['\"]", ast.unparse(node)))
+
+
+def _complete(script: Script, variables: dict[str, str]) -> None:
+    """Add what the reporter's session had and the pasted lines lack."""
+    top = [f"os.environ[{name!r}] = {value!r}" for name, value in variables.items()]
+    script.edits += [f"set {name}={value}, as a shell line does" for name, value in variables.items()]
+    tree = script.tree
+    missing = [name for name in names.undefined(tree) if name != "os" or not top]
+    unknown = [name for name in names.unknown(tree) if name != "_run_test"]
+    starred = "*" in names.defined(tree)
+    imports = [found for name in missing if (found := names.import_for(name, tree))]
+    imports = [line for line in imports if not (starred and line.startswith("from "))]
+    imports += names.subpackage_imports(tree)
+    script.edits += [f"added `{line}`" for line in imports]
+    script.needs += [Need(kind="name", name=name, line=script.line_of(rf"\b{name}\b")) for name in unknown]
+    added = [*(["import os"] if top else []), *top, *imports]
+    added += ["", *magics.TIMEIT.split("\n")] if "_timeit(" in script.text and "def _timeit(" not in script.text else []
+    added += ["", *calls.RUN_TEST.split("\n")] if "_run_test" in missing else []
+    after = after_future_imports(line.text for line in script.lines)
+    script.lines[after:after] = [Line(0, text) for text in added]

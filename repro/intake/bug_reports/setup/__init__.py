@@ -1,0 +1,1 @@
+"""The reporter's machine and packages."""

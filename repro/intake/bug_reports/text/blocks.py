@@ -1,0 +1,141 @@
+"""Cut a report into its sentences and its blocks of code or output. Every line keeps its number."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from repro.intake.bug_reports.text.code import CONTINUES, STATEMENT, margin
+from repro.intake.text import unquote, without_comments
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Block:
+    lines: list[Line]
+    language: str | None
+    """None for lines that look like code and have no fence."""
+    lead: str = ""
+    """The sentence or the heading just above it."""
+    section: str = ""
+
+
+PROMPT = re.compile(r"\s*(?:>>>|In ?\[[\d ]*\]:)(?: |$|(?=[A-Za-z]))")
+_OPENS = re.compile(r"(?P<before>[^`]*?)(?P<fence>`{3,20}|~{3,20}) ?(?:\{?(?P<language>[\w+-]*)\}?\s*|(?P<rest>[^`]*))")
+_MAGIC = re.compile(r"%{1,2}[a-z]\w+|!\s?(?:pip|python|conda|wget|curl|git)\b")
+_SHELL = re.compile(r"\s*\$ (?:\w+=\S* )*(?:python[\d.]*|pip3?) ")
+_QUOTED = re.compile(r"(\s*)`([^`]+)`\s*")
+HEADING = re.compile(r"#{1,6} .*|\*\*[^*]+\*\*:?")
+
+
+def split_report(text: str) -> tuple[list[Line], list[Block]]:
+    """The lines outside any block, and the blocks."""
+    text = re.sub(r"</?pre>(?:</?code>)?|</code></pre>", "```", without_comments(text.replace("\u00a0", " ")))
+    prose: list[Line] = []
+    blocks: list[Block] = []
+    section = ""
+    for language, lines in _regions([Line(*numbered) for numbered in enumerate(text.split("\n"), 1)]):
+        for is_block, part in [(True, lines)] if language is not None else _unfenced(lines):
+            if is_block and part:
+                after = blocks[-1].lines[-1].number if blocks else 0
+                lead = next((line.text for line in reversed(prose[-4:]) if line.number > after and _says(line)), "")
+                blocks.append(Block(part, language, lead, section))
+            elif not is_block:
+                prose += [line for line in part if line.text.strip()]
+                section = next((line.text for line in reversed(part) if HEADING.fullmatch(line.text.strip())), section)
+    return prose, blocks
+
+
+def _says(line: Line) -> bool:
+    return bool(re.search(r"\w", re.sub(r"</?\w+>", "", line.text)))
+
+
+def _regions(lines: list[Line]) -> Iterator[tuple[str | None, list[Line]]]:
+    """A fence may share its line with text, which Markdown does not allow and people do."""
+    fence, language, quoted = None, None, False
+    part: list[Line] = []
+    for number, raw in lines:
+        text = unquote(raw) if fence is None or quoted else raw
+        if fence is None and (opens := _OPENS.fullmatch(text[:2000])) and len(opens["before"]) < 400:
+            yield None, [*part, Line(number, opens["before"])]
+            fence, language, quoted = opens["fence"], (opens["language"] or "").lower(), text != raw
+            rest = opens["rest"] or ""
+            if named := re.match(r"(python3?|py|bash|shell|console)\s+(?:title=.*)?", rest):
+                language, rest = named[1], rest[named.end() :]
+            part = [Line(number, rest)] if rest else []
+        elif fence and text.rstrip().endswith(fence):
+            last = text.rstrip().rstrip(fence[0])
+            yield language, [*part, *([Line(number, last)] if last.strip() else [])]
+            fence, language, part = None, None, []
+        else:
+            part.append(Line(number, text))
+    yield language, part
+
+
+def _unfenced(lines: list[Line]) -> Iterator[tuple[bool, list[Line]]]:
+    start = index = 0
+    while index < len(lines):
+        text = lines[index].text
+        if text.strip().startswith("Traceback (most recent"):
+            end = next((i for i in range(index + 1, len(lines)) if _ends_traceback(lines[i], text)), len(lines) - 1) + 1
+        elif (quoted := _QUOTED.fullmatch(text)) and _is_statement(quoted[2]):
+            end = _unquote_code(lines, index)
+        elif PROMPT.match(text) or _SHELL.match(text):
+            end = _end_of_transcript(lines, index)
+        elif _is_statement(text) or text.startswith("# /// script"):
+            end = _end_of_code(lines, index)
+        else:
+            index += 1
+            continue
+        yield False, lines[start:index]
+        yield True, lines[index:end]
+        start = index = end
+    yield False, lines[start:]
+
+
+def _unquote_code(lines: list[Line], start: int) -> int:
+    """Some people put each line of a script between backticks. Returns the index after the last."""
+    end = start
+    while end < len(lines) and (quoted := _QUOTED.fullmatch(lines[end].text)):
+        lines[end], end = Line(lines[end].number, quoted[1] + quoted[2]), end + 1
+    return end
+
+
+def _is_statement(text: str) -> bool:
+    """A sentence may start with a call, as in "torch.sum() is slow in 2.1", and a pin looks like an assignment."""
+    text = text.strip()[:300]
+    code = re.sub(r"#.*|\"[^\"]*\"|'[^']*'", "", text)
+    is_sentence: object = re.search(r"\) (?!if |for |and |or |in |is None|as |else )[a-z]+ [a-z]|^@\w+ \w|\w\.$", code)
+    if re.match(r"(?:if|for|while|with) ", text) and re.search(
+        r"`|^(?:\w+,? ){2}(?!in |is |and |or |as |not )[a-z]+ ", code
+    ):
+        is_sentence = is_sentence or not re.match(r"for \w+, |\w+ not ", text)
+    is_pin = re.fullmatch(r"[\w-]+ ?= ?\d+\.\d+\.\d.*|(?:py)?(?:torch|thon|numpy)=\d.*", code)
+    return bool(_MAGIC.match(text) or (STATEMENT.match(text) and not is_sentence and not is_pin))
+
+
+def _ends_traceback(line: Line, first: str) -> bool:
+    return bool(line.text.strip()) and margin(line.text) <= margin(first) and not line.text.lstrip().startswith("File ")
+
+
+def _end_of_transcript(lines: list[Line], start: int) -> int:
+    for index in range(start + 1, len(lines)):
+        text = lines[index].text
+        outside = margin(text) < margin(lines[start].text) or not (lines[index - 1].text.strip() or margin(text))
+        if text.strip() and outside and not PROMPT.match(text) and not re.match(r"Out ?\[|\w+Error\b|-{20}", text):
+            return index
+    return len(lines)
+
+
+def _end_of_code(lines: list[Line], start: int) -> int:
+    for index in range(start + 1, len(lines)):
+        text = lines[index].text.strip()
+        nested = margin(lines[index].text) > margin(lines[start].text) or margin(lines[index].text) >= 4
+        is_heading = re.match(r"#{2,6} ", text) and not lines[index - 1].text.strip()
+        if text and not nested and (is_heading or not (_is_statement(text) or CONTINUES.match(text))):
+            return index
+    return len(lines)

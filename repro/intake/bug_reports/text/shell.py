@@ -1,0 +1,123 @@
+"""Read the shell lines of a report for their pins, variables and inline Python. None of them is ever run."""
+
+import ast
+import getopt
+import re
+import shlex
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from repro.intake.bug_reports.text.blocks import Line
+from repro.intake.bug_reports.text.code import parse
+from repro.intake.bug_reports.vocabulary import package_name
+
+_PROMPT = re.compile(r"\s*(?:\([\w.-]+\) ?)?(?:\[?[\w.-]+@[\w.-]+[^$#]{0,80}[$#]|[$!❯➜]|% |PS [^>]{1,80}>) ?")
+_COMMAND = re.compile(
+    r"(?:sudo |env |(?:/usr/bin/)?time (?:-\w )?|taskset -c \S+ )?(?:[A-Z_][A-Z\d_]*=\S* +)*"
+    r"(?:%?(?:pip3?|uv|conda|mamba|micromamba|apt|apt-get|poetry) [a-z-]"
+    r"|i?python[\d.]*(?:$| +[\w./'\"<-])|(?:pytest|torchrun|wget|curl|source|cat|cd|mkdir|gdb) +[\w./'\"<>~-]"
+    r"|git (?:clone|checkout)|docker run|export [A-Z_])"
+)
+_VARIABLE = re.compile(r"([A-Z_][A-Z\d_]*)=([\w.,:=+-]*)")
+_TAKES_VALUE = {"-i", "--index-url", "--extra-index-url", "-f", "--find-links", "-r", "-e", "-c", "--channel", "-n"}
+_HEREDOC = re.compile(r"<<-? ?['\"]?(\w+)['\"]?")
+
+
+@dataclass
+class Shell:
+    """What some shell lines say."""
+
+    pins: list[tuple[int, str, str]] = field(default_factory=list)
+    """The line, the package, and its version or range."""
+    variables: dict[str, str] = field(default_factory=dict)
+    arguments: list[str] = field(default_factory=list)
+    """Those that the last command gives to a script."""
+    ignored: list[tuple[int, str]] = field(default_factory=list)
+    """Indexes, addresses and files that an install line names."""
+
+
+def command_in(text: str) -> str | None:
+    """The command, if this is a shell line."""
+    if prompt := _PROMPT.match(text):
+        return None if text.lstrip().startswith("!=") else text[prompt.end() :].strip()
+    return text.strip() if _COMMAND.match(text.strip()) and not re.match(r"\s*\w+ (?:=|in|if|and|or) ", text) else None
+
+
+def read_command(number: int, command: str, into: Shell) -> None:
+    for part in re.split(r"&&|;", command):
+        try:
+            words = shlex.split(part, comments=True)
+        except ValueError:
+            continue
+        if "install" in words or words[:2] in (["uv", "add"], ["conda", "create"]):
+            if re.search(r"\b(?:pip3?|uv|conda|mamba|micromamba)\b", part):
+                _read_install(number, words[words.index("install") + 1 if "install" in words else 2 :], into)
+        elif words[:1] == ["export"] or any(re.fullmatch(r"python[\d.]*", word) for word in words):
+            settings = (_VARIABLE.fullmatch(word) for word in words)
+            into.variables |= {setting[1]: setting[2] for setting in settings if setting}
+            scripts = [index for index, word in enumerate(words) if word.endswith(".py")]
+            rest = words[scripts[0] + 1 :] if scripts else []
+            into.arguments = list(takewhile(lambda word: not re.match(r"\d?[|<>&]", word), rest)) or into.arguments
+
+
+def _read_install(number: int, words: list[str], into: Shell) -> None:
+    for before, word in zip(["", *words], words, strict=False):
+        if word.startswith("-") and "://" not in word:
+            continue
+        try:
+            wanted = None if before in _TAKES_VALUE else Requirement(re.sub(r"(?<=\w)=(?=\d)", "==", word))
+        except InvalidRequirement:
+            wanted = None
+        if wanted and not wanted.url and not wanted.name.endswith((".whl", ".txt", ".gz", ".zip")):
+            into.pins.append((number, package_name(wanted.name), str(wanted.specifier)))
+        elif before != "-n":
+            into.ignored.append((number, word))
+
+
+def inline_python(lines: list[Line]) -> list[Line] | None:
+    """The program of `python -c`, of `python -m timeit`, or of a here-document given to Python or saved as .py."""
+    # The same command is often shown once for each version.
+    timings = {tuple(_timeit(command_in(text) or "")): number for number, text in lines}
+    if timed := [Line(number, code) for program, number in timings.items() for code in program]:
+        return timed
+    for index, (number, text) in enumerate(lines):
+        command = command_in(text) or ""
+        if (heredoc := _HEREDOC.search(command)) and re.search(r"\bpython|\.py\b", command):
+            rest = lines[index + 1 :]
+            return rest[: next((i for i, line in enumerate(rest) if line.text.strip() == heredoc[1]), len(rest))]
+        if flag := re.search(r"\bpython[\d.]* (?:-[^c]\S* (?:\w+ )?)*-c +(?=['\"])", command):
+            words = shlex.shlex(
+                "\n".join([command[flag.end() :], *(line.text for line in lines[index + 1 :])]), posix=True
+            )
+            words.whitespace_split, words.commenters = True, ""
+            try:
+                code = words.get_token() or ""
+            except ValueError:
+                continue
+            if "collect_env" not in code and not re.fullmatch(r"import [\w, ]+; ?print\([^()]*version[^()]*\)", code):
+                return [Line(*numbered) for numbered in enumerate(_without_exec(code).split("\n"), number)]
+    return None
+
+
+def _without_exec(code: str) -> str:
+    """`exec("...")` is how a loop is put on one line."""
+    match parse(code):
+        case ast.Module(body=[ast.Expr(value=ast.Call(func=ast.Name(id="exec"), args=[ast.Constant(str(inner))]))]):
+            return inner
+    return code
+
+
+def _timeit(command: str) -> list[str]:
+    """The set-up of `python -m timeit`, and its statement as a `%timeit` line."""
+    if not (found := re.search(r"\bpython[\d.]* -m ?timeit (.*)", command)):
+        return []
+    try:
+        options, statements = getopt.gnu_getopt(
+            shlex.split(found[1], comments=True), "n:r:s:u:pv", ["number=", "repeat=", "setup=", "unit="]
+        )
+    except (ValueError, getopt.GetoptError):
+        return []
+    setup = [value for name, value in options if name in ("-s", "--setup")]
+    return [*setup, "%timeit " + "; ".join(statements)] if statements else []

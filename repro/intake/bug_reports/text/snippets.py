@@ -1,0 +1,209 @@
+"""Take one pasted block apart: its Python, its output, and its shell lines."""
+
+import ast
+import re
+import textwrap
+from dataclasses import dataclass, field
+
+from repro.intake.bug_reports.script import magics
+from repro.intake.bug_reports.text.blocks import PROMPT, Block, Line
+from repro.intake.bug_reports.text.code import LONGEST_BLOCK, STATEMENT, is_python, margin, parse
+from repro.intake.bug_reports.text.python2 import with_print_call
+from repro.intake.bug_reports.text.shell import Shell, command_in, inline_python, read_command
+from repro.intake.bug_reports.text.strays import OUTPUT, end_of_output, first_stray, looks_like_code
+
+MOST_REPAIRS = 60
+PYTHON = {"python", "python3", "py", "py3", "pycon", "ipython", "ipython3", "python-repl"}
+_NEVER_PYTHON = {"output", "diff", "cpp", "c++", "c", "cuda", "json", "yaml", "yml", "toml", "cmake", "llvm", "mlir"}
+_MORE = re.compile(r"\s*\.\.\.+:?(?: |$)")
+_TRACEBACK = re.compile(
+    r"\s*(?:Traceback \(most recent|\w+ +Traceback \(most recent|-{40,}$|File \"[^\"]+\", line \d|Fatal Python error)"
+)
+_LEADS_TO_OUTPUT = re.compile(
+    r"\b(?:gives?|returns?|prints?|produce[sd]|yields?|outputs?|I get|results? in)\W*$|^\W*outputs?\b", re.I
+)
+
+
+@dataclass
+class Snippet:
+    block: Block
+    code: list[Line] = field(default_factory=list)
+    """Empty if the block holds no Python. One of these may have grown to several lines."""
+    output: list[Line] = field(default_factory=list)
+    shell: Shell = field(default_factory=Shell)
+    edits: list[str] = field(default_factory=list)
+    interactive: bool = False
+    """It was typed at a prompt or in a notebook, where the value of an expression is shown."""
+    typed: set[int] = field(default_factory=set)
+    """The lines that follow a prompt."""
+    broken: int | None = None
+    """The line at which its Python does not compile."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(line.text for line in self.code)
+
+
+def read_snippet(block: Block) -> Snippet:
+    snippet = Snippet(block, interactive=block.language == "ipython")
+    lines = block.lines
+    if block.language in _NEVER_PYTHON or sum(len(line.text) for line in lines) > LONGEST_BLOCK:
+        snippet.output = list(lines)
+        return snippet
+    if (inline := inline_python(lines)) is not None:
+        _without_shell(lines, snippet)
+        snippet.edits = [f"took the Python out of the shell command at line {inline[0].number if inline else 0}"]
+        inside = {line.number for line in inline}
+        snippet.output, cells = [line for line in lines if line.number not in inside], [inline]
+    else:
+        cells = _cells(lines, snippet)
+    for cell in cells:
+        snippet.code += _with_magics(_without_shell(_dedented(_before_traceback(cell, snippet)), snippet), snippet)
+    _repair(snippet)
+    if not _is_program(snippet):
+        shell_only = [edit for edit in snippet.edits if "shell line" in edit and snippet.shell.pins]
+        return Snippet(block, output=list(lines), shell=snippet.shell, edits=shell_only)
+    snippet.output.sort()
+    if said := [line.number for line in snippet.output if line.text.strip()]:
+        where = f"line {said[0]}" if len(said) == 1 else f"{len(said)} lines, from line {said[0]}"
+        snippet.edits.append(f"left out pasted output ({where})")
+    return snippet
+
+
+def _is_program(snippet: Snippet) -> bool:
+    if snippet.broken:
+        return snippet.block.language in PYTHON or bool(
+            re.search(r"(?m)^(?:import \w+|from \S+ import )", snippet.text)
+        )
+    if not snippet.block.language and not snippet.interactive and _LEADS_TO_OUTPUT.search(snippet.block.lead):
+        # A printed formula or object is often valid Python.
+        tree = parse(snippet.text)
+        if (
+            tree
+            and all(isinstance(node, ast.Expr) for node in tree.body)
+            and not re.search(r"print\(|_timeit\(|\b(?:torch|np|pd)\.[a-z]", snippet.text)
+        ):
+            return False
+    is_assignment = snippet.block.language in PYTHON and re.search(r"(?m)^[\w.\[\], ]+ ?[-+*/]?= ?\S", snippet.text)
+    mostly_output = len(snippet.output) > 3 * len(snippet.code) and not re.search(r"\bimport ", snippet.text)
+    if snippet.interactive or re.match(r"(?:_timeit|print|(?:torch|np)\.[a-z][\w.]*)\(", snippet.text.strip()):
+        return bool(snippet.text.strip())
+    return bool(is_assignment or is_python(snippet.text)) and not (
+        mostly_output and snippet.block.language not in PYTHON
+    )
+
+
+def _cells(lines: list[Line], snippet: Snippet) -> list[list[Line]]:
+    """What was typed at each prompt. Some people put `>>>` before output instead, and then there is one cell."""
+    typed = [line.text[prompt.end() :] for line in lines if (prompt := PROMPT.match(line.text))]
+    if not typed:
+        return [lines]
+    first = next(index for index, line in enumerate(lines) if PROMPT.match(line.text))
+    code_above = any(STATEMENT.match(line.text) for line in lines[:first])
+    if code_above and not any(STATEMENT.match(text) and not OUTPUT.match(text) for text in typed):
+        snippet.output += [Line(line.number, PROMPT.sub("", line.text)) for line in lines if PROMPT.match(line.text)]
+        return [[line for line in lines if not PROMPT.match(line.text)]]
+    snippet.interactive = True
+    snippet.edits.append("removed the prompts")
+    cells, typing = [lines[:first] if code_above else []], False
+    for number, text in lines[0 if not code_above else first :]:
+        if prompt := PROMPT.match(text):
+            rest = text[prompt.end() :]
+            typing = True
+            snippet.typed.add(number)
+            rest = "" if re.fullmatch(r"(?:exit|quit)(?:\(\))?\s*", rest) else rest
+            continues = margin(rest) > 1 or re.match(r"[)\]}]|(?:else|elif|except|finally)\b", rest)
+            cells += [] if continues else [[]]
+            cells[-1].append(Line(number, rest))
+        elif typing and ((more := _MORE.match(text)) or _is_open(cells[-1], text)):
+            cells[-1].append(Line(number, text[more.end() :] if more else text))
+        else:
+            typing = False
+            snippet.output.append(Line(number, re.sub(r"^\s*Out ?\[\d+\]: ?", "", text)))
+            if not cells[-1] and (command := command_in(text)):
+                read_command(number, command, snippet.shell)
+    return cells
+
+
+def _is_open(cell: list[Line], text: str) -> bool:
+    """Whether a line with no prompt goes on with the statement above it."""
+    code = re.sub(r"#.*|\"[^\"\n]*\"|'[^'\n]*'", "", "\n".join(line.text for line in cell))
+    unclosed = sum(map(code.count, "([{")) > sum(map(code.count, ")]}"))
+    return unclosed or (bool(re.search(r":\s*$", code, re.M)) and margin(text) > 1 and not OUTPUT.match(text.strip()))
+
+
+def _before_traceback(lines: list[Line], snippet: Snippet) -> list[Line]:
+    end = next((index for index, line in enumerate(lines) if _TRACEBACK.match(line.text)), len(lines))
+    if sum(line.text.count('"""') + line.text.count("'''") for line in lines[:end]) % 2:
+        return lines
+    snippet.output += lines[end:]
+    return lines[:end]
+
+
+def _dedented(lines: list[Line]) -> list[Line]:
+    texts = textwrap.dedent("\n".join(line.text.rstrip() for line in lines)).split("\n")
+    return [Line(line.number, text) for line, text in zip(lines, texts, strict=False)]
+
+
+def _without_shell(lines: list[Line], snippet: Snippet) -> list[Line]:
+    kept: list[Line] = []
+    ran = False
+    for number, text in lines:
+        if ran and not re.match(r"import |from \S+ import ", text) and command_in(text) is None:
+            snippet.output.append(Line(number, text))
+        elif (margin(text) == 0 or text.lstrip().startswith("!")) and (command := command_in(text)) is not None:
+            read_command(number, command, snippet.shell)
+            snippet.edits.append(f"left out the shell line `{command[:60]}` (line {number})")
+            ran = bool(re.search(r"\bpython[\d.]* \S+\.py\b", command)) and not text.startswith("!")
+            kept += [Line(number, " " * margin(text) + "pass")] if margin(text) else []
+        else:
+            ran = False
+            kept.append(Line(number, text))
+    return kept
+
+
+def _with_magics(lines: list[Line], snippet: Snippet) -> list[Line]:
+    made: list[Line] = []
+    for index, (number, text) in enumerate(lines):
+        if text.lstrip().startswith("%%"):
+            rest = lines[index + 1 :]
+            # Several cells may be pasted in one block, each followed by its timing.
+            end = next(
+                (i for i, line in enumerate(rest) if re.match(r"%%|.*\bper loop|CPU times", line.text)), len(rest)
+            )
+            body = _with_magics(rest[:end], snippet)
+            if cell := magics.cell_magic(text, [line.text for line in body]):
+                snippet.edits.append(cell[1])
+                return [*made, Line(number, "\n".join(cell[0])), *_with_magics(rest[end:], snippet)]
+        magic = magics.line_magic(text)
+        snippet.edits += [magic[1]] if magic else []
+        made.append(Line(number, magic[0] if magic else text))
+    return made
+
+
+def _repair(snippet: Snippet) -> None:
+    """Move pasted output out of the code, until the code compiles."""
+    for _ in range(MOST_REPAIRS):
+        index, compiles = first_stray(snippet.code, snippet.typed)
+        if index is None:
+            snippet.broken = None
+            return
+        number, text = snippet.code[index]
+        snippet.broken = number
+        if re.search("[“”‘’]", text):
+            snippet.code[index] = Line(number, re.sub("[‘’]", "'", re.sub("[“”]", '"', text)))
+            snippet.edits.append("straightened typographic quotation marks")
+        elif text.startswith("`") or text.endswith("`"):
+            snippet.code[index] = Line(number, text.strip("`"))
+            snippet.edits.append("removed a stray backtick")
+        elif margin(text) and not any(line.text.strip() for line in snippet.code[:index]):
+            snippet.code[index] = Line(number, text.lstrip())
+        elif not compiles and (called := with_print_call(snippet.code[index:])):
+            snippet.code[index:] = called
+            snippet.edits.append("turned Python 2's print statements into calls")
+        elif not compiles and looks_like_code(text):
+            return
+        else:
+            end = end_of_output(snippet.code, index)
+            snippet.output += snippet.code[index:end]
+            del snippet.code[index:end]

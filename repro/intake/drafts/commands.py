@@ -1,0 +1,77 @@
+"""`import` and `triage`, from the user's file to the files that they write."""
+
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+
+from repro.errors import BadInput
+from repro.files import read_text
+from repro.intake.drafts import saving
+from repro.intake.drafts.draft import Draft, choose_name
+from repro.intake.drafts.draft_triage import draft_triage
+from repro.model.intake import BugReport, Offer, Written
+from repro.model.triage import Alert, Triage
+
+MATRIX = "matrix.yaml"
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where the user asked for the files to go."""
+
+    name: str | None = None
+    out: Path | None = None
+    matrix: Path | None = None
+    add: bool = False
+    dry_run: bool = False
+
+    @property
+    def joins(self) -> Path | None:
+        return (self.matrix or Path(MATRIX)) if self.add else None
+
+
+def import_report(file: str, to: Destination, url: str | None = None) -> tuple[BugReport, list[Offer], Written | None]:
+    # The reader of reports is slow to import, and `triage` has no use for it.
+    from repro.intake.bug_reports.bug_report import LARGEST_REPORT, read_report
+    from repro.intake.drafts.draft_import import draft_import
+
+    if to.out and (to.matrix or to.add):
+        raise BadInput("--out makes a new matrix in a folder, so it cannot go with -f or --add.")
+    report = read_report(read_text(file, LARGEST_REPORT), file)
+    draft = saving.open_draft(choose_name(to.name, file, "report"), to.joins)
+    offers = draft_import(report, draft, url)
+    if to.dry_run:
+        return report, offers, None
+    folders = itertools.chain([Path()], saving.numbered(Path("imported", draft.name)))
+    folder = to.out or saving.first_free(folders, lambda folder: saving.draft_files(draft, folder / MATRIX))
+    return report, offers, _save(draft, to, folder, {})
+
+
+def save_triage(file: str, alert: Alert, result: Triage, to: Destination, pages: dict[str, str]) -> Written | None:
+    """`pages` holds the text of the report's files, by name."""
+    draft = saving.open_draft(choose_name(to.name, file, "alert"), to.joins)
+    if to.dry_run:
+        return None
+    if result.findings:
+        draft_triage(alert, result, draft)
+
+    def files(folder: Path) -> dict[Path, str]:
+        own = saving.draft_files(draft, folder / MATRIX) if result.findings and not (to.add or to.matrix) else {}
+        return {folder / name: text for name, text in pages.items()} | own
+
+    folder = to.out or saving.first_free(saving.numbered(Path("reports", f"triage-{draft.name}")), files)
+    written = _save(draft, to, folder, {folder / name: text for name, text in pages.items()})
+    return written.model_copy(update={"page": str(folder / "index.html")})
+
+
+def _save(draft: Draft, to: Destination, folder: Path, beside: saving.Files) -> Written:
+    matrix = to.joins or to.matrix or folder / MATRIX
+    if not draft.scenarios:
+        saving.write_new(beside, "Choose another folder with --out.")
+        return Written()
+    if to.add:
+        saving.add_draft(draft, matrix, beside)
+    else:
+        remedy = "Choose another place or --name, or add to an existing matrix with --add."
+        saving.write_new({**beside, **saving.draft_files(draft, matrix)}, remedy)
+    return Written(matrix=str(matrix), script=str(matrix.parent / draft.script_path), scenarios=list(draft.scenarios))
