@@ -5,7 +5,7 @@ import sys
 import pytest
 from jupyter_client.manager import start_new_kernel
 
-from tests.runs.test_stopped_builds import HELD, source
+from tests.execution.test_stopped_builds import HELD, source
 from tests.support.project import Project, alive, wait_until
 
 pytestmark = pytest.mark.slow

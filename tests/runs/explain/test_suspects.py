@@ -17,7 +17,7 @@ from repro.model.run import Failure
 from repro.model.traces import Cost, Event, Recorded, Site, Trace
 from repro.report.explanation import sentence
 from repro.runs.explain.events import FailureSearch
-from tests.explain.test_recorder import recorded
+from tests.runs.explain.test_recorder import recorded
 from tests.support.runs import trial
 
 LIBRARY = """

@@ -129,12 +129,12 @@ def test_the_topic_and_the_webhooks_hear_of_a_run_that_cannot_say_so_itself():
 
 
 def test_credentials_from_aws_login_have_what_they_need():
-    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    project = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())["project"]
     assert any(need.startswith("boto3[crt]") for need in project["dependencies"])
     assert botocore.compat.EC is not None
 
 
 def test_the_manual_names_the_quotas_of_both_markets():
-    manual = (Path(__file__).parents[2] / "docs/cloud.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/cloud.md").read_text()
     assert "All G and VT Spot Instance Requests" in manual
     assert "Running On-Demand G and VT instances" in manual

@@ -22,7 +22,7 @@ JOBS = ["one-1-2a646ce8", "one-2-d19267ae"]
 
 @pytest.fixture
 def stored(tmp_path):
-    return Path(shutil.copytree(Path(__file__).parents[1] / "fixtures/formats/cloud-1", tmp_path / "shared"))
+    return Path(shutil.copytree(Path(__file__).parents[2] / "fixtures/formats/cloud-1", tmp_path / "shared"))
 
 
 @pytest.mark.parametrize(
