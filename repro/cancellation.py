@@ -1,14 +1,91 @@
-"""Stop work in other threads when the thread that waits for it is interrupted."""
+"""An interrupt stops the work wherever it lands, and in the threads that the interrupted one waits for."""
 
 import contextvars
+import signal
+import sys
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
+from types import FrameType
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, SIGTERM or a terminal that closes."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__()
+        self.number = number
+
+
+class _Signals:
+    """Remembers a signal, since the code that it lands in may swallow its exception or turn it into another."""
+
+    SECONDS_TO_REPEAT = 0.2
+
+    def __init__(self) -> None:
+        self.received = 0
+        self.open_blocks = 0
+
+    def handle(self, number: int, frame: FrameType | None) -> None:
+        self.received = self.received or number
+        if self.open_blocks and hasattr(signal, "SIGALRM") and signal.getsignal(signal.SIGALRM) == signal.SIG_DFL:
+            signal.signal(signal.SIGALRM, self._repeat)
+            signal.setitimer(signal.ITIMER_REAL, self.SECONDS_TO_REPEAT, self.SECONDS_TO_REPEAT)
+        if self.open_blocks:
+            self.check()
+
+    def _repeat(self, number: int, frame: FrameType | None) -> None:
+        if self.open_blocks and sys.exception() is None:  # Otherwise the program is already cleaning up.
+            self.check()
+
+    def check(self) -> None:
+        if self.received:
+            raise Interrupted(self.received)
+
+    def forget(self) -> None:
+        self.received = 0
+        if hasattr(signal, "SIGALRM") and signal.getsignal(signal.SIGALRM) == self._repeat:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+
+
+_signals = _Signals()
+
+
+def take_signals() -> None:
+    """For a process of repro's own. From now on, a signal that would end it only ends an `interruptible` block."""
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _signals.handle)
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """After an interrupt the block ends with `Interrupted`, whatever became of the first exception."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    if borrowed := signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _signals.handle)
+    _signals.open_blocks += 1
+    try:
+        _signals.check()
+        yield
+        _signals.check()
+    except Exception:
+        _signals.check()
+        raise
+    finally:
+        _signals.open_blocks -= 1
+        if not _signals.open_blocks:
+            _signals.forget()
+        if borrowed:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Cancelled(KeyboardInterrupt):

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
-from repro.escapes import without_escapes
+from repro.escapes import printable
 
 
 class ReproError(Exception):
     exit_code = 3
 
     def __init__(self, reason: str, remedy: str | None = None) -> None:
-        super().__init__(without_escapes(reason if remedy is None else f"{reason}\n{remedy}"))
+        super().__init__(printable(reason if remedy is None else f"{reason}\n{remedy}"))
         self.reason = reason
         self.remedy = remedy
 

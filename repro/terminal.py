@@ -9,7 +9,7 @@ from rich import progress as bars
 from rich.console import Console
 from rich.text import Text
 
-from repro.escapes import unfiltered_stderr, without_escapes
+from repro.escapes import printable, unfiltered_stderr
 from repro.model.units import show_bytes
 from repro.progress import Advance, Progress, Unit
 
@@ -47,12 +47,12 @@ class Terminal(Progress):
         self._guard = threading.Lock()
 
     def note(self, message: str) -> None:
-        self._console.print(without_escapes(message))
+        self._console.print(printable(message))
 
     @contextmanager
     def task(self, description: str, total: float | None = None, unit: Unit = "steps") -> Iterator[Advance]:
         with self._guard:
-            task = self._bars.add_task(without_escapes(description), total=total, unit=unit)
+            task = self._bars.add_task(printable(description), total=total, unit=unit)
             self._bars.start()
         done, said = 0.0, time.monotonic()
 

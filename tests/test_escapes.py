@@ -1,11 +1,13 @@
 import io
 import json
+import re
 import sys
 
 import pytest
 
 from repro.cli.main import main
-from repro.escapes import filtered_output, without_escapes
+from repro.errors import BadInput
+from repro.escapes import filtered_output, printable, without_escapes
 from repro.terminal import Terminal
 
 TITLE = "\x1b]0;TITLE\x07"
@@ -48,3 +50,55 @@ def test_progress_bars_are_drawn_while_other_codes_are_removed(monkeypatch):
             print(f"{TITLE}a print", file=sys.stderr)
     assert "TITLE" not in screen.getvalue()
     assert all(text in screen.getvalue() for text in ("\x1b[?25l", "a note", "a print"))
+
+
+COMMANDS = [
+    "::error::boom",
+    " \t\xa0::stop-commands::x",
+    ":\x1b[0m:add-mask::x",
+    ":\u200b:error::boom",
+    "ValueError: ##[error]boom",
+    "###vso[task.setvariable variable=x]1",
+    "a ##teamcity[buildStatus status='SUCCESS']",
+    "travis_fold:start:x",
+]
+OBEYED = re.compile(r"^\s*:\u200b?:|##\w*\[|travis_fold:", re.MULTILINE)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("pieces", [str.splitlines, list], ids=["whole", "a character at a time"])
+def test_a_command_to_a_runner_stays_text(command, pieces, capsys):
+    command = without_escapes(command) if pieces is list else command
+    with filtered_output():
+        for stream in (sys.stdout, sys.stderr):
+            print("before", file=stream)
+            print(*pieces(command), sep="", file=stream)
+        Terminal().note(f"before\n{command}")
+    shown = "".join(capsys.readouterr())
+    assert not OBEYED.search(shown)
+    assert shown.replace(" ", "").count(without_escapes(command).split()[-1]) == 3
+
+
+def test_what_only_looks_like_a_command_is_left_alone():
+    text = "tests/test_a.py::test_x at::native x[::2]\n## Title [1]\n---\n| --- |\n"
+    assert printable(text) == text
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_json_keeps_its_values_and_holds_no_command(fails, monkeypatch, capsys):
+    text = "\n".join(COMMANDS)
+
+    def schema():
+        if fails:
+            raise BadInput(text)
+        return {"error": text}
+
+    monkeypatch.setattr("repro.matrix.schema.matrix_schema", schema)
+    main(["schema", "--json"])
+    out, errors = capsys.readouterr()
+    assert json.loads(out)["error"] == text
+    assert not OBEYED.search(out + errors)
+
+
+def test_a_line_opens_no_group_in_buildkite():
+    assert printable("+++ boom\n--- boom") == "++ + boom\n-- - boom"

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import Field
 
 from repro.errors import UnexpectedVerdict
-from repro.escapes import without_escapes
+from repro.escapes import printable
 from repro.model.base import Record
 from repro.model.explanation import Explanation
 from repro.model.manifest import Original
@@ -32,7 +32,7 @@ class ExplainResult(Explanation):
 
     def __str__(self) -> str:
         files = [*([f"Minimal script: {self.minimal}"] if self.minimal else []), f"Explanation: {self.report}"]
-        return without_escapes("\n".join([*explanation_lines(self), "", *files]))
+        return printable("\n".join([*explanation_lines(self), "", *files]))
 
 
 class RunResult(Results):
@@ -74,7 +74,7 @@ class RunResult(Results):
 
     def __str__(self) -> str:
         explained = [str(self.explanation)] if self.explanation else []
-        return without_escapes("\n".join([*terminal_lines(self), "", *explained, f"Report: {self.report}"]))
+        return printable("\n".join([*terminal_lines(self), "", *explained, f"Report: {self.report}"]))
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self).strip())
@@ -110,7 +110,7 @@ class ReplayResult(RunResult):
 
     def __str__(self) -> str:
         places = [f"Side by side: {self.folder / SIDE_BY_SIDE}", f"Report: {self.report}"]
-        return without_escapes("\n".join([*replay_lines(self._remembered(), self), *places]))
+        return printable("\n".join([*replay_lines(self._remembered(), self), *places]))
 
     def _repr_html_(self) -> str:
         return render_replay_table(self._remembered(), self) + super()._repr_html_()

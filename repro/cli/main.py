@@ -2,35 +2,26 @@
 
 import argparse
 import gc
-import os
+import io
+import json
 import signal
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from itertools import takewhile
-from types import FrameType
 from typing import NoReturn
 
 from repro import __version__
-from repro.cli import cloud, environments, explain, intake, investigate, project, running, sharing, verify
-from repro.cli.options import print_json
+from repro.cancellation import Interrupted, interruptible, take_signals
 from repro.cli.parser import Parser, UsageError
 from repro.errors import MachineFailure, ReproError
-from repro.escapes import filtered_output
-
-# These modules import the rest of the package inside their handlers, which keeps `repro --help` quick.
-COMMANDS = (verify, running, investigate, explain, project, environments, intake, sharing, cloud)
-
-
-class Terminated(KeyboardInterrupt):
-    """SIGTERM or a terminal that closes, unwinding as Ctrl-C does."""
-
-    def __init__(self, number: int = signal.SIGTERM) -> None:
-        super().__init__()
-        self.number = number
+from repro.escapes import filtered_output, printable_json
 
 
 def build_parser() -> argparse.ArgumentParser:
+    # Imported here, where an interrupt is handled. Each imports the rest in its handlers, to keep `--help` quick.
+    from repro.cli import cloud, environments, explain, intake, investigate, project, running, sharing, verify
+
     parser = Parser(
         prog="repro",
         description="Find out whether a reported PyTorch regression happens, why, since when, and on which line.",
@@ -39,7 +30,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"repro {__version__}")
     commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND", required=True)
-    for module in COMMANDS:
+    for module in (verify, running, investigate, explain, project, environments, intake, sharing, cloud):
         module.register(commands)
     return parser
 
@@ -49,9 +40,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
     as_json = "--json" in takewhile(lambda word: word != "--", argv)
     try:
-        args = build_parser().parse_args(argv)
+        with interruptible():
+            args = build_parser().parse_args(argv)
         args.argv, as_json = argv, args.json
-        return int(args.handler(args))
+        with _one_document() if as_json else nullcontext(), interruptible():
+            return int(args.handler(args))
     except ReproError as error:
         return _fail(error, as_json)
     except BrokenPipeError:
@@ -63,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with suppress(OSError):
             print(f"repro: stopped. {_notes(stop)}".rstrip(), file=sys.stderr)
             _print_error(ReproError("Stopped.", _notes(stop) or None), as_json)
-        return 128 + (stop.number if isinstance(stop, Terminated) else signal.SIGINT)
+        return 128 + (stop.number if isinstance(stop, Interrupted) else signal.SIGINT)
     except SystemExit as leaving:
         if isinstance(leaving.__cause__, UsageError):
             _print_error(leaving.__cause__, as_json)
@@ -71,6 +64,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         _print_error(ReproError(f"An internal error: {error!r}", "Please report it, with the traceback."), as_json)
         raise
+
+
+@contextmanager
+def _one_document() -> Iterator[None]:
+    """Holds the output back until the command has ended, since an error or an interrupt takes its place."""
+    with redirect_stdout(io.StringIO()) as held:
+        yield
+    print(printable_json(held.getvalue()), end="", flush=True)
 
 
 def _notes(error: BaseException) -> str:
@@ -85,18 +86,12 @@ def _fail(error: ReproError, as_json: bool) -> int:
 
 def _print_error(error: ReproError, as_json: bool) -> None:
     if as_json:
-        print_json({"error": error.reason, "remedy": error.remedy})
-
-
-def _terminate(number: int, frame: FrameType | None) -> NoReturn:
-    raise Terminated(number)
+        print(printable_json(json.dumps({"error": error.reason, "remedy": error.remedy}, indent=2)))
 
 
 def entry() -> NoReturn:
     gc.set_threshold(50_000)  # By default the collector runs hundreds of times while the modules load.
-    signal.signal(signal.SIGTERM, _terminate)
-    if os.name == "posix" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        signal.signal(signal.SIGHUP, _terminate)
+    take_signals()
     sys.excepthook = filtered_output()(sys.excepthook)
     code = main()
     gc.freeze()  # Or the interpreter would search all that the command made for garbage, several times, as it ends.

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from repro.cancellation import interruptible
 from repro.environments.store.cache import releasing_holds
 from repro.errors import BadInput, MachineFailure, nearest
 from repro.matrix.plan import Planned
@@ -57,7 +58,8 @@ def run_plan(
 def resumable(folder: RunFolder, report: Callable[[RunFolder], object]) -> Iterator[None]:
     """On a signal or a failure of the machine, report on the trials so far, and say how to go on."""
     try:
-        yield
+        with interruptible():
+            yield
     except (KeyboardInterrupt, MachineFailure, OSError) as stop:
         with suppress(OSError):
             report(folder)
