@@ -19,7 +19,7 @@ from repro.model.symptoms import ANY
 from repro.model.units import Margin
 from repro.planning.checkouts import WORKING_TREE, Checkouts
 from repro.planning.commit_line import Line, commit_line
-from repro.planning.pins import checked, read_spec, with_compiler, with_pin
+from repro.planning.pins import checked, read_spec, with_pin
 from repro.planning.question import Question, as_name, plan_question
 from repro.planning.stated_pins import with_stated_pins
 from repro.progress import Progress
@@ -147,10 +147,7 @@ def _releases(question: Question, over: Range, rest: dict[str, Any], progress: P
         raise BadInput(f"--good {good} must come before --bad {bad}.", "To find a fix, give the range that broke it.")
     labels = found if over.versions and over.every else found[found.index(good) :]
     versions = [Version(label=label, environment=as_name(f"{package}-{label}")) for label in labels]
-    specs = {
-        v.environment: with_compiler(checked(with_pin(rest, kind, package, v.label), v.label), question)
-        for v in versions
-    }
+    specs = {v.environment: checked(with_pin(rest, kind, package, v.label), v.label) for v in versions}
     if (
         kind == "torch"
         and "python" not in rest
@@ -196,6 +193,4 @@ def _commits(question: Question, over: Range, rest: dict[str, Any], progress: Pr
     for version in versions:
         source = sources.get(package, {}) | {"git": git, "commit": version.label, "branch": None}
         specs[version.environment] = checked(rest | {"sources": sources | {package: source}}, over.git)
-    return Line(
-        package, versions, {name: with_compiler(spec, question) for name, spec in specs.items()}, versions[0].label, bad
-    )
+    return Line(package, versions, specs, versions[0].label, bad)

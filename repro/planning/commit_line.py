@@ -11,7 +11,6 @@ from repro.errors import BadInput
 from repro.model.environment import EnvironmentSpec
 from repro.model.plan import Version
 from repro.planning.checkouts import COMMIT, WORKING_TREE, Checkouts
-from repro.planning.pins import with_compiler
 from repro.planning.question import Question
 from repro.progress import Progress
 
@@ -51,5 +50,5 @@ def commit_line(
         for commit in commits:
             name = f"{package}-{commit.hash[:12]}"
             versions.append(Version(label=commit.hash, environment=name, title=commit.subject, parents=commit.parents))
-            specs[name] = with_compiler(checkouts.add(name, checkouts.tree(COMMIT + commit.hash), rest), question)
+            specs[name] = checkouts.add(name, checkouts.tree(COMMIT + commit.hash), rest)
     return Line(package, versions, specs, versions[0].label, bad), checkouts

@@ -14,7 +14,7 @@ from repro.model.environment import EnvironmentSpec
 from repro.model.lock import Lock
 from repro.model.matrix import ENVIRONMENT, FAILED, Cell
 from repro.planning.checkouts import COMMIT, WORKING_TREE, Checkouts
-from repro.planning.pins import Side, read_spec, with_compiler
+from repro.planning.pins import Side, read_spec
 from repro.planning.question import Question, as_name, plan_question
 from repro.progress import Progress
 
@@ -61,7 +61,6 @@ def plan_comparison(
     cells: list[Cell] = [{ENVIRONMENT: side.name, **side.factors} for side in sides]
     plan_question(question, {side.name: side.spec for side in sides}, *cells[:2])  # Before any registry is asked.
     specs = _with_trees(checkouts, typed, sides) if has_trees else {side.name: side.spec for side in sides}
-    specs = {side.name: specs[side.name] if side.named else with_compiler(specs[side.name], question) for side in sides}
     for side, one in zip(sides, typed, strict=True):
         if one.patch:
             checkouts.add_patch(side.name, one.patch)

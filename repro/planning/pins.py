@@ -154,13 +154,6 @@ def checked(stated: dict[str, Any], typed: str) -> EnvironmentSpec:
         raise BadInput(f"'{typed}': {said.removeprefix('Value error, ')}.") from error
 
 
-def with_compiler(spec: EnvironmentSpec, question: Question) -> EnvironmentSpec:
-    """torch.compile needs g++ at run time, which no torch build brings."""
-    if "torch.compile" in question.source() and spec.torch and "gxx" not in map(package_name, spec.packages):
-        return spec.model_copy(update={"packages": [*spec.packages, "gxx"]})
-    return spec
-
-
 def _name(package: str) -> str:
     return re.sub(r"[-_.]+", "-", package).lower()
 

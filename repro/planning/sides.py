@@ -176,8 +176,6 @@ class Sides:
         if report.package != "torch" and not stated["companions"]:
             # With a companion, what the package depends on is of its own time too. An old pandas cannot use NumPy 2.
             stated["companions"].append(report.package)
-        if torch and "torch.compile" in report.script:
-            stated["packages"].append("gxx")
         stated["stand_in"] = " ".join(self.gaps) or None
         return checked({key: value for key, value in stated.items() if value}, f"{report.package} {version}")
 
