@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
 
+from repro.analysis.checks import checked
 from repro.analysis.comparisons import Comparator, comparator_of
-from repro.analysis.comparisons.reviews import withdrawn
-from repro.analysis.comparisons.time import in_view_of_the_whole
-from repro.analysis.doubts import doubt_about, in_view_of_imports
+from repro.analysis.comparisons.base import Compared
 from repro.analysis.observations import Evidence
 from repro.analysis.statistics.intervals import Sampling
 from repro.analysis.verdicts import SIDES, Decision, judge_rounds, without_figures
@@ -78,14 +77,8 @@ class Judge:
         rounds = comparator.observe(self.evidence, baseline, candidate)
         decision = judge_rounds(comparator, rounds, sampling)
         if decision.verdict in ("reproduced", "not_reproduced"):
-            found = comparator.reviewed(decision.comparison, rounds, self.scenario.program)
-            if found.verdict == "not_reproduced" and (
-                doubt := doubt_about(self.scenario, self.evidence, baseline, candidate)
-            ):
-                found = withdrawn(found, doubt)
-            claim, cells = comparator.claim, (baseline, candidate)
-            found = in_view_of_the_whole(found, claim, self.evidence, cells, self.scenario.program)
-            return Decision(in_view_of_imports(found, claim, self.evidence, cells), True)
+            case = Compared(self.scenario, self.evidence, baseline, candidate, comparator, rounds, decision.comparison)
+            return Decision(checked(case), True)
         if decision.final:
             return decision
         blocked = [self.obstacle(comparator.claim, cell) for cell in (baseline, candidate)]

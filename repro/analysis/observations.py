@@ -73,6 +73,16 @@ class Evidence:
         """The first of each round."""
         return {number: repeats[0] for number, repeats in self.repeats(cell).items()}
 
+    def every_trial(self, cell: Cell) -> list[Trial]:
+        return [trial for repeats in self.repeats(cell).values() for trial in repeats]
+
+    def finished(self, cell: Cell) -> list[Trial]:
+        return [trial for trial in self.every_trial(cell) if not unfinished(trial)]
+
+    def gave(self, metric: str, *cells: Cell) -> bool:
+        """Whether the script printed this metric itself. It then comes before a symptom of that name."""
+        return any(metric in trial.metrics for cell in cells for trial in self.every_trial(cell))
+
     def shared_rounds(self, baseline: Cell, candidate: Cell) -> Iterator[tuple[int, list[Trial], list[Trial]]]:
         """The rounds in which the two cells can be compared, in order, with each cell's trials."""
         before, after = self.repeats(baseline), self.repeats(candidate)

@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from repro.analysis.verify_wording import SENTENCES
 from repro.model.reasons import Reason
+from repro.model.results import Comparison
 
 
 class Wording(NamedTuple):
@@ -15,6 +15,10 @@ class Wording(NamedTuple):
 
 _RESUME = "Run again with --resume."
 _CLAIM_FAILED = "claim the metric 'failed'"
+_ON_A_GPU = "Run it on a machine that has a GPU."
+_WHOLE_SCRIPT = "Ask the reporter for a whole script, and give it with --script."
+_OWN_SCRIPT = "Give --script with a script that does without it, or that has it in the same folder."
+_FIND_GOOD = "Name one with --good, or search for one with --bisect."
 SUBJECTS = {"baseline": "The baseline", "candidate": "The candidate", "both": "Each side"}
 
 PROBLEMS = {
@@ -218,7 +222,76 @@ REASONS = {
         "The sides differ in {packages}, which the program never imported.",
         "Compare versions of a package that it uses.",
     ),
-    **{code: Wording(*parts) for code, parts in SENTENCES.items()},
+    # Those that only `verify` gives.
+    "needs_gpu": Wording("The script needs an NVIDIA GPU{where}.", _ON_A_GPU),
+    "needs_device": Wording("The script needs the device `{name}`{where}, and repro runs only CPUs and NVIDIA GPUs."),
+    "needs_file": Wording("The script reads the file `{name}`{where}, which the report does not bring.", _OWN_SCRIPT),
+    "needs_module": Wording("The script imports `{name}`{where}, which the report does not bring.", _OWN_SCRIPT),
+    "needs_download": Wording("The script downloads `{name}`{where}, and a trial has no network.", _OWN_SCRIPT),
+    "needs_model": Wording("The script needs the model `{name}`{where}.", "Fetch it with `--hf {name}`."),
+    "needs_name": Wording("The script uses `{name}`{where}, which the report does not define.", _WHOLE_SCRIPT),
+    "needs_two_versions": Wording(
+        "One block saves a file with one version, and another{where} loads it with a second. A trial has one version.",
+        "Give --script with the block that loads, and with the saved file in the same folder.",
+    ),
+    "needs_syntax": Wording("The script does not compile{where}.", _WHOLE_SCRIPT),
+    "fell_back_to_cpu": Wording(
+        "The script uses a GPU where there is one, as the reporter's did. On this machine's CPU it shows nothing.",
+        _ON_A_GPU,
+    ),
+    "nothing_to_compare": Wording("The script runs, but the report names no good version to compare with.", _FIND_GOOD),
+    "output_not_as_shown": Wording(
+        "The script prints neither what the report shows nor what it expects, and the report names no good version.",
+        _FIND_GOOD,
+    ),
+    "slow_or_hung": Wording(
+        "{count} trials were still running after {seconds:g} s, but not at one statement: it may only be slow.",
+        "Raise --timeout.",
+    ),
+    "too_rare": Wording(
+        "It showed in {count} of {rounds} trials, which leaves open that it happens in up to {percent:.2g}% of runs.",
+        "Raise --rounds.",
+    ),
+    "good_has_it_too": Wording(
+        "It happens, but also with {good}, which the report calls good: there in {count} of {rounds} trials.",
+        "Give an earlier --good.",
+    ),
+    "good_was_assumed": Wording(
+        "It is no worse than {good}, but the report does not say that {good} is good.",
+        "Give --good.",
+    ),
+    "assumed_good_prints_it": Wording("So it does with {good}, which was only assumed to be good."),
+    "output_was_guessed": Wording(
+        "The script prints nothing. The results that it was made to print are the same, but may not be those meant.",
+        "Give a --script that prints the value in question.",
+    ),
+    "leak_may_be_small": Wording(
+        "Memory did not grow by enough to measure, and a small leak would not show.",
+        "Give a --script that loops longer.",
+    ),
+    "within_tolerances": Wording(
+        "The outputs differ, but by less than the default tolerances, and the report does not show by how much.",
+        "Give --rtol and --atol; with 0 for both, any difference counts.",
+    ),
+    "catches_failures": Wording(
+        "The script does not fail, but it catches exceptions, so the failure may be hidden.",
+        "Try --symptom output.",
+    ),
+    "something_else_differs": Wording(
+        "The {symptom} that the report describes does not show, but the {other} plainly differs.",
+        "Try --symptom {other}.",
+    ),
+    "caught_failure": Wording("The script catches the failure and prints it, which it does not with {good}."),
+    "other_version": Wording(
+        "It does not happen with release {used}, which says little of the reporter's {reported}.",
+        "To ask about a release, give --bad.",
+    ),
+    "other_platform": Wording("It does not happen on Linux on x86-64, and the reporter uses {platform}."),
+    "seen_alone": Wording("It showed in {count} of {rounds} trials."),
+    "never_seen": Wording("It showed in none of {rounds} trials."),
+    "hangs_alone": Wording("{count} of {rounds} trials were still at the same line of the script after {seconds:g} s."),
+    "on_good_version": Wording("With {good} it showed in {count} of {rounds} trials, so that release is not cleared."),
+    "good_not_compared": Wording("The good version, {good}, could not be compared. {why}"),
     # Notes beside a verdict.
     "wall_clock": Wording("This is the program's wall clock, less the time that it takes to import libraries."),
     "wall_clock_of_imports": Wording(
@@ -303,3 +376,12 @@ def stated(reason: Reason | None) -> dict[str, Any]:
 
 def noted(remarks: list[Reason]) -> dict[str, Any]:
     return {"remarks": remarks, "notes": [sentence(remark) for remark in remarks]}
+
+
+def withdrawn(found: Comparison, because: Reason) -> Comparison:
+    """The same figures, as `inconclusive`."""
+    return found.model_copy(update={"verdict": "inconclusive", "reading": None} | stated(because))
+
+
+def with_remarks(found: Comparison, *remarks: Reason) -> Comparison:
+    return found.model_copy(update=noted([*found.remarks, *remarks]))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 from pydantic import JsonValue
 
@@ -11,7 +11,7 @@ from repro.analysis.observations import Evidence, NoValue, Observation, Pair
 from repro.analysis.statistics.effects import Effect
 from repro.analysis.statistics.intervals import Estimate, Sampling
 from repro.model.matrix import Cell
-from repro.model.plan import PlannedClaim, Program
+from repro.model.plan import PlannedClaim, PlannedScenario, Program
 from repro.model.reasons import Reason
 from repro.model.results import Comparison, Unit
 from repro.model.run import Trial
@@ -55,7 +55,7 @@ class Comparator(Protocol):
 
     def trials(self, evidence: Evidence, cell: Cell) -> list[Trial]:
         """Every trial that stands behind the observations of `cell`."""
-        return [trial for repeats in evidence.repeats(cell).values() for trial in repeats]
+        return evidence.every_trial(cell)
 
     def next_trial(self, evidence: Evidence, cell: Cell, number: int) -> Cell | None:
         """The cell that round `number` must run next in order to observe `cell`; None when it has all."""
@@ -129,9 +129,9 @@ class Comparator(Protocol):
         """Why a spent budget decided nothing, where noise is not the reason."""
         return None
 
-    def reviewed(self, found: Comparison, rounds: Rounds, program: Program) -> Comparison:
-        """A decided comparison, with what this kind knows against taking it at its word."""
-        return found
+    def described(self, case: "Compared[Any]") -> Comparison:
+        """A decided comparison, with this kind's reading and notes. Only `analysis/checks.py` withdraws a verdict."""
+        return case.found
 
     def narrowed(self, evidence: Evidence, found: Comparison) -> "Comparator":
         """For the search that follows a reproduced claim: one that counts only the same kind of regression."""
@@ -141,3 +141,39 @@ class Comparator(Protocol):
         changed = copy(self)
         changed.claim = self.claim.model_copy(update=changes)
         return changed
+
+
+C = TypeVar("C", bound=Comparator)
+Finding = dict[str, Any] | Reason | bool | None
+"""What a check gives if it applies: its reason's data, or True if that has none."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """Two cells that are about to get a verdict. In a search they are other cells than a claim's own."""
+
+    scenario: PlannedScenario
+    evidence: Evidence
+    baseline: Cell
+    candidate: Cell
+
+    @property
+    def cells(self) -> tuple[Cell, Cell]:
+        return self.baseline, self.candidate
+
+    @property
+    def program(self) -> Program:
+        return self.scenario.program
+
+
+@dataclass(frozen=True)
+class Compared(Case, Generic[C]):
+    """With what the figures alone decided."""
+
+    comparator: C
+    rounds: Rounds
+    found: Comparison
+
+    @property
+    def claim(self) -> PlannedClaim:
+        return self.comparator.claim

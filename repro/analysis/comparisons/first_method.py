@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
-from repro.analysis.comparisons.base import Comparator, Rounds
+from repro.analysis.comparisons.base import Comparator, Compared, Rounds
 from repro.analysis.comparisons.largest import LargestComparator
 from repro.analysis.comparisons.number import NumberComparator
 from repro.analysis.comparisons.rate import FailureComparator
@@ -19,7 +20,6 @@ from repro.analysis.statistics.intervals import (
     trimmed,
 )
 from repro.model.matrix import Cell
-from repro.model.plan import Program
 from repro.model.results import Comparison
 
 
@@ -67,8 +67,8 @@ class FirstNumber(_TrimmedMean):
     def observe(self, evidence: Evidence, baseline: Cell, candidate: Cell) -> Rounds:
         return Comparator.observe(self, evidence, baseline, candidate)
 
-    def reviewed(self, found: Comparison, rounds: Rounds, program: Program) -> Comparison:
-        return found
+    def described(self, case: Compared[Any]) -> Comparison:
+        return case.found
 
 
 class FirstLargest(_TrimmedMean, LargestComparator):

@@ -3,24 +3,26 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import median
+from typing import Any
 
-from repro.analysis.comparisons.base import Comparator, Rounds
+from repro.analysis.comparisons.base import Comparator, Compared, Finding
 from repro.analysis.comparisons.number import NumberComparator
-from repro.analysis.comparisons.reviews import with_remarks
-from repro.analysis.comparisons.symptom import finished_trials, prints_itself
 from repro.analysis.observations import Evidence, NoValue, Observation, Pair, unfinished
 from repro.analysis.statistics.effects import Scaled
+from repro.analysis.wording import with_remarks
 from repro.model.matrix import Cell
 from repro.model.metrics import MEMORY as MEMORY_KIND
 from repro.model.metrics import MetricKind
 from repro.model.plan import PlannedClaim, Program
-from repro.model.reasons import reason
+from repro.model.reasons import Reason, reason
 from repro.model.results import Comparison
 from repro.model.run import Trial
 from repro.model.symptoms import MEMORY
 
 MIB = 2**20
 _PARTS_OF_A_TRIAL = 5
+_IMPORT_NOISE = 4 * MIB
 
 
 def steady_growth(trial: Trial) -> float:
@@ -69,9 +71,9 @@ class MemoryComparator(NumberComparator):
     def parts(self, evidence: Evidence, baseline: Cell, candidate: Cell, program: Program) -> list[Comparator]:
         if self._chosen:
             return [self]
-        if prints_itself(self.claim, evidence, baseline, candidate):
+        if evidence.gave(self.claim.metric, baseline, candidate):
             return [NumberComparator(self.claim)]
-        trials, measures = finished_trials(evidence, candidate), [_PEAK]
+        trials, measures = evidence.finished(candidate), [_PEAK]
         if any("peak_gpu_bytes" in trial.metrics for trial in trials):
             measures.append(_GPU_PEAK)
         if 2 * sum(_GROWTH.read(trial) > _GROWTH.smallest for trial in trials) > len(trials):
@@ -89,8 +91,8 @@ class MemoryComparator(NumberComparator):
         before, after = pair
         return not isinstance(before, NoValue) and isinstance(after, NoValue) and after.problem == "out_of_memory"
 
-    def reviewed(self, found: Comparison, rounds: Rounds, program: Program) -> Comparison:
-        found = with_remarks(found, reason(self._measure.code))
+    def described(self, case: Compared[Any]) -> Comparison:
+        found = with_remarks(case.found, reason(self._measure.code))
         margin, mib = self.claim.margin, self._measure.smallest // MIB
         if found.verdict != "not_reproduced" or not margin.relative:
             return found
@@ -104,3 +106,32 @@ class MemoryComparator(NumberComparator):
         measure = next((one for one in (_PEAK, _GPU_PEAK, _GROWTH) if one.code == found.measured), None)
         part = MemoryComparator(self.claim, measure) if measure else NumberComparator(self.claim)
         return NumberComparator.narrowed(part, evidence, found)
+
+
+def _imports_and_peaks(case: Compared[Any]) -> tuple[list[float], list[float]] | None:
+    """Each side's bytes, if the verdict leaves out imports that differ."""
+    sides = [[t for t in case.evidence.trials(cell).values() if t.imports and not t.failure] for cell in case.cells]
+    if case.claim.metric not in ("peak_rss_bytes", MEMORY) or not all(sides):
+        return None
+    imports = [median(trial.imports.bytes for trial in side if trial.imports) for side in sides]
+    peaks = [
+        median(p if isinstance(p := t.metrics.get("peak_rss_bytes"), float) else 0 for t in side) for side in sides
+    ]
+    margin = case.claim.margin.above(peaks[0]) - peaks[0]
+    return (imports, peaks) if abs(imports[1] - imports[0]) > max(margin, _IMPORT_NOISE) else None
+
+
+def imports_decide(case: Compared[Any]) -> Finding:
+    """Not for the symptom, which is also judged by growth and on the GPU, where imports play no part."""
+    if case.claim.metric == MEMORY or not (sizes := _imports_and_peaks(case)):
+        return None
+    imports, peaks = sizes
+    in_imports, in_program = imports[1] - imports[0], peaks[1] - peaks[0]
+    only_moved = case.found.verdict == "reproduced" and abs(in_program + in_imports) < in_program / 10
+    only_imports = case.found.verdict == "not_reproduced" and in_imports > 0 and max(peaks) < _IMPORT_NOISE
+    return (only_moved or only_imports) and {"baseline": imports[0] / MIB, "candidate": imports[1] / MIB}
+
+
+def notes_on_imports(case: Compared[Any]) -> list[Reason]:
+    sizes = _imports_and_peaks(case)
+    return [reason("imports_left_out", baseline=sizes[0][0] / MIB, candidate=sizes[0][1] / MIB)] if sizes else []

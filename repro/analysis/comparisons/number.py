@@ -1,28 +1,42 @@
 """A number that each trial gives: a time, a size, a loss."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean, median
+from typing import Any
 
-from repro.analysis.comparisons.base import Comparator, Rounds
-from repro.analysis.comparisons.readings import last_step, read_number, to_common_step
-from repro.analysis.comparisons.reviews import review_number
-from repro.analysis.observations import Evidence, NoValue, Observation, Pair, unfinished, whole_pairs
+from repro.analysis.comparisons.base import Comparator, Compared, Finding, Rounds
+from repro.analysis.observations import NON_FINITE, Evidence, NoValue, Observation, Pair, unfinished, whole_pairs
 from repro.analysis.statistics import estimates
 from repro.analysis.statistics.effects import Effect, Scaled, scaled
 from repro.analysis.statistics.intervals import ERROR_RATE, TRIM, Estimate, Sampling, centre, mean_interval
+from repro.analysis.wording import with_remarks
+from repro.errors import nearest
 from repro.model.matrix import Cell
-from repro.model.metrics import MetricKind, kind_of
-from repro.model.plan import PlannedClaim, Program
+from repro.model.metrics import UNKNOWN, MetricKind, kind_of
+from repro.model.observed import Value
+from repro.model.plan import PlannedClaim
 from repro.model.reasons import Reason, reason
-from repro.model.results import Comparison
+from repro.model.results import Comparison, Reading
 from repro.model.run import Trial
+from repro.model.symptoms import SYMPTOMS
 
 SEEDS_TO_CLEAR = 20
 """One bad seed in five stays unseen in this many with a chance of 1.2%."""
 _ONE_PRECISION = 1000
 """Rounding errors that differ by more than this factor come from different number types, which is a real change."""
+
+_WITHOUT_DIRECTION: dict[Reading | None, Reading] = {
+    "better": "lower",
+    "worse, within the margin": "higher, within the margin",
+    "no worse than the margin": "no higher than the margin",
+}
+_BEYOND_ANY_SEED = 2
+"""No usual difference between two seeds of one training run is this many times the result."""
+_JITTER = 1e-4
+"""With one seed, threads still add in another order in each run."""
 
 
 class NumberComparator(Comparator):
@@ -172,9 +186,22 @@ class NumberComparator(Comparator):
             return limit > 2 * took
         return limit > self.claim.margin.above(took)
 
-    def reviewed(self, found: Comparison, rounds: Rounds, program: Program) -> Comparison:
-        few_seeds = self._follows_seed and found.rounds < SEEDS_TO_CLEAR
-        return review_number(self.claim, self.kind, found, rounds, program, few_seeds=few_seeds)
+    def described(self, case: Compared[Any]) -> Comparison:
+        found, claim = case.found, self.claim
+        is_cleared = found.verdict == "not_reproduced"
+        if is_cleared and case.rounds.passed_over and not earlier_value_worse(case):
+            found = with_remarks(found, case.rounds.passed_over)
+        if _is_one_draw(case):
+            found = with_remarks(found, reason("one_draw"))
+        elif is_cleared and self._follows_seed and found.rounds < SEEDS_TO_CLEAR:
+            found = with_remarks(found, reason("few_seeds", rounds=found.rounds))
+        if found.reading == "the same" and _was_rounded(found):
+            found = found.model_copy(update={"reading": "the same but for rounding"})
+        if claim.better == "higher" or claim.better_stated or self.kind.better == "lower":
+            return found
+        if found.reading == "better" or (found.verdict == "reproduced" and self.kind.better == "higher"):
+            found = with_remarks(found, reason("direction_unknown", metric=claim.metric))
+        return found.model_copy(update={"reading": _WITHOUT_DIRECTION.get(found.reading, found.reading)})
 
     def narrowed(self, evidence: Evidence, found: Comparison) -> Comparator:
         codes = {remark.code for remark in found.remarks}
@@ -189,3 +216,110 @@ def _plain_mean_bound(values: Scaled) -> float:
     excesses = values.excesses()
     plain = [math.expm1(min(excess, 700)) for excess in excesses] if values.logarithmic else excesses
     return mean_interval(plain, ERROR_RATE, 0).high if len(plain) > 1 else fmean(plain)
+
+
+Curve = list[tuple[float, Value]]
+
+
+def read_number(trial: Trial, claim: PlannedClaim, part: Curve | None = None) -> Observation:
+    """Of a trial that ran to its end, or of a `part` of its curve."""
+    values = _values(trial, claim, part)
+    if isinstance(values, NoValue):
+        return values
+    for value in values:
+        if isinstance(value, str):
+            problem = "non_finite" if value in NON_FINITE else "not_a_number"
+            return NoValue(problem, {"value": value, "metric": claim.metric})
+    numbers = [float(value) for value in values]
+    if claim.at == "mean":
+        return fmean(numbers)
+    return min(numbers) if claim.at == "min" else max(numbers)
+
+
+def _values(trial: Trial, claim: PlannedClaim, part: Curve | None) -> list[Value] | NoValue:
+    metric, curve = claim.metric, part or trial.curves.get(claim.metric)
+    if metric not in trial.metrics:
+        if metric == "peak_gpu_bytes":
+            return NoValue("no_gpu_used")
+        offered = {*trial.metrics, *SYMPTOMS.values()} - {metric}
+        return NoValue("no_metric", {"metric": metric}, {"suggestion": nearest(metric, offered)})
+    if claim.at == "last":
+        return [part[-1][1] if part else trial.metrics[metric]]
+    if curve is None:
+        return NoValue("no_curve", {"metric": metric})
+    if isinstance(claim.at, str):
+        return [value for _, value in curve]
+    values = [value for step, value in curve if step == claim.at]
+    return values[-1:] or NoValue("no_step", {"metric": metric, "step": claim.at})
+
+
+def last_step(trial: Trial, claim: PlannedClaim) -> float | None:
+    """Where the curve that gives the claim's number ends. None if the number does not depend on that."""
+    curve = trial.curves.get(claim.metric)
+    if not curve or not isinstance(claim.at, str):
+        return None
+    step, value = curve[-1]
+    printed_after_curve = claim.at == "last" and value != trial.metrics.get(claim.metric)
+    return None if printed_after_curve else step
+
+
+def to_common_step(first: Trial, second: Trial, metric: str) -> tuple[Curve, Curve] | None:
+    """Both curves, up to the last step that both printed. A step that starts again in each epoch is a new one."""
+    one, other = first.curves[metric], second.curves[metric]
+    lengths = _lengths(one), _lengths(other)
+    last = max(lengths[0].keys() & lengths[1].keys(), key=lengths[0].__getitem__, default=None)
+    return (one[: lengths[0][last]], other[: lengths[1][last]]) if last else None
+
+
+def _lengths(curve: Curve) -> dict[tuple[float, int], int]:
+    """The curve's length at each point, by the point's step and by how often that step has come."""
+    times, lengths = Counter[float](), {}
+    for length, (step, _) in enumerate(curve, 1):
+        times[step] += 1
+        lengths[step, times[step]] = length
+    return lengths
+
+
+def fixed_time(case: Compared[NumberComparator]) -> Finding:
+    return case.claim.metric == "wall_seconds" and "fixed_time" in case.program.traits
+
+
+def zero_timing(case: Compared[NumberComparator]) -> Finding:
+    is_zero = case.comparator.kind.timing and set(whole_pairs(case.rounds.pairs)) == {(0, 0)}
+    return is_zero and {"metric": case.claim.metric}
+
+
+def _was_rounded(found: Comparison) -> bool:
+    return any(remark.code == "rounding" for remark in found.remarks)
+
+
+def maybe_rounding(case: Compared[NumberComparator]) -> Finding:
+    """Tiny values are worse as a time would be: never zero, never twice the same, and past the margin."""
+    if not _was_rounded(case.found) or case.comparator.kind != UNKNOWN:
+        return None
+    pairs = whole_pairs(case.rounds.pairs)
+    values = [value for pair in pairs for value in pair]
+    is_measured = min(values) > 0 and len(set(values)) == len(values)
+    return is_measured and median(scaled(case.claim, pairs, 0).excesses()) > 0 and {"metric": case.claim.metric}
+
+
+def earlier_value_worse(case: Compared[NumberComparator]) -> Finding:
+    """A loss that is worse on the way and the same at the end is the same."""
+    worse = case.rounds.passed_over
+    return worse.data if worse and (not case.comparator.kind.learned or worse.data["stepped"]) else None
+
+
+def fixed_seed(case: Compared[NumberComparator]) -> Finding:
+    if not _is_one_draw(case) or "fixes_seed" not in case.program.traits:
+        return None
+    small, large = sorted(map(abs, whole_pairs(case.rounds.pairs)[0]))
+    luck_would_do = case.comparator.kind.learned and large < _BEYOND_ANY_SEED * small
+    differs = case.found.verdict == "reproduced" or case.found.reading == "better"
+    return differs and luck_would_do and {"rounds": case.found.rounds}
+
+
+def _is_one_draw(case: Compared[NumberComparator]) -> bool:
+    pairs, jitter = whole_pairs(case.rounds.pairs), _JITTER if "fixes_seed" in case.program.traits else 0
+    if not pairs or not case.comparator.kind.follows_seed or case.found.effect is None:
+        return False
+    return all(math.isclose(min(side), max(side), rel_tol=jitter) for side in zip(*pairs, strict=True))

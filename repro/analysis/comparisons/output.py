@@ -1,13 +1,13 @@
 """The symptom `output`: what a program prints or saves differs between the sides."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from pydantic import JsonValue
 
-from repro.analysis.comparisons.base import Comparator, Rounds
+from repro.analysis.comparisons.base import Comparator, Compared, Finding, Rounds
 from repro.analysis.comparisons.number import NumberComparator
-from repro.analysis.comparisons.reviews import with_remarks, withdrawn
-from repro.analysis.comparisons.symptom import SymptomRateComparator
+from repro.analysis.comparisons.rate import SymptomRateComparator
 from repro.analysis.observations import Evidence, NoValue, Observation, Pair, unfinished
 from repro.analysis.printed.differences import ATOL, RTOL, Difference, Findings, Tolerance, TrialPair, find_differences
 from repro.analysis.printed.excerpts import describe
@@ -15,6 +15,7 @@ from repro.analysis.printed.items import STDERR
 from repro.analysis.printed.timings import is_fixed_duration, read_timings, shared_timings
 from repro.analysis.statistics.effects import Effect
 from repro.analysis.statistics.intervals import Sampling
+from repro.analysis.wording import with_remarks
 from repro.model.matrix import Cell
 from repro.model.plan import PlannedClaim, Program
 from repro.model.reasons import Reason, reason
@@ -85,12 +86,10 @@ class OutputComparator(SymptomRateComparator):
             return self._difference("output_sometimes_differs", suspected)
         return super().too_few_rounds(effect, rounds, sampling)
 
-    def reviewed(self, found: Comparison, rounds: Rounds, program: Program) -> Comparison:
-        findings = self._findings
+    def described(self, case: Compared[Any]) -> Comparison:
+        found, findings = case.found, self._findings
         if found.verdict == "reproduced":
             return with_remarks(found, self._difference("first_difference", self._counted(findings.shown)))
-        if doubt := self._doubt() or self._other_duration(program):
-            return withdrawn(found, doubt)
         rtol, atol = self.claim.rtol, self.claim.atol
         remarks = [reason("tolerances", rtol=RTOL if rtol is None else rtol, atol=ATOL if atol is None else atol)]
         if findings.varying_numbers:
@@ -102,29 +101,37 @@ class OutputComparator(SymptomRateComparator):
         before, after = (side.marked_line or "no such line" for side in (shown.baseline, shown.candidate))
         return reason(code, place=shown.file or "the output", baseline=before[:120], candidate=after[:120])
 
-    def _doubt(self) -> Reason | None:
-        findings = self._findings
-        if suspected := self._counted(findings.suspected):
-            return self._difference("output_sometimes_differs", suspected)
-        if opaque := self._counted([*findings.shown, *findings.suspected], opaque=True):
-            if opaque[0].item.source == STDERR:
-                return self._difference("messages_differ", [one for one in opaque if one.item.source == STDERR])
-            return reason("unreadable_file_differs", file=opaque[0].item.source)
-        if not findings.steady_numbers and findings.varying_numbers:
-            return reason("output_always_varies")
-        if not findings.steady_numbers and not findings.steady_words:
-            return reason("no_output")
-        printed = [trial.printed for trial in findings.trials if trial.printed]
-        cut = any(one.cut for one in printed) and len({one.sha256 for one in printed}) > 1
-        return reason("output_cut") if cut and self._only is None else None
+    def sometimes_differs(self) -> Finding:
+        suspected = self._counted(self._findings.suspected)
+        return bool(suspected) and self._difference("output_sometimes_differs", suspected).data
 
-    def _other_duration(self, program: Program) -> Reason | None:
+    def _opaque(self) -> list[Difference]:
+        return self._counted([*self._findings.shown, *self._findings.suspected], opaque=True)
+
+    def messages_differ(self) -> Finding:
+        messages = [one for one in self._opaque() if one.item.source == STDERR]
+        return bool(messages) and self._difference("messages_differ", messages).data
+
+    def unreadable_file_differs(self) -> Finding:
+        return next(({"file": one.item.source} for one in self._opaque() if one.item.source != STDERR), None)
+
+    def always_varies(self) -> Finding:
+        return not self._findings.steady_numbers and self._findings.varying_numbers > 0
+
+    def no_output(self) -> Finding:
+        return not self._findings.steady_numbers and not self._findings.steady_words
+
+    def was_cut(self) -> Finding:
+        printed = [trial.printed for trial in self._findings.trials if trial.printed]
+        return self._only is None and any(one.cut for one in printed) and len({one.sha256 for one in printed}) > 1
+
+    def other_duration(self, program: Program) -> Finding:
         """Timings are left out of the comparison, but a duration that never varies may be a result."""
         sides = [[read_timings(trial.printed.text) for trial in side if trial.printed] for side in self._sides]
         for seen in shared_timings(sides) if self._only is None else ():
             before, after = seen[0][0], seen[-1][0]
             if before.value != after.value and is_fixed_duration(seen, "reads_clock" in program.traits):
-                return reason("duration_differs", baseline=before.line[:120], candidate=after.line[:120])
+                return {"baseline": before.line[:120], "candidate": after.line[:120]}
         return None
 
     def details(self, evidence: Evidence, baseline: Cell, candidate: Cell) -> dict[str, JsonValue]:

@@ -1,21 +1,24 @@
-"""How often something happens on each side. The first such thing is a failure."""
+"""How often something happens on each side: a failure, or another symptom."""
 
 import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from repro.analysis.comparisons.base import Comparator
+from repro.analysis.comparisons.number import NumberComparator
 from repro.analysis.observations import Evidence, NoValue, Observation, Pair, is_the_bug, unfinished, whole_pairs
 from repro.analysis.statistics.effects import Effect
 from repro.analysis.statistics.intervals import Estimate, Sampling, rate_above, rate_below
 from repro.analysis.statistics.sequential import rate_difference_above
-from repro.model.matrix import FAILED, FailsWith
-from repro.model.plan import PlannedClaim
+from repro.model.matrix import FAILED, Cell, FailsWith
+from repro.model.plan import PlannedClaim, Program
 from repro.model.reasons import Reason, reason
 from repro.model.results import Comparison
 from repro.model.run import Failure, Trial
+from repro.model.units import Margin
 
 ROUNDS_OF_FAILURE = 8
 """A baseline that fails in this many rounds from the first is taken to fail always."""
@@ -91,3 +94,39 @@ def signature(failures: list[Failure]) -> FailsWith:
     lines = {failure.message.strip().partition("\n")[0] for failure in failures if failure.type == named}
     patterns = sorted({r"\S+".join(map(re.escape, _VARIABLE.split(line)[:4])) or r"^\s*$" for line in lines})
     return FailsWith(kind=kind, type=named, message="|".join(patterns))
+
+
+RATE_MARGIN = Margin(amount=0.25, relative=False)
+"""One round that differs rules out `not_reproduced`, so the margin only sets how many rounds a verdict takes."""
+
+
+def _lowest_rate(events: int, rounds: int, alpha: float) -> float:
+    """The lower end of Robbins's (1970) confidence sequence for a rate, which holds at every round at once."""
+    from scipy.special import xlogy
+
+    low, high, ways = 0.0, events / rounds, math.log((rounds + 1) * math.comb(rounds, events))
+    for _ in range(30):
+        rate = (low + high) / 2
+        likely = ways + xlogy(events, rate) + xlogy(rounds - events, 1 - rate) > math.log(alpha)
+        low, high = (low, rate) if likely else (rate, high)
+    return low
+
+
+class SymptomRateComparator(RateComparator):
+    """How often a round shows the symptom."""
+
+    unit = "rate"
+
+    @property
+    def needs_new_workers(self) -> bool:
+        return False
+
+    def estimate(self, worse: int, better: int, pairs: int, sampling: Sampling, rounds: int) -> Estimate:
+        """The baseline never differs from itself, so the candidate's rate is the whole effect."""
+        both_sides = super().estimate(worse, better, pairs, sampling, rounds)
+        return replace(both_sides, low=_lowest_rate(worse, pairs, sampling.share))
+
+    def parts(self, evidence: Evidence, baseline: Cell, candidate: Cell, program: Program) -> list[Comparator]:
+        if evidence.gave(self.claim.metric, baseline, candidate):
+            return [NumberComparator(self.claim)]
+        return [self.with_claim(margin=RATE_MARGIN, better="lower") if self.claim.margin.relative else self]

@@ -1,20 +1,21 @@
 """The symptom `time`: a program's own printed timings, or else the wall clock."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from statistics import median
+from typing import Any
 
-from repro.analysis.comparisons.base import Comparator, Rounds
+from repro.analysis.comparisons.base import Comparator, Compared, Finding
 from repro.analysis.comparisons.number import NumberComparator
-from repro.analysis.comparisons.reviews import with_remarks, withdrawn
-from repro.analysis.comparisons.symptom import finished_trials, prints_itself
 from repro.analysis.observations import Evidence, NoValue, Observation, unfinished
 from repro.analysis.printed.messages import logged
 from repro.analysis.printed.timings import Timing, is_fixed_duration, read_timings, shared_timings
+from repro.analysis.wording import with_remarks
 from repro.model.matrix import Cell
 from repro.model.metrics import DURATION, MetricKind
 from repro.model.plan import PlannedClaim, Program
-from repro.model.reasons import reason
+from repro.model.reasons import Reason, reason
 from repro.model.results import Comparison, Unit
 from repro.model.run import Trial
 from repro.model.symptoms import TIME
@@ -51,24 +52,28 @@ def _is_measured(seen: list[list[Timing]], reads_clock: bool) -> bool:
     return (first.named or len(values) > 1) and not is_fixed_duration(seen, reads_clock)
 
 
-def in_view_of_the_whole(
-    found: Comparison, claim: PlannedClaim, evidence: Evidence, cells: tuple[Cell, Cell], program: Program
-) -> Comparison:
+def _is_change(program: Program) -> bool:
+    return any(checkout.tree or checkout.patch for checkout in program.checkouts.values())
+
+
+def _slower_outside_timing(case: Compared[Any], limit: Callable[[float], float]) -> dict[str, Any] | None:
+    """The two wall clocks, if every trial of the candidate is past `limit` of the baseline's."""
+    for seconds in (_all_seconds, _own_seconds) if case.claim.metric == TIME else ():
+        before, after = ([seconds(trial) for trial in case.evidence.finished(cell)] for cell in case.cells)
+        if before and after and min(after) >= max(max(before) + SHORTEST_WALL_CLOCK, limit(median(before))):
+            return {"baseline": median(before), "candidate": median(after)}
+    return None
+
+
+def slower_as_a_whole(case: Compared[Any]) -> Finding:
     """A program may be slower outside what was timed. Where a tree or a patch made it so, that is no small print."""
-    if claim.metric != TIME or found.verdict != "not_reproduced":
-        return found
-    is_change = any(checkout.tree or checkout.patch for checkout in program.checkouts.values())
-    for seconds in (_all_seconds, _own_seconds):
-        before, after = ([seconds(trial) for trial in finished_trials(evidence, cell)] for cell in cells)
-        if not before or not after or min(after) < max(before) + SHORTEST_WALL_CLOCK:
-            continue
-        level = median(before)
-        because = reason("slower_as_a_whole", baseline=level, candidate=median(after))
-        if is_change and min(after) > claim.margin.above(level):
-            return withdrawn(found, because)
-        if not is_change and min(after) >= 1.5 * level:
-            return with_remarks(found, because)
-    return found
+    return _is_change(case.program) and _slower_outside_timing(case, case.claim.margin.above)
+
+
+def notes_on_the_whole(case: Compared[Any]) -> list[Reason]:
+    matters = case.found.verdict == "not_reproduced" and not _is_change(case.program)
+    clocks = matters and _slower_outside_timing(case, lambda level: 1.5 * level)
+    return [reason("slower_as_a_whole", **clocks)] if clocks else []
 
 
 class TimeComparator(NumberComparator):
@@ -85,9 +90,9 @@ class TimeComparator(NumberComparator):
         return DURATION
 
     def parts(self, evidence: Evidence, baseline: Cell, candidate: Cell, program: Program) -> list[Comparator]:
-        if prints_itself(self.claim, evidence, baseline, candidate):
+        if evidence.gave(self.claim.metric, baseline, candidate):
             return [NumberComparator(self.claim)]
-        sides = [[_timings(trial) for trial in finished_trials(evidence, cell)] for cell in (baseline, candidate)]
+        sides = [[_timings(trial) for trial in evidence.finished(cell)] for cell in (baseline, candidate)]
         measured = [found for found in shared_timings(sides) if _is_measured(found, "reads_clock" in program.traits)]
         sure = [found for found in measured if found[0][0].evidence != "none"]
         # A timing on standard error may be a library's, unless the program reads a clock itself.
@@ -95,7 +100,7 @@ class TimeComparator(NumberComparator):
         if own and not program.pytest:  # pytest's figure leaves out conftest.py, and whatever follows the last test.
             return self._printed(sure)
         # Numbers that nothing marks as timings may be something else, so the wall clock counts too.
-        trials = [trial for cell in (baseline, candidate) for trial in finished_trials(evidence, cell)[:3]]
+        trials = [trial for cell in (baseline, candidate) for trial in evidence.finished(cell)[:3]]
         only_imports = all(_own_seconds(trial) < SHORTEST_WALL_CLOCK for trial in trials)
         return [*self._printed(measured), WallClockComparator(self.claim, with_imports=only_imports)]
 
@@ -110,7 +115,7 @@ class TimeComparator(NumberComparator):
     def narrowed(self, evidence: Evidence, found: Comparison) -> Comparator:
         if found.measured is None:
             return NumberComparator(self.claim).narrowed(evidence, found)
-        printed = (_timings(trial).get(found.measured) for trial in finished_trials(evidence, self.claim.baseline))
+        printed = (_timings(trial).get(found.measured) for trial in evidence.finished(self.claim.baseline))
         example = next(filter(None, printed), None)
         wall_clock = WallClockComparator(self.claim, with_imports=found.measured == WITH_IMPORTS)
         part = PrintedTimeComparator(self.claim, example, 1) if example else wall_clock
@@ -130,25 +135,25 @@ class WallClockComparator(TimeComparator):
             return unfinished(trial) or _all_seconds(trial)
         return super().value(trial)
 
-    def reviewed(self, found: Comparison, rounds: Rounds, program: Program) -> Comparison:
-        if "fixed_time" in program.traits:
-            return withdrawn(found, reason("fixed_time_unprinted"))
-        if (
-            found.verdict == "reproduced"
-            and (found.candidate or math.inf) - (found.baseline or 0) < SHORTEST_WALL_CLOCK
-        ):
-            return withdrawn(found, reason("too_short", seconds=SHORTEST_WALL_CLOCK))
-        if self.measured != WITH_IMPORTS:
-            return with_remarks(found, reason("wall_clock"))
-        if found.verdict == "not_reproduced":
-            return withdrawn(found, reason("too_little_work", seconds=SHORTEST_WALL_CLOCK))
-        return with_remarks(found, reason("wall_clock_of_imports", seconds=SHORTEST_WALL_CLOCK))
+    def described(self, case: Compared[Any]) -> Comparison:
+        code = "wall_clock_of_imports" if self.measured == WITH_IMPORTS else "wall_clock"
+        data = {"seconds": SHORTEST_WALL_CLOCK} if self.measured == WITH_IMPORTS else {}
+        return with_remarks(case.found, reason(code, **data))
+
+
+def too_short(case: Compared[WallClockComparator]) -> Finding:
+    difference = (case.found.candidate or math.inf) - (case.found.baseline or 0)
+    return difference < SHORTEST_WALL_CLOCK and {"seconds": SHORTEST_WALL_CLOCK}
+
+
+def too_little_work(case: Compared[WallClockComparator]) -> Finding:
+    return case.comparator.measured == WITH_IMPORTS and {"seconds": SHORTEST_WALL_CLOCK}
 
 
 class PrintedTimeComparator(TimeComparator):
     def __init__(self, claim: PlannedClaim, example: Timing, among: int) -> None:
         super().__init__(claim)
-        self._example, self._among = example, among
+        self._example, self.among = example, among
         self.unit, self.measured = "seconds" if example.in_seconds else None, example.label
 
     def parts(self, evidence: Evidence, baseline: Cell, candidate: Cell, program: Program) -> list[Comparator]:
@@ -161,8 +166,10 @@ class PrintedTimeComparator(TimeComparator):
         # A printed zero stands for anything under half of its last digit.
         return (timing.value or timing.resolution / 2) if timing else NoValue("no_timing")
 
-    def reviewed(self, found: Comparison, rounds: Rounds, program: Program) -> Comparison:
-        if found.verdict == "not_reproduced" and self._among > MOST_TIMINGS:
-            return withdrawn(found, reason("too_many_timings", count=self._among, most=MOST_TIMINGS))
-        line, code = self._example.line.strip()[:200], "one_of_timings" if self._among > 1 else "printed_timing"
-        return with_remarks(found, reason(code, line=line, count=self._among))
+    def described(self, case: Compared[Any]) -> Comparison:
+        line, code = self._example.line.strip()[:200], "one_of_timings" if self.among > 1 else "printed_timing"
+        return with_remarks(case.found, reason(code, line=line, count=self.among))
+
+
+def too_many_timings(case: Compared[PrintedTimeComparator]) -> Finding:
+    return case.comparator.among > MOST_TIMINGS and {"count": case.comparator.among, "most": MOST_TIMINGS}

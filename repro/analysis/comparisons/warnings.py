@@ -4,19 +4,20 @@ import re
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 from functools import lru_cache
+from typing import Any
 
 from pydantic import JsonValue
 
-from repro.analysis.comparisons.base import Comparator, Rounds
+from repro.analysis.comparisons.base import Comparator, Compared, Rounds
 from repro.analysis.comparisons.number import NumberComparator
-from repro.analysis.comparisons.reviews import with_remarks
-from repro.analysis.comparisons.symptom import SymptomRateComparator, all_trials
+from repro.analysis.comparisons.rate import SymptomRateComparator
 from repro.analysis.observations import Evidence, NoValue, Observation, unfinished
 from repro.analysis.printed.content import masked
 from repro.analysis.printed.messages import warnings_of
+from repro.analysis.wording import with_remarks
 from repro.model.matrix import Cell
 from repro.model.observed import Warned
-from repro.model.plan import PlannedClaim, Program
+from repro.model.plan import PlannedClaim
 from repro.model.reasons import reason
 from repro.model.results import Comparison
 from repro.model.run import Trial
@@ -64,14 +65,14 @@ class WarningComparator(SymptomRateComparator):
         return [one for key, one in found.items() if not any(_reworded(key, other) for other in known)]
 
     def _known(self, evidence: Evidence, baseline: Cell) -> set[_Key]:
-        return {_key(one) for trial in all_trials(evidence, baseline) for one in warnings_of(trial)}
+        return {_key(one) for trial in evidence.every_trial(baseline) for one in warnings_of(trial)}
 
     def value(self, trial: Trial) -> Observation:
         return 1.0 if self._claimed(trial) else unfinished(trial) or 0.0
 
     def observe(self, evidence: Evidence, baseline: Cell, candidate: Cell) -> Rounds:
         known = self._known(evidence, baseline)
-        self._first = next(iter(self._new(all_trials(evidence, candidate), known)), None)
+        self._first = next(iter(self._new(evidence.every_trial(candidate), known)), None)
 
         def shown(trials: list[Trial]) -> Observation:
             # A program may warn and then fail. One that failed without it may not have come that far.
@@ -82,19 +83,20 @@ class WarningComparator(SymptomRateComparator):
     def as_failure(self, seen: Observation) -> NoValue | None:
         return NoValue("new_warning") if seen == 1 else super().as_failure(seen)
 
-    def reviewed(self, found: Comparison, rounds: Rounds, program: Program) -> Comparison:
+    def described(self, case: Compared[Any]) -> Comparison:
+        found = case.found
         if self._first is None:
             return found.model_copy(update={"reading": "no new warning"})
         return with_remarks(found, reason("new_warning", warning=" ".join(_text(self._first).split())[:300]))
 
     def details(self, evidence: Evidence, baseline: Cell, candidate: Cell) -> dict[str, JsonValue]:
-        new = self._new(all_trials(evidence, candidate), self._known(evidence, baseline))
+        new = self._new(evidence.every_trial(candidate), self._known(evidence, baseline))
         return {"warnings": [one.model_dump(mode="json") for one in new[:MOST_SHOWN]]} if new else {}
 
     def narrowed(self, evidence: Evidence, found: Comparison) -> Comparator:
         if found.unit is None:
             return NumberComparator(self.claim).narrowed(evidence, found)
-        new = self._new(all_trials(evidence, self.claim.candidate), self._known(evidence, self.claim.baseline))
+        new = self._new(evidence.every_trial(self.claim.candidate), self._known(evidence, self.claim.baseline))
         narrowed = self.with_claim()
         narrowed._only = _key(new[0]) if new else None
         return narrowed

@@ -1,17 +1,16 @@
 """The verdict on the symptom that a report states."""
 
-import re
-
-from repro.analysis.comparisons.reviews import with_remarks, withdrawn
+from repro.analysis.checks import Verified, checked
+from repro.analysis.comparisons import Rounds
 from repro.analysis.investigations.verification.occurrence import occurrence, prints_the_failure
 from repro.analysis.investigations.verification.setup_faults import lacks
 from repro.analysis.judge import Judge
-from repro.analysis.printed.differences import Tolerance, find_differences
 from repro.analysis.statistics.intervals import Sampling
 from repro.analysis.verdicts import Decision, without_figures
+from repro.analysis.wording import with_remarks, withdrawn
 from repro.model.matrix import Cell
 from repro.model.plan import PlannedClaim, Verification
-from repro.model.reasons import Reason, reason
+from repro.model.reasons import reason
 from repro.model.verification import Need, Understood
 
 
@@ -31,11 +30,10 @@ def judge_symptom(judge: Judge, claim: PlannedClaim, plan: Verification) -> Deci
         decision = Decision(alone.comparison, alone.final)
     else:
         decision = _against_good(judge, claim, plan)
-    if decision.verdict == "not_reproduced" and (doubt := _doubt(judge, claim, plan)):
-        if doubt.code == "fell_back_to_cpu":
-            return Decision(without_figures(claim, "not_run", doubt, decision.comparison.rounds), True)
-        return Decision(withdrawn(decision.comparison, doubt), True)
-    return decision
+    if decision.verdict != "not_reproduced":
+        return decision
+    sides = judge.scenario, judge.evidence, claim.baseline, claim.candidate
+    return Decision(checked(Verified(*sides, judge.comparator(claim), Rounds([]), decision.comparison, plan)), True)
 
 
 def _lacking(judge: Judge, claim: PlannedClaim, plan: Verification) -> list[Need]:
@@ -86,43 +84,3 @@ def _count(judge: Judge, claim: PlannedClaim, cell: Cell, report: Understood) ->
 def _why_not(judge: Judge, claim: PlannedClaim) -> str | None:
     failures = (trial.failure for trial in judge.evidence.trials(claim.baseline).values())
     return next((f"It ends with {str(failure)[:200]}" for failure in failures if failure), None)
-
-
-def _differs_slightly(judge: Judge, claim: PlannedClaim) -> bool:
-    if claim.rtol is not None or claim.atol is not None:
-        return False
-    rounds = [(good, bad) for _, good, bad in judge.evidence.shared_rounds(claim.baseline, claim.candidate)]
-    return bool(find_differences(rounds, Tolerance(0, 0), seeded=claim.seeded).shown)
-
-
-def _doubt(judge: Judge, claim: PlannedClaim, plan: Verification) -> Reason | None:
-    """Why this run cannot say that the report is wrong."""
-    report = plan.understood
-    if report.prefers_gpu and not any(trial.ran_on.gpus for trial in judge.evidence.trials(claim.candidate).values()):
-        return reason("fell_back_to_cpu")
-    if report.needs and (unmet := [need for need in report.needs if need.kind not in ("gpu", "model")]):
-        return unmet[0].because
-    if "only_defines" in judge.scenario.program.traits:
-        return reason("nothing_ran")
-    if report.intermittent and plan.good:
-        return reason(
-            "too_rare",
-            count=0,
-            rounds=_count(judge, claim, claim.candidate, report)[1],
-            percent=100 * claim.margin.amount,
-        )
-    if report.symptom == "failure" and re.search(r"(?m)^\s*except\b(?! \(?(?:Import|Module))", report.script):
-        return reason("catches_failures")
-    if report.leaks:
-        return reason("leak_may_be_small")
-    if report.symptom == claim.name == "output" and plan.good and not report.shown and _differs_slightly(judge, claim):
-        return reason("within_tolerances")
-    if claim.name == "output" and report.output_guessed:
-        return reason("output_was_guessed")
-    if plan.other_version:
-        return reason("other_version", reported=report.bad, used=plan.bad)
-    if report.platform and not report.origins["bad"].flag:
-        return reason("other_platform", platform=report.platform)
-    # That the bad version neither fails nor warns is known without a good one.
-    needs_good = report.symptom not in ("failure", "warning")
-    return reason("good_was_assumed", good=plan.good) if report.good_assumed and needs_good else None

@@ -1,0 +1,183 @@
+"""Every reason to withdraw a verdict that the figures alone would give. The first that applies is the one shown."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from repro.analysis import doubts
+from repro.analysis.comparisons import largest, memory, number, time
+from repro.analysis.comparisons.base import Case, Comparator, Compared, Finding
+from repro.analysis.comparisons.first_method import FirstLargest
+from repro.analysis.comparisons.output import OutputComparator
+from repro.analysis.printed.differences import Tolerance, find_differences
+from repro.analysis.verdicts import without_figures
+from repro.analysis.wording import with_remarks, withdrawn
+from repro.model.matrix import Verdict
+from repro.model.plan import Verification
+from repro.model.reasons import Reason
+from repro.model.results import Comparison
+from repro.model.verification import Understood
+
+
+@dataclass(frozen=True)
+class Verified(Compared[Comparator]):
+    """The verdict on a report's symptom, whether or not a good version was compared."""
+
+    plan: Verification
+
+    @property
+    def report(self) -> Understood:
+        return self.plan.understood
+
+
+class Check(NamedTuple):
+    code: str | None
+    """Of its reason, in `wording.REASONS`. None if `finds` gives a whole reason."""
+    withdraws: tuple[Verdict, ...]
+    on: tuple[type, ...]
+    """Exactly these comparators, or `Verified`. With none it is for every comparison, and gets only a `Case`."""
+    finds: Callable[[Any], Finding]
+    becomes: Verdict = "inconclusive"
+
+    def reason(self, case: Case) -> Reason | None:
+        found = self.finds(case)
+        if isinstance(found, Reason):
+            return found
+        return Reason(code=str(self.code), data=found if isinstance(found, dict) else {}) if found else None
+
+
+def _unmet_need(case: Verified) -> Finding:
+    return next((need.because for need in case.report.needs if need.kind not in ("gpu", "model")), None)
+
+
+def _too_rare(case: Verified) -> Finding:
+    if not case.report.intermittent or not case.plan.good:
+        return None
+    seen = map(case.comparator.value, case.evidence.trials(case.candidate).values())
+    return {
+        "count": 0,
+        "rounds": sum(isinstance(one, float) for one in seen),
+        "percent": 100 * case.claim.margin.amount,
+    }
+
+
+def _catches_failures(case: Verified) -> Finding:
+    catches = re.search(r"(?m)^\s*except\b(?! \(?(?:Import|Module))", case.report.script)
+    return case.report.symptom == "failure" and bool(catches)
+
+
+def _within_tolerances(case: Verified) -> Finding:
+    claim, report = case.claim, case.report
+    is_stated = report.symptom == claim.name == "output"
+    if not is_stated or not case.plan.good or report.shown or (claim.rtol, claim.atol) != (None, None):
+        return None
+    rounds = [(good, bad) for _, good, bad in case.evidence.shared_rounds(*case.cells)]
+    return bool(find_differences(rounds, Tolerance(0, 0), seeded=claim.seeded).shown)
+
+
+def _other_version(case: Verified) -> Finding:
+    return bool(case.plan.other_version) and {"reported": case.report.bad, "used": case.plan.bad}
+
+
+def _other_platform(case: Verified) -> Finding:
+    report = case.report
+    return bool(report.platform) and not report.origins["bad"].flag and {"platform": report.platform}
+
+
+def _good_was_assumed(case: Verified) -> Finding:
+    """That the bad version neither fails nor warns is known without a good one."""
+    return case.report.good_assumed and case.report.symptom not in ("failure", "warning") and {"good": case.plan.good}
+
+
+SAME: tuple[Verdict, ...] = ("not_reproduced",)
+WORSE: tuple[Verdict, ...] = ("reproduced",)
+EITHER = SAME + WORSE
+EVERY: tuple[type, ...] = ()
+NUMBER, WALL_CLOCK, PRINTED_TIME = (
+    (number.NumberComparator,),
+    (time.WallClockComparator,),
+    (time.PrintedTimeComparator,),
+)
+LARGEST, OUTPUT, REPORT = (largest.LargestComparator, FirstLargest), (OutputComparator,), (Verified,)
+
+CHECKS: tuple[Check, ...] = (
+    # The measure cannot show it.
+    Check("fixed_time", SAME, NUMBER, number.fixed_time),
+    Check("zero_timing", SAME, NUMBER, number.zero_timing),
+    Check("maybe_rounding", SAME, NUMBER, number.maybe_rounding),
+    Check("earlier_value_worse", SAME, NUMBER, number.earlier_value_worse),
+    Check("fixed_seed", EITHER, NUMBER, number.fixed_seed),
+    Check("top_of_search", SAME, LARGEST, largest.fits_at_the_top),
+    Check("fixed_time_unprinted", EITHER, WALL_CLOCK, lambda case: "fixed_time" in case.program.traits),
+    Check("too_short", WORSE, WALL_CLOCK, time.too_short),
+    Check("too_little_work", SAME, WALL_CLOCK, time.too_little_work),
+    Check("too_many_timings", SAME, PRINTED_TIME, time.too_many_timings),
+    # Something in the output was not read.
+    Check("output_sometimes_differs", SAME, OUTPUT, lambda case: case.comparator.sometimes_differs()),
+    Check("unreadable_file_differs", SAME, OUTPUT, lambda case: case.comparator.unreadable_file_differs()),
+    Check("messages_differ", SAME, OUTPUT, lambda case: case.comparator.messages_differ()),
+    Check("output_always_varies", SAME, OUTPUT, lambda case: case.comparator.always_varies()),
+    Check("no_output", SAME, OUTPUT, lambda case: case.comparator.no_output()),
+    Check("output_cut", SAME, OUTPUT, lambda case: case.comparator.was_cut()),
+    Check("duration_differs", SAME, OUTPUT, lambda case: case.comparator.other_duration(case.program)),
+    # The trials did not run what the claim is about.
+    Check("nothing_ran", SAME, EVERY, doubts.nothing_ran),
+    Check("wrong_version", SAME, EVERY, doubts.wrong_version),
+    Check("same_environment", SAME, EVERY, doubts.same_environment),
+    Check("never_imported", SAME, EVERY, doubts.never_imported),
+    Check("factors_unread", SAME, EVERY, doubts.factors_unread),
+    Check("other_factors_read", SAME, EVERY, doubts.other_factors_read),
+    Check("left_without_gpu", SAME, EVERY, doubts.left_without_gpu),
+    Check("said_it_skips", SAME, EVERY, doubts.said_it_skips),
+    Check("files_left_out", SAME, EVERY, doubts.files_left_out),
+    # The sides differ outside what was measured.
+    Check("slower_as_a_whole", SAME, NUMBER + WALL_CLOCK + PRINTED_TIME, time.slower_as_a_whole),
+    Check("imports_decide", EITHER, NUMBER, memory.imports_decide),
+    # This run cannot say that the report is wrong.
+    Check(
+        "fell_back_to_cpu", SAME, REPORT, lambda case: case.report.prefers_gpu and not doubts.had_gpu(case), "not_run"
+    ),
+    Check(None, SAME, REPORT, _unmet_need),
+    Check("nothing_ran", SAME, REPORT, doubts.nothing_ran),
+    Check("too_rare", SAME, REPORT, _too_rare),
+    Check("catches_failures", SAME, REPORT, _catches_failures),
+    Check("leak_may_be_small", SAME, REPORT, lambda case: case.report.leaks),
+    Check("within_tolerances", SAME, REPORT, _within_tolerances),
+    Check("output_was_guessed", SAME, REPORT, lambda case: case.claim.name == "output" and case.report.output_guessed),
+    Check("other_version", SAME, REPORT, _other_version),
+    Check("other_platform", SAME, REPORT, _other_platform),
+    Check("good_was_assumed", SAME, REPORT, _good_was_assumed),
+)
+
+
+def _is_for(check: Check, case: Case) -> bool:
+    if isinstance(case, Verified):
+        return check.on == REPORT
+    return check.on == EVERY or (isinstance(case, Compared) and type(case.comparator) in check.on)
+
+
+def _first(case: Case, verdict: Verdict) -> tuple[Check, Reason] | None:
+    checks = (check for check in CHECKS if verdict in check.withdraws and _is_for(check, case))
+    return next(((check, because) for check in checks if (because := check.reason(case))), None)
+
+
+def doubt_about(case: Case) -> Reason | None:
+    """Why equal outcomes of two cells would say nothing, whatever is compared."""
+    found = _first(case, "not_reproduced")
+    return found and found[1]
+
+
+def checked(case: Compared[Any]) -> Comparison:
+    """The comparison with its notes, and without its verdict if a check withdraws that."""
+    found = case.found if isinstance(case, Verified) else case.comparator.described(case)
+    if not (failed := _first(case, case.found.verdict)):
+        return (
+            found
+            if isinstance(case, Verified)
+            else with_remarks(found, *time.notes_on_the_whole(case), *memory.notes_on_imports(case))
+        )
+    check, because = failed
+    if check.becomes == "not_run":
+        return without_figures(case.claim, "not_run", because, found.rounds)
+    return withdrawn(found, because)
