@@ -46,7 +46,7 @@ def fits(size: int) -> bool:
 
 def capped() -> dict[str, bool]:
     sys.path.insert(0, str(ROOT / "repro/guest/python-path"))
-    from repro_gpu_cap import hold_all_but
+    from _repro.gpu_cap import hold_all_but
 
     before = fits(2 * CAP)
     torch.cuda.empty_cache()

@@ -17,7 +17,7 @@ from repro.model.run import RanOn
 from repro.progress import Progress
 
 PYTHON_PATH = GUEST / "python-path"
-WORKER = "repro_worker.py"
+WORKER = "_repro/__main__.py"
 PYTHON_SETTINGS = {"PYTHONFAULTHANDLER": "1", "PYTHONIOENCODING": "utf-8"}
 
 

@@ -58,7 +58,7 @@ def readable_guest() -> Path:
         draft = Path(tempfile.mkdtemp(dir=folder.parent))
         for path in files:
             copy = draft / path.relative_to(PYTHON_PATH)
-            copy.parent.mkdir(exist_ok=True)
+            copy.parent.mkdir(parents=True, exist_ok=True)
             copy.parent.chmod(0o755)
             Path(shutil.copyfile(path, copy)).chmod(0o644)
         try:

@@ -1,4 +1,4 @@
-"""This side of the conversation with a worker (guest/python-path/repro_worker.py)."""
+"""This side of the conversation with a worker (guest/python-path/_repro/worker.py)."""
 
 import json
 from collections.abc import Mapping

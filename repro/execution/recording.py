@@ -178,7 +178,7 @@ def _with_launcher(scripts: Path, scenario: PlannedScenario, scratch: Path) -> P
     for name in program.files:
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(scripts / name, copy / name)
-    (copy / program.workdir / LAUNCHER).write_text("from repro_explain.launch import main\n\nmain()\n")
+    (copy / program.workdir / LAUNCHER).write_text("from _repro.explain.launch import main\n\nmain()\n")
     for path in (copy, *copy.rglob("*")):
         path.chmod(0o755 if path.is_dir() or path.stat().st_mode & 0o100 else 0o644)
     return copy

@@ -69,7 +69,7 @@ class Buckets(BaseModel):
 
 
 class Cost(BaseModel):
-    """Seconds or bytes. guest/python-path/repro_explain/costs.py says what each measures."""
+    """Seconds or bytes. guest/python-path/_repro/explain/costs.py says what each measures."""
 
     total: float = 0
     largest: float = 0

@@ -32,7 +32,7 @@ def judged(monkeypatch):
         claim, trials = claim_on({"side": 0}, {"side": 1}, metric=metric), []
         for number in range(1, 21):
             for cell in (claim.baseline, claim.candidate):
-                metrics = importlib.import_module("repro_metrics").Metrics([])
+                metrics = importlib.import_module("_repro.metrics").Metrics([])
                 metrics.read("\n".join(map(json.dumps, prints(cell["side"], number))).encode(), True)
                 place = {"scenario": "s", "round": number, "seed": number, "cell": cell, "started": "", "start": "fork"}
                 ran_on = RanOn(backend="local", pinned=False, cpu="simulated", gpus=list(gpus))

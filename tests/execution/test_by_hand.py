@@ -21,7 +21,7 @@ def read(monkeypatch):
     monkeypatch.syspath_prepend(PYTHON_PATH)
 
     def read(text, *patterns):
-        output = importlib.import_module("repro_output").Output(list(patterns))
+        output = importlib.import_module("_repro.output").Output(list(patterns))
         output.feed(text.encode(), True)
         return output.close()["metrics"]
 

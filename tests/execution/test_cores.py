@@ -15,7 +15,7 @@ def test_a_number_chooses_among_the_allowed_cores(monkeypatch, number, core):
     asked = []
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {9, 2, 5})
     monkeypatch.setattr(os, "sched_setaffinity", lambda pid, cores: asked.append(cores))
-    importlib.import_module("repro_processes").start_on_core(number)
+    importlib.import_module("_repro.processes").start_on_core(number)
     assert asked == [{core}, {2, 5, 9}]
 
 

@@ -18,7 +18,7 @@ chatter = st.sampled_from(["", "Epoch 1\n", "\r 50%|██   |\r", "{broken\n", 
 @pytest.fixture
 def read(monkeypatch):
     monkeypatch.syspath_prepend(GUEST / "python-path")
-    reader = importlib.import_module("repro_output")
+    reader = importlib.import_module("_repro.output")
 
     def read(content, size=2**20, patterns=()):
         output = reader.Output(list(patterns))

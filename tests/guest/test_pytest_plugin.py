@@ -27,11 +27,12 @@ def test_leaves(): os._exit(0)
 def test_after(): ...
 """
 DRIVER = """\
-import json, os, subprocess, sys, repro_suite
+import json, os, subprocess, sys
+from _repro import suite
 chosen = json.loads(sys.argv[1])
-repro_suite.choose(os.getcwd(), chosen)
+suite.choose(os.getcwd(), chosen)
 subprocess.run([sys.executable, "-m", "pytest", "-p", "repro_pytest", *sys.argv[2:]], stdout=sys.stderr)
-print(json.dumps(repro_suite.read(".", chosen)))
+print(json.dumps(suite.read(".", chosen)))
 """
 
 

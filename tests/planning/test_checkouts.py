@@ -101,7 +101,7 @@ def test_a_test_that_was_removed_does_not_come_back_from_a_build(repo, tmp_path,
     Repo(tmp_path / "build").write(dict.fromkeys(installed, ""))
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "build"))
     monkeypatch.syspath_prepend(PYTHON_PATH)
-    guest, work = importlib.import_module("repro_side"), tmp_path / "work"
+    guest, work = importlib.import_module("_repro.side"), tmp_path / "work"
     baseline = plan.plan.scenarios[0].program.checkouts["main"].model_dump()
     guest.Side(str(plan.scripts["pytest"]), baseline, str(tmp_path), str(work)).lay_out()
     assert {str(path.relative_to(work)) for path in work.rglob("*.*")} == {*kept, ".gitignore", "calc/made.py"}

@@ -9,7 +9,7 @@ import re
 from typing import Any, Dict, List, Optional
 
 import pytest
-from repro_suite import CHOSEN, EVENTS, FOLDER
+from _repro.suite import CHOSEN, EVENTS, FOLDER
 
 _folder = os.environ[FOLDER]
 with open(os.path.join(_folder, CHOSEN)) as _stream:

@@ -4,8 +4,7 @@ import os
 import sys
 import time
 
-import repro_notes
-import repro_probe
+from _repro import notes, probe
 
 
 def _run_the_hidden_one() -> None:
@@ -17,6 +16,6 @@ def _run_the_hidden_one() -> None:
 
 
 _run_the_hidden_one()
-if repro_notes.FOLDER in os.environ:
-    repro_notes.start()
-    repro_probe.Probe(startup_seconds=time.process_time()).start()
+if notes.FOLDER in os.environ:
+    notes.start()
+    probe.Probe(startup_seconds=time.process_time()).start()

@@ -65,7 +65,7 @@ def recorded(folder, program, mode, **request):
     (folder / "program.py").write_text(program)
     (folder / "input").write_text(json.dumps({"mode": mode, "script": "program.py", "root": ".", **request}))
     env = {"PYTHONPATH": str(PYTHON_PATH), "REPRO_INPUT": "input", "REPRO_ARTIFACTS": str(folder)}
-    command = [sys.executable, "-c", "from repro_explain.launch import main; main()"]
+    command = [sys.executable, "-c", "from _repro.explain.launch import main; main()"]
     return subprocess.check_output(command, cwd=folder, env=os.environ | env, text=True)
 
 
@@ -80,8 +80,8 @@ def test_a_program_prints_the_same_under_the_recorder(tmp_path, mode):
     assert trace["faults"] == []
 
 
-def test_the_recorder_is_written_for_python_3_6():
-    for path in (PYTHON_PATH / "repro_explain").glob("*.py"):
+def test_what_runs_in_a_trial_is_written_for_python_3_6():
+    for path in (PYTHON_PATH / "_repro").rglob("*.py"):
         assert ast.parse(path.read_text(), feature_version=(3, 6)).body
 
 

@@ -13,7 +13,7 @@ import sys
 import zlib
 from typing import Any, Dict, List
 
-from repro_explain.names import is_array, is_tensor, type_of
+from _repro.explain.names import is_array, is_tensor, type_of
 
 PROJECTIONS, BLOCK, SMALL, CHUNK = 3, 1024, 16, 1 << 20
 _draw = random.Random(0)

@@ -10,8 +10,8 @@ from typing import Any, Dict, Set, Tuple
 
 import repro_helper
 
-from repro_explain.names import attempt, is_array, leaves
-from repro_explain.observer import Call, Observer
+from _repro.explain.names import attempt, is_array, leaves
+from _repro.explain.observer import Call, Observer
 
 MOST_SHAPES = 256
 OBJECT_BYTES = 48

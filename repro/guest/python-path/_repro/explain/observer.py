@@ -2,7 +2,7 @@
 
 from typing import Any, Dict, List, Optional
 
-from repro_explain.names import describe_arguments, owner_of
+from _repro.explain.names import describe_arguments, owner_of
 
 BACKWARD = "|backward"
 

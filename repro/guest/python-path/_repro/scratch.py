@@ -8,9 +8,7 @@ import shutil
 import stat
 from typing import Any, Dict, List, Optional, Tuple
 
-import repro_notes
-import repro_probe
-import repro_side
+from _repro import notes, probe, side
 
 MAX_ARTIFACT_BYTES = 64 << 20
 MAX_ARTIFACTS = 200
@@ -47,7 +45,7 @@ class Scratch:
         self._scripts = scripts
         self.hidden: List[str] = []
         """Those of the scenario's files that trials do not get."""
-        self.side: Optional[repro_side.Side] = None
+        self.side: Optional[side.Side] = None
         self._also_empty = also_empty
         self._disks = [shared_cache, root] if shared_cache else [root]
         cache = shared_cache or os.path.join(root, "cache")
@@ -57,8 +55,8 @@ class Scratch:
         return {
             "REPRO_ARTIFACTS": self.artifacts,
             "TMPDIR": self._tmp,
-            repro_probe.FOLDER: self._probes,
-            repro_probe.WORK: self.work,
+            probe.FOLDER: self._probes,
+            probe.WORK: self.work,
             **self._caches,
         }
 
@@ -78,7 +76,7 @@ class Scratch:
             os.mkdir(self.work)
 
     def _not_copied(self, folder: str, names: List[str]) -> List[str]:
-        return [repro_side.FOLDER] if folder == self._scripts else []
+        return [side.FOLDER] if folder == self._scripts else []
 
     def full_disk(self) -> Optional[str]:
         """The folder that a trial could not have written to, if there is one."""
@@ -95,10 +93,10 @@ class Scratch:
         return {name: facts for name in names[:1000] for facts in self._records(name)}
 
     def notes(self) -> List[Dict[str, Any]]:
-        return self._records(repro_notes.NOTES)
+        return self._records(notes.NOTES)
 
     def stacks(self) -> bytes:
-        return self._probe_file(repro_notes.STACKS)
+        return self._probe_file(notes.STACKS)
 
     def _records(self, name: str) -> List[Dict[str, Any]]:
         records = []

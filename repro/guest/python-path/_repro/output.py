@@ -3,8 +3,8 @@
 import re
 from typing import Any, Dict, List, Optional
 
-from repro_metrics import Metrics
-from repro_notes import MAX_WARNINGS
+from _repro.metrics import Metrics
+from _repro.notes import MAX_WARNINGS
 
 LOG_END_BYTES = 512 * 1024
 PRINTED_END_BYTES = 128 * 1024

@@ -4,10 +4,10 @@ import json
 import sys
 from typing import Any, Dict, List, Tuple
 
-from repro_explain.names import attempt, is_array, is_scalar, is_tensor
-from repro_explain.observer import BACKWARD, Call
-from repro_explain.sketches import agree, flat, from_bytes, gap, sketch, to_bytes
-from repro_explain.tracing import Values, random_state
+from _repro.explain.names import attempt, is_array, is_scalar, is_tensor
+from _repro.explain.observer import BACKWARD, Call
+from _repro.explain.sketches import agree, flat, from_bytes, gap, sketch, to_bytes
+from _repro.explain.tracing import Values, random_state
 
 MOST_KEPT_BYTES = 40 << 20
 

@@ -7,7 +7,7 @@ import shutil
 import sys
 from typing import Any, Dict, List, Optional, Tuple
 
-import repro_patch
+from _repro import patch
 
 FOLDER = "repro-sides"
 NOT_BUILT = ("test/", "tests/", "doc/", "docs/", "examples/")
@@ -34,7 +34,7 @@ class Side:
             has_src = any(path.startswith(project + "src/") for path in self._files)
             self._roots = [self._inside(project + name) for name in (["src", ""] if has_src else [""])]
         changes = index["patches"].get(checkout["patch"], [])
-        self._patch = repro_patch.Patch(checkout["patch"], changes, self._roots, os.path.join(root, "patched"))
+        self._patch = patch.Patch(checkout["patch"], changes, self._roots, os.path.join(root, "patched"))
 
     def _inside(self, path: str) -> str:
         return os.path.normpath(os.path.join(self._work, path))

@@ -9,7 +9,7 @@ import traceback
 import warnings
 from typing import Any, Dict, List, Optional
 
-from repro_explain.observer import Call, Observer
+from _repro.explain.observer import Call, Observer
 
 MOST_WARNINGS = 200
 _RECORD_BYTES = 4096

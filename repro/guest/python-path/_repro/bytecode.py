@@ -15,7 +15,7 @@ import zlib
 from importlib.util import MAGIC_NUMBER
 from typing import Dict, Iterator, List, Optional, Set, Tuple
 
-from repro_scratch import encoded, read_plain
+from _repro.scratch import encoded, read_plain
 
 MOST_FILE_BYTES = 32 << 20
 _HEADER_BYTES = 16

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 
-from repro_notes import attempt, plain
+from _repro.notes import attempt, plain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def watch(torch: "Any") -> None:
         for name in (name for name in names if hasattr(module, name)):
             setattr(module, name, keeping_the_peak(getattr(module, name)))
     if GPU_MEMORY in os.environ:
-        from repro_gpu_cap import cap_gpu_memory
+        from _repro.gpu_cap import cap_gpu_memory
 
         cap_gpu_memory(torch, int(os.environ[GPU_MEMORY]))
 

@@ -11,8 +11,8 @@ import threading
 import types
 from typing import Any, Callable, Dict, Iterator, List, Optional
 
-from repro_explain import compiling
-from repro_explain.names import (
+from _repro.explain import compiling
+from _repro.explain.names import (
     PLAIN,
     Method,
     attempt,
@@ -24,8 +24,7 @@ from repro_explain.names import (
     owner_of,
     public_name,
 )
-from repro_explain.observer import BACKWARD, Call
-from repro_explain.proxies import Compiled, Indexed
+from _repro.explain.observer import BACKWARD, Call
 
 MOST_IN_ORDER = 50000
 _BUILT_IN = frozenset([*PLAIN, list, tuple, dict, set, frozenset, range, type, types.GeneratorType, enumerate, zip])
@@ -36,6 +35,32 @@ _NEVER_RECORDED = frozenset(map(id, (len, ord, chr, range, isinstance, zip, enum
 _CLOCKS = frozenset(["time", "perf_counter", "monotonic", "process_time", "time_ns", "perf_counter_ns", "monotonic_ns"])
 # Python shows a DeprecationWarning only if the caller is in __main__.
 _invoke = eval("lambda function, arguments, keywords: function(*arguments, **keywords)", {"__name__": "__main__"})
+
+
+class Indexed:
+    def __init__(self, recorder: Any, site: str, value: Any) -> None:
+        self._operate = functools.partial(recorder.operate, site)
+        self._value = value
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._operate("__getitem__", self._value, key)
+
+    def __setitem__(self, key: Any, item: Any) -> None:
+        self._operate("__setitem__", self._value, key, item)
+
+
+class Compiled:
+    """A compiled function. If a library calls it, as a timer does, the call counts for the line that compiled it."""
+
+    def __init__(self, recorder: Any, site: str, compiled: Any) -> None:
+        functools.update_wrapper(self, compiled)
+        self._recorder, self._site, self.compiled = recorder, site, compiled
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._recorder.wrap(self._site, self.compiled)(*arguments, **keywords)
+
+    def __get__(self, instance: Any, kind: Any = None) -> Any:
+        return self if instance is None else functools.partial(self, instance)
 
 
 class Recorder:

@@ -12,8 +12,7 @@ import threading
 import types
 from typing import Any, Dict, List, Set
 
-import repro_notes
-import repro_probe
+from _repro import notes, probe
 
 
 def become(command: List[str]) -> int:
@@ -25,7 +24,7 @@ def become(command: List[str]) -> int:
     except OSError as error:
         message = "{}: {}".format(command[0], error.strerror)
         print(message, file=sys.stderr, flush=True)
-        repro_notes.write(str(os.getpid()), {"exception": {"type": "ProgramNotFound", "message": message}})
+        notes.write(str(os.getpid()), {"exception": {"type": "ProgramNotFound", "message": message}})
     return 127
 
 
@@ -39,7 +38,7 @@ def run_script(path: str) -> int:
     sys.argv = [path]
     sys.path[0] = os.path.dirname(path)
     sys.path_importer_cache.pop(sys.path[0], None)
-    repro_probe.Probe().start()
+    probe.Probe().start()
     gc.callbacks.append(_thaw)
     status = _execute(path, main)
     _shut_down(main, preloaded)
@@ -78,7 +77,7 @@ def _execute(path: str, main: types.ModuleType) -> int:
     except BaseException as error:
         error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
         sys.last_value = error
-        repro_probe.flush_output()
+        probe.flush_output()
         sys.excepthook(type(error), error, error.__traceback__)
         return 1
     return 0
@@ -88,10 +87,10 @@ def _shut_down(main: Any, preloaded: Set[str]) -> None:
     """The parts of the interpreter's exit that a script can notice. Unloading torch, which is slow, is not one."""
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
-    repro_probe.flush_output()
+    probe.flush_output()
     gc.callbacks.clear()
     sys.stdout, sys.stderr, sys.last_value = sys.__stdout__, sys.__stderr__, None
-    work = os.environ.get(repro_probe.WORK, "")
+    work = os.environ.get(probe.WORK, "")
     later = [
         vars(module) for name, module in list(sys.modules.items()) if name not in preloaded and _is_in(work, module)
     ]
@@ -101,9 +100,9 @@ def _shut_down(main: Any, preloaded: Set[str]) -> None:
     # The collector may close a file before the buffer that writes to it, so flush first.
     for item in gc.get_objects():
         if type(item) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-            repro_notes.attempt(item.flush)
+            notes.attempt(item.flush)
     gc.collect()
-    repro_probe.flush_output()
+    probe.flush_output()
 
 
 def _is_in(folder: str, module: Any) -> bool:

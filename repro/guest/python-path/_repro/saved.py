@@ -9,7 +9,7 @@ import types
 import zipfile
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
-from repro_metrics import as_value
+from _repro.metrics import as_value
 
 MAX_TEXT_BYTES, MAX_ALL_TEXT_BYTES = 256 << 10, 1 << 20
 MAX_ENTRIES = 2000

@@ -8,8 +8,7 @@ import sys
 import time
 from typing import Iterator, List, Optional, Tuple
 
-import repro_notes
-import repro_processes
+from _repro import notes, processes
 
 
 class Preload:
@@ -22,15 +21,15 @@ class Preload:
 
     def run(self, names: List[str]) -> Optional[str]:
         """Returns why this process is not fit to fork from, if it is not."""
-        began = time.perf_counter() - repro_processes.seconds_waited_for_a_core()
+        began = time.perf_counter() - processes.seconds_waited_for_a_core()
         with _nothing_collected(), self._kept(1), self._kept(2):
             failed = _import_all(names)
-        self.seconds = max(0.0, time.perf_counter() - repro_processes.seconds_waited_for_a_core() - began)
+        self.seconds = max(0.0, time.perf_counter() - processes.seconds_waited_for_a_core() - began)
         if failed:
             return failed
         if getattr(sys.modules.get("torch.cuda"), "_initialized", False):
             return "an import started CUDA"
-        return "an import started a process" if repro_processes.has_children() else None
+        return "an import started a process" if processes.has_children() else None
 
     @contextlib.contextmanager
     def _kept(self, descriptor: int) -> Iterator[None]:
@@ -43,7 +42,7 @@ class Preload:
             finally:
                 sys.stdout.flush()
                 sys.stderr.flush()
-                repro_processes.flush_c_streams()
+                processes.flush_c_streams()
                 os.dup2(usual, descriptor)
                 os.close(usual)
             kept.seek(0)
@@ -53,7 +52,7 @@ class Preload:
 def _import_all(names: List[str]) -> Optional[str]:
     if names:
         importlib.import_module("logging")  # As torch is about to.
-        repro_notes.watch_logging()
+        notes.watch_logging()
     for name in names:
         try:
             importlib.import_module(name)

@@ -4,37 +4,26 @@ It reads JSON lines on standard input (the set-up, then one for each trial) and 
 When its input closes, as it does if repro is killed, it ends the trial, removes its folder and leaves.
 """
 
-# ruff: noqa: E402
-import time
-
-STARTUP_SECONDS = time.process_time()
-"""What Python took to start, as a cold trial's would."""
-
 import contextlib
 import fcntl
 import json
 import os
 import signal
 import sys
+import time
 from typing import Any, Dict, List, Optional, Set, Tuple
 
-import repro_child
-import repro_notes
-import repro_packages
-import repro_probe
-import repro_processes
-import repro_suite
-from repro_bytecode import Bytecode
-from repro_memory import MemoryWatch
-from repro_output import Output
-from repro_patch import DoesNotApply
-from repro_preload import Preload
-from repro_scratch import Scratch, encoded, remove
-from repro_side import Side
-from repro_watch import Watch
+from _repro import child, notes, packages, probe, processes, suite
+from _repro.bytecode import Bytecode
+from _repro.output import Output
+from _repro.patch import DoesNotApply
+from _repro.preload import Preload
+from _repro.scratch import Scratch, encoded, remove
+from _repro.side import Side
+from _repro.watch import MemoryWatch, Watch
 
 MARK = "repro-reply "
-HERE = os.path.dirname(os.path.abspath(__file__))
+HERE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 SAVED_SECONDS = 100
 MAX_SAVED_FILES = 200
 _ERRORS = ("exception", "gpu_error")
@@ -43,7 +32,8 @@ _leave = os._exit
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, startup_seconds: float) -> None:
+        self._startup_seconds = startup_seconds
         # Nothing that an import or a trial prints or reads may touch the conversation.
         self._requests, self._replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -69,8 +59,8 @@ class Worker:
         finally:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             if self._child:
-                repro_processes.kill_trial(self._child)
-                repro_processes.end_leftovers(self._child)
+                processes.kill_trial(self._child)
+                processes.end_leftovers(self._child)
             remove(self._scratch.root)
 
     def _reply(self, reply: Dict[str, Any]) -> None:
@@ -92,22 +82,22 @@ class Worker:
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [HERE, os.environ.get("PYTHONPATH")]))
         os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
         sys.path.insert(1, HERE)
-        repro_notes.start()
-        provided = repro_packages.provided_modules(self._setup["packages"], self._setup["has_sources"])
+        notes.start()
+        provided = packages.provided_modules(self._setup["packages"], self._setup["has_sources"])
         installed = {module for modules in provided.values() for module in modules}
         own = self._hide_what_is_installed(set() if side and side.has_own_code else installed)
         if side:
             side.put_on_path(provided)
-        with repro_processes.leaving_on_hang_up(self._requests.fileno()):
+        with processes.leaving_on_hang_up(self._requests.fileno()):
             unsafe = self._preload.run(self._setup["preload"])
         for name in sorted(own.keys() & sys.modules.keys() - set(sys.builtin_module_names)):
-            if not self._setup["cold"] and not name.startswith(("repro_", "__")):
+            if not self._setup["cold"] and not name.startswith(("repro_", "_repro", "__")):
                 unsafe = unsafe or "the worker has already imported another module named as {} is".format(own[name])
-        self._known = {"versions": repro_probe.versions(), "resident": repro_probe.memory()[0], "provided": provided}
+        self._known = {"versions": probe.versions(), "resident": probe.memory()[0], "provided": provided}
         self._known.update(work=self._scratch.work, workdir=self._workdir, guest=HERE, hidden=self._scratch.hidden)
         self._import_notes = self._scratch.notes()
         self._scratch.reset()
-        repro_processes.adopt_orphans()
+        processes.adopt_orphans()
         os.set_blocking(self._wake, False)
         signal.set_wakeup_fd(self._wake)
         signal.signal(signal.SIGCHLD, lambda number, frame: None)
@@ -115,7 +105,7 @@ class Worker:
 
     def _hide_what_is_installed(self, installed: Set[str]) -> Dict[str, str]:
         """A checkout beside the script would hide the version under test. Returns the modules that stay."""
-        own = repro_packages.modules_in(self._workdir)
+        own = packages.modules_in(self._workdir)
         for name in own.keys() & installed:
             if own[name] != self._setup["script"]:
                 self._scratch.hidden.append(os.path.normpath(os.path.join(self._setup["workdir"], own.pop(name))))
@@ -130,21 +120,21 @@ class Worker:
         # Popped, so that a forked trial does not hold it.
         bytecode = Bytecode(scratch.work, request.pop("bytecode")) if "bytecode" in request else None
         files = scratch.files() if setup["capture"] else {}
-        kills = repro_processes.memory_kills(self._contained)
+        kills = processes.memory_kills(self._contained)
         if setup["pytest"]:
-            repro_suite.choose(scratch.root, request["tests"])
+            suite.choose(scratch.root, request["tests"])
         ended = self._run(request, forked, output)
         if ended["signal"] in ("SIGTERM", "SIGKILL") and not ended["stopped_for"]:
             # A scheduler that ends the whole job reaches this process next. That is no failure of the trial.
             time.sleep(0.5)
         reply = dict(output.close(), **ended, **self._known)
-        reply.update(full_disk=scratch.full_disk(), memory_kills=repro_processes.memory_kills(self._contained) - kills)
+        reply.update(full_disk=scratch.full_disk(), memory_kills=processes.memory_kills(self._contained) - kills)
         reply.update(probes=scratch.probes(), notes=(self._import_notes if forked else []) + scratch.notes())
-        reply.update(forked=forked, preload_seconds=STARTUP_SECONDS + self._preload.seconds)
+        reply.update(forked=forked, preload_seconds=self._startup_seconds + self._preload.seconds)
         reply.update(log=encoded(output.log.joined()), stacks=scratch.stacks()[: 1 << 18].decode("ascii", "replace"))
         output.metrics.rehearse(setup["message_patterns"], _messages(reply, output))
         reply["slow_pattern"] = output.metrics.slow_pattern
-        reply["suite"] = repro_suite.read(scratch.root, request["tests"]) if setup["pytest"] else None
+        reply["suite"] = suite.read(scratch.root, request["tests"]) if setup["pytest"] else None
         reply["bytecode"] = bytecode and bytecode.new()
         reply["artifacts"], warnings = scratch.collect_artifacts()
         written = (
@@ -160,7 +150,7 @@ class Worker:
         with contextlib.suppress(OSError):  # Writes from several processes mix only in a pipe that is full.
             fcntl.fcntl(pipes[0][1], _SET_PIPE_SIZE, 1 << 20)
         sys.stdout.flush()
-        resident, began = repro_probe.memory()[0], time.monotonic()
+        resident, began = probe.memory()[0], time.monotonic()
         pid = self._child = os.fork()
         if pid == 0:
             self._be_the_trial(request, forked, pipes)
@@ -170,7 +160,7 @@ class Worker:
         memory = MemoryWatch(forked, self._setup["watch_memory"])
         watch = Watch(self._requests.fileno(), self._woken, self._scratch, output, memory)
         ended = watch.until_it_ends(pid, dict(streams), began + self._setup["timeout"], self._setup["memory"])
-        repro_processes.end_leftovers(pid)
+        processes.end_leftovers(pid)
         self._child = None
         watch.read_the_rest(streams)
         return dict(ended, began=began, resident_at_fork=resident, pid=str(pid), contained=self._contained)
@@ -180,7 +170,7 @@ class Worker:
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        repro_processes.separate()
+        processes.separate()
         os.close(self._woken)
         os.close(self._wake)
         self._requests.close()
@@ -195,7 +185,7 @@ class Worker:
             for descriptor in (*pipes[0], *pipes[1]):
                 os.close(descriptor)
             os.environ.update(request["env"])
-            repro_processes.start_on_core(int(os.environ["REPRO_SEED"]))
+            processes.start_on_core(int(os.environ["REPRO_SEED"]))
             if request.get("input"):
                 os.environ["REPRO_INPUT"] = os.path.join(os.environ["TMPDIR"], "repro-input")
                 with open(os.environ["REPRO_INPUT"], "w") as stream:
@@ -204,10 +194,10 @@ class Worker:
             os.chdir(self._workdir)
             command = request["command"] or ["python", os.path.abspath(self._setup["script"])]
             if forked:
-                status = repro_child.run_script(command[1])
-                repro_processes.flush_c_streams()
+                status = child.run_script(command[1])
+                processes.flush_c_streams()
             else:
-                status = repro_child.become([sys.executable, *command[1:]] if command[0] == "python" else command)
+                status = child.become([sys.executable, *command[1:]] if command[0] == "python" else command)
         except BaseException:
             sys.__excepthook__(*sys.exc_info())
         finally:
@@ -221,16 +211,16 @@ class Worker:
             try:
                 self._leave_the_worker()
                 signal.alarm(SAVED_SECONDS)
-                import repro_saved
+                from _repro import saved
 
                 with os.fdopen(writing, "w") as stream:
-                    json.dump(repro_saved.describe_files(paths[:MAX_SAVED_FILES], self._workdir), stream)
+                    json.dump(saved.describe_files(paths[:MAX_SAVED_FILES], self._workdir), stream)
             finally:
                 _leave(0)
         os.close(writing)
         with os.fdopen(reading) as stream:
             text = stream.read()
-        repro_processes.end_leftovers(pid)
+        processes.end_leftovers(pid)
         self._child = None
         try:
             too_many = "Only the first {} of the {} files that it wrote are compared.".format(
@@ -249,7 +239,7 @@ def _messages(reply: Dict[str, Any], output: Output) -> List[str]:
     return errors + [warning[2] for warning in warned] + ([last_line] if reply["status"] else [])
 
 
-if __name__ == "__main__":
+def main(startup_seconds: float) -> None:
     with contextlib.suppress(BrokenPipeError, SystemExit):
-        Worker().serve()
+        Worker(startup_seconds).serve()
     os._exit(0)

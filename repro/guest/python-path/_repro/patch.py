@@ -15,7 +15,7 @@ class Patch:
     def __init__(self, name: str, changes: List[Dict[str, Any]], own: List[str], folder: str) -> None:
         """`own` are the trial's own folders of code, which are changed in place."""
         self._name, self._changes, self._own, self._folder = name, changes, own, folder
-        here = os.path.dirname(os.path.abspath(__file__))
+        here = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
         self._installed = [path for path in sys.path if os.path.isabs(path) and path != here]
         self.mirrors: Dict[str, str] = {}
         """For each folder on Python's path that holds a changed file."""

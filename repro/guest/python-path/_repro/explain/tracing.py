@@ -1,16 +1,37 @@
 """What each call was given and what it returned."""
 
 import functools
+import itertools
 import sys
-from typing import Any, Dict, List
+import weakref
+from typing import Any, Dict, List, Tuple
 
-from repro_explain.names import is_array, is_tensor, leaves
-from repro_explain.objects import Objects
-from repro_explain.observer import Call, Observer
-from repro_explain.sketches import sketch
+from _repro.explain.names import attempt, is_array, is_closed, is_tensor, leaves
+from _repro.explain.observer import Call, Observer
+from _repro.explain.sketches import sketch
 
 MOST_BUCKETS, ALWAYS_KEPT, MOST_NODES = 64, 2, 500
 _UNINITIALISED = ("empty", "empty_like", "new_empty", "empty_strided")
+
+
+class Objects:
+    def __init__(self) -> None:
+        self._known: Dict[int, Tuple[Any, int]] = {}
+        self._numbers = itertools.count()
+
+    def among(self, values: Any) -> List[int]:
+        numbers = (self._number(one) for one in values if is_closed(one))
+        return [number for number in numbers if number is not None]
+
+    def _number(self, value: Any) -> Any:
+        """None for an object that allows no weak reference. A strong one would change when it is freed."""
+        key = id(value)
+        if key not in self._known:
+            reference = attempt(lambda: weakref.ref(value, lambda _: self._known.pop(key, None)))
+            if reference is None:
+                return None
+            self._known[key] = reference, next(self._numbers)
+        return self._known[key][1]
 
 
 def random_state() -> Any:

@@ -10,15 +10,14 @@ import os
 import sys
 import time
 
-import repro_gpu
-import repro_notes
-from repro_notes import attempt, plain
+from _repro import gpu, notes
+from _repro.notes import attempt, plain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Dict, List, Optional, Tuple
 
-FOLDER = repro_notes.FOLDER
+FOLDER = notes.FOLDER
 WORK = "REPRO_WORK"
 SKIP = "repro_skip"
 WARNING = "repro_warning"
@@ -107,14 +106,14 @@ class Probe:
         attempt(self._show_stack_on_signal)
         self._watch_params()
         self._watch_sudden_exit()
-        if repro_gpu.WAIT_AT_CLOCKS in os.environ:
-            repro_gpu.wait_at_clocks(self._work)
-        repro_notes.watch_logging()
+        if gpu.WAIT_AT_CLOCKS in os.environ:
+            gpu.wait_at_clocks(self._work)
+        notes.watch_logging()
         self._watch_torch()
 
     @staticmethod
     def _show_stack_on_signal() -> None:
-        stacks = os.open(os.path.join(os.environ[FOLDER], repro_notes.STACKS), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        stacks = os.open(os.path.join(os.environ[FOLDER], notes.STACKS), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         _signal.signal(SHOW_STACK, flush_output)
         faulthandler.register(SHOW_STACK, stacks, chain=True)
 
@@ -127,7 +126,7 @@ class Probe:
             if key == "REPRO_PARAMS" and not self._read_params:
                 self._read_params = not self._importing or sys._getframe(2).f_code.co_name not in ("__iter__", "copy")
                 if self._read_params:
-                    repro_notes.note(read_params=True)
+                    notes.note(read_params=True)
             return encode(key)
 
         environ.encodekey = encodekey
@@ -158,7 +157,7 @@ class Probe:
 
     def _after_import(self, name: str, began: "Optional[Tuple[int, float]]") -> None:
         if name == "logging":
-            repro_notes.watch_logging()
+            notes.watch_logging()
         if began:
             self._importing = False
             grown = max(0, memory()[0] - began[0])
@@ -177,11 +176,11 @@ class Probe:
     def _watch_torch(self) -> None:
         if "torch.cuda" in sys.modules and not self._watches_torch:
             self._watches_torch = True
-            repro_gpu.watch(sys.modules["torch"])
+            gpu.watch(sys.modules["torch"])
 
     def finish(self) -> None:
         self._importing = True
-        facts = attempt(lambda: repro_gpu.finish(is_child=os.getpid() != self._pid)) or {}
+        facts = attempt(lambda: gpu.finish(is_child=os.getpid() != self._pid)) or {}
         error = getattr(sys, "last_value", None)
         if error is not None:
             facts["exception"] = {"type": type(error).__name__, "message": plain(error), "frames": _frames(error)}
@@ -189,6 +188,4 @@ class Probe:
 
     def _save(self, facts: "Dict[str, Any]") -> None:
         facts.update(versions(), imports=self._imports, import_seconds=self._import_seconds, began=self._began)
-        repro_notes.write(
-            str(os.getpid()), dict(facts, at_start=self._at_start, net_peak=self._net_peak, peak=memory()[1])
-        )
+        notes.write(str(os.getpid()), dict(facts, at_start=self._at_start, net_peak=self._net_peak, peak=memory()[1]))

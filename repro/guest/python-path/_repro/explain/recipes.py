@@ -7,9 +7,9 @@ import sys
 import types
 from typing import Any, Dict
 
-from repro_explain.names import PLAIN, attempt, is_a, is_array, is_module, is_scalar, is_tensor, public_name
-from repro_explain.observer import BACKWARD, Call, Observer
-from repro_explain.sketches import flat
+from _repro.explain.names import PLAIN, attempt, is_a, is_array, is_module, is_scalar, is_tensor, public_name
+from _repro.explain.observer import BACKWARD, Call, Observer
+from _repro.explain.sketches import flat
 
 MOST_OBJECTS, MOST_VALUES, MOST_ITEMS = 2000, 256, 32
 

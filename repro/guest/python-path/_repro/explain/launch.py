@@ -11,14 +11,14 @@ import sys
 import types
 from typing import Any, Dict, List
 
-from repro_explain import compiling
-from repro_explain.costs import Memory, Times
-from repro_explain.events import Events
-from repro_explain.recipes import Capture
-from repro_explain.recorder import Recorder
-from repro_explain.rewrite import rewritten
-from repro_explain.substitution import Keep, Substitute
-from repro_explain.tracing import Values
+from _repro.explain import compiling
+from _repro.explain.costs import Memory, Times
+from _repro.explain.events import Events
+from _repro.explain.recipes import Capture
+from _repro.explain.recorder import Recorder
+from _repro.explain.rewrite import rewritten
+from _repro.explain.substitution import Keep, Substitute
+from _repro.explain.tracing import Values
 
 OBSERVERS = {
     "time": Times,
