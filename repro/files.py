@@ -76,6 +76,15 @@ def write_whole(path: Path, content: str | bytes) -> None:
         os.replace(draft, path)
 
 
+def is_closed(path: Path) -> bool:
+    """Whether it is there, and other users may not read it."""
+    return os.path.exists(path) and not path.stat().st_mode & 0o004
+
+
+def mode_of_copy(original: Path) -> int:
+    return (0o755 if os.access(original, os.X_OK) else 0o644) & (0o700 if is_closed(original) else 0o777)
+
+
 def sha256_of(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()

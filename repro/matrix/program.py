@@ -16,6 +16,7 @@ from repro.matrix.syntax import imported_names, nodes_of, parse
 from repro.matrix.traits import fixes_seed, optional_files, traits_of
 from repro.model.matrix import Scenario
 from repro.model.plan import Data, Model, Program, Trait
+from repro.privacy.ownership import known_to_git
 
 MAX_BYTES = 64 * 2**20
 MAX_FILES = 5_000
@@ -54,6 +55,7 @@ def plan_program(file: MatrixFile, name: str, scenario: Scenario) -> tuple[Progr
     modules = [tree for path, tree in trees.items() if tree and path.name != _HELPER]
     program = Program(
         files={path.relative_to(root).as_posix(): sha256_of(path) for path in sorted(paths)},
+        private=sorted(path.relative_to(root).as_posix() for path in _private(file, scenario, command or [], paths)),
         workdir=workdir.relative_to(root).as_posix(),
         script=script.name if script else None,
         command=command,
@@ -67,6 +69,19 @@ def plan_program(file: MatrixFile, name: str, scenario: Scenario) -> tuple[Progr
         preload=[] if start.cold else list(dict.fromkeys([*start.preload, *scenario.preload])),
     )
     return program, root
+
+
+def _private(file: MatrixFile, scenario: Scenario, command: list[str], paths: set[Path]) -> set[Path]:
+    """Naming a folder, or importing a module, names no file. A pattern names its matches, but not ignored ones."""
+    patterns = scenario.files if file.text else []  # Otherwise they were found for a command, and nobody wrote them.
+    words = [scenario.script or "", *patterns, *(word.rpartition("=")[2] for word in command), *command]
+    words += [f"{word.replace('.', '/')}.py" for flag, word in itertools.pairwise(command) if flag == "-m"]
+    named = {_resolve(file, word) for word in words}
+    found = paths - named - {Path(os.path.realpath(_resolve(file, scenario.script or "")))}
+    matches = {
+        _resolve(file, one) for text in patterns for one in glob.glob(text, root_dir=file.folder, recursive=True)
+    }
+    return found - known_to_git(found - matches) - known_to_git(found & matches, untracked=True)
 
 
 def _traits(script: ast.Module | None, modules: list[ast.Module]) -> list[Trait]:

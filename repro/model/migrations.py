@@ -18,7 +18,7 @@ def _rename_terms(submission: Document) -> Document:
 
 # A version that only adds fields with defaults needs no step. A format's highest version is the one that is written.
 STEPS: dict[str, dict[int, list[Step]]] = {
-    "plan": {2: [_keep_first_method]},
+    "plan": {2: [_keep_first_method], 3: []},
     "trial": {2: []},
     "obstacle": {2: []},
     "lock": {2: []},

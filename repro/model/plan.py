@@ -64,6 +64,10 @@ class Model(Record):
 class Program(Record):
     files: dict[InsidePath, Sha256] = {}
     """Every file of the scenario, as stored under scripts/<scenario>/."""
+    private: list[InsidePath] | None = None
+    """Those of `files` that the user neither committed nor named. None in a plan of format 1 or 2."""
+    withheld: list[str] = []
+    """The files that it ran with and that were not published, by their paths in the project."""
     workdir: InsidePath = "."
     """Where among those files a trial starts."""
     script: InsidePath | None = None

@@ -14,10 +14,16 @@ SUFFIX = ".stored"
 Mode = Literal["file", "program", "link"]
 
 
+def project_path(name: str) -> str:
+    """The path that the user knows one of a scenario's files by. A side's file is stored under another."""
+    match = re.fullmatch(rf"{FOLDER}/[^/]+/(.+){re.escape(SUFFIX)}", name, re.DOTALL)
+    return match[1] if match else name
+
+
 def stored_tree_files(paths: Iterable[str]) -> list[str]:
     """Of a run's files, those of its sides, by their paths in the repository."""
-    found = (re.fullmatch(rf"scripts/[^/]+/{FOLDER}/[^/]+/(.+){re.escape(SUFFIX)}", path, re.DOTALL) for path in paths)
-    return sorted({match[1] for match in found if match})
+    names = (path.split("/", 2)[2] for path in paths if path.startswith("scripts/"))
+    return sorted({project_path(name) for name in names if project_path(name) != name})
 
 
 class Checkout(Record):

@@ -14,6 +14,7 @@ from repro.environments.building.tree_builds import METADATA, build_requires, so
 from repro.environments.projects.project_metadata import Project, read_project
 from repro.environments.projects.trees import Files, Repository, below, read_blob
 from repro.errors import BadInput
+from repro.files import is_closed
 from repro.matrix.plan import Planned
 from repro.model.environment import EnvironmentSpec
 from repro.model.plan import Program
@@ -24,6 +25,7 @@ from repro.planning.pins import checked
 from repro.planning.question import Question, as_name
 from repro.planning.tree_environments import lacks_torch, pinned_names, requirements_of_tests, with_requirements
 from repro.planning.tree_files import TreeStore, with_files, with_tests
+from repro.privacy.ownership import known_to_git, private_in_trees
 from repro.progress import Progress
 
 WORKING_TREE, COMMIT = ".", "git:"
@@ -159,8 +161,24 @@ class Checkouts:
             shutil.copy(root / name, folder / name)
         files = program.files | self._store.write(folder)
         program = program.model_copy(update={"files": files, "checkouts": self._checkouts})
+        program = program.model_copy(update={"private": self._private(program, folder)})
         plan = planned.plan.model_copy(update={"scenarios": [scenario.model_copy(update={"program": program})]})
         return replace(planned, plan=plan, scripts={scenario.name: folder}, matrix_text="", files={".gitignore": "*\n"})
+
+    def _private(self, program: Program, folder: Path) -> list[str]:
+        """Also closes to other users each copy in `folder` whose original is closed to them."""
+        index, top = self._store.index, self.repository.top if self._files else folder
+        stored = {(path, entry[1]) for layer in index.trees.values() for path, entry in layer.files.items() if entry}
+        paths = {top / path for path, _ in stored}
+        named = {os.path.normpath(self._workdir / named_path(word)) for word in program.command or []}
+        public = {path.relative_to(top).as_posix() for path in known_to_git(paths)} | named
+        for path, place in stored:
+            if is_closed(top / path):
+                (folder / place).chmod(0o600)
+        return [
+            *(name for name in program.private or [] if name in program.files),
+            *private_in_trees(program, index, public),
+        ]
 
     def _in_trees(self, program: Program, root: Path) -> Program:
         """A file that the command names is each side's own, and is lent to a side that lacks it."""

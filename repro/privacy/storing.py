@@ -21,7 +21,8 @@ class RunSecrets:
         claims = [claim for scenario in plan.scenarios for claim in scenario.all_claims]
         matched = " ".join(claim.fails_with.model_dump_json() for claim in claims if claim.fails_with)
         self._of_shell = list(secrets_among(variables, " ".join(self._planned)))
-        self._known = [pair for pair in [*self._of_shell, *secrets_in(document)] if pair[1] not in matched]
+        self.of_plan = list(secrets_in(document))
+        self._known = [pair for pair in [*self._of_shell, *self.of_plan] if pair[1] not in matched]
         self._all, self._long = Literals(), Literals()
         for name, value in self._known:
             self._all.add_secret(name, value)

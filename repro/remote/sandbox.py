@@ -16,6 +16,7 @@ from repro.model.lock import Lock
 from repro.model.matrix import ENVIRONMENT, Limits
 from repro.model.plan import Data, Plan, PlannedScenario, Program
 from repro.model.run import Obstacle, Run
+from repro.privacy.ownership import some_of
 from repro.privacy.scrub import MARK, mark
 
 TRUST = "Read its scripts and locks, then add --trust."
@@ -168,7 +169,11 @@ def _with_data(scenario: PlannedScenario, terms: Terms, admitted: Admitted) -> P
         data[name] = Data(path=str(path or mark(name)), fingerprint=planned.fingerprint)
         missing += [] if path else [name]
     cells = [(claim.baseline, claim.candidate) for claim in scenario.all_claims]
-    if missing:
+    if withheld := scenario.program.withheld:
+        reason = f"It ran with private files that were not published: {some_of(withheld)}."
+        remedy = "Ask its author to publish it with --include, or to run it again from a fresh clone."
+        admitted.obstacles.append(Obstacle(scenario=scenario.name, reason=reason, remedy=remedy, code="withheld"))
+    elif missing:
         reason = f"It reads data that is not published with a run: {', '.join(missing)}."
         remedy = f"Get the same files, and add {' '.join(f'--data {name}=PATH' for name in missing)}."
         admitted.obstacles.append(Obstacle(scenario=scenario.name, reason=reason, remedy=remedy))

@@ -65,7 +65,7 @@ def execute(folder: RunFolder, options: Options, progress: Progress = SILENT) ->
             )
             for obstacle in placement.obstacles:
                 environments.add_obstacle(obstacle)
-            scripts, caches = folder.readable_scripts(scenario.name), Path(tempfile.mkdtemp(dir=scratch))
+            scripts, caches = folder.readable_scripts(scenario.name, scratch), Path(tempfile.mkdtemp(dir=scratch))
             workers = WorkerPool(scenario, scripts, caches, environments, machine, progress)
             runner = partial(ScenarioRunner, run, scenario, folder, environments, workers, placement)
             work = partial(_run_scenario, run, scenario, runner, workers, options, progress)

@@ -1,6 +1,7 @@
 """A run's folder: the plan, locks, scripts, and every trial as soon as it ends."""
 
 import os
+import shutil
 import threading
 import uuid
 from collections import Counter
@@ -12,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from repro.errors import BadInput
-from repro.files import sha256_of, write_whole, writing
+from repro.files import is_closed, mode_of_copy, sha256_of, write_whole, writing
 from repro.model.base import R, Record, parse_stored
 from repro.model.lock import Lock
 from repro.model.plan import Plan, cell_id
@@ -79,11 +80,14 @@ class RunFolder:
             raise BadInput(f"{self.path} is not empty.", "Give --out a new or empty folder.")
         self.path.mkdir(parents=True, exist_ok=True)
         trials.touch()
+        originals = (scripts[one.name] / name for one in plan.scenarios for name in one.program.files)
+        if any(map(is_closed, originals)):
+            self._close()
         for scenario in plan.scenarios:
             for name in scenario.program.files:
                 original, copy = scripts[scenario.name] / name, self.scripts(scenario.name) / name
                 write_whole(copy, original.read_bytes())
-                copy.chmod(0o755 if os.access(original, os.X_OK) else 0o644)
+                copy.chmod(mode_of_copy(original))
         for name, lock in (locks or {}).items():
             self.write_lock(name, lock)
         for name, content in (files or {}).items():
@@ -93,7 +97,13 @@ class RunFolder:
         copies = (self.scripts(one.name) / name for one in plan.scenarios for name in one.program.files)
         if spelled := secrets.written_into(path.read_bytes() for path in copies):
             write_whole(self.path / SECRETS, _Spelled(secrets=spelled).model_dump_json())
+        if spelled or secrets.of_plan:
+            self._close()
         self.write_plan(plan)
+
+    def _close(self) -> None:
+        """Keep other users out. A trial may print or copy whatever it was given."""
+        self.path.chmod(0o700)
 
     def spelled_secrets(self) -> list[tuple[str, str]]:
         """The secrets of the shell that started the run, where they went into its plan or its scripts."""
@@ -107,12 +117,14 @@ class RunFolder:
     def scripts(self, scenario: str) -> Path:
         return self.path / "scripts" / scenario
 
-    def readable_scripts(self, scenario: str) -> Path:
-        """The same folder, open to a container's user whatever the umask was."""
+    def readable_scripts(self, scenario: str, scratch: Path) -> Path:
+        """The same files, open to a container's user. If some are closed, it is a copy in `scratch`."""
         folder = self.scripts(scenario)
         folder.mkdir(parents=True, exist_ok=True)
-        for path in (folder, *folder.rglob("*")):
-            path.chmod(0o755 if path.is_dir() or path.stat().st_mode & 0o100 else 0o644)
+        if any(map(is_closed, (folder, *folder.rglob("*")))):
+            folder = shutil.copytree(folder, scratch / "scripts" / scenario, symlinks=True, dirs_exist_ok=True)
+            for path in (path for path in (folder, *folder.rglob("*")) if not path.is_symlink()):
+                path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
         return folder
 
     def check_scripts(self, plan: Plan) -> None:

@@ -25,6 +25,7 @@ from repro.report.explanation import explanation_document, marked_lines, render_
 from repro.runs.execute import Options
 from repro.runs.explain.search import search
 from repro.runs.folder import RunFolder
+from repro.scratch import scratch_folder
 
 SUBFOLDER, MINIMAL, PAGE, COMMENT = "explain", "minimal.py", "index.html", "comment.md"
 
@@ -88,7 +89,9 @@ def explain_subject(folder: RunFolder, run: Run, subject: Subject, options: Opti
     try:
         scenario = with_models(fingerprinted(scenario), progress, offline=options.offline, anonymous=options.anonymous)
         alone = Run(run.plan.model_copy(update={"scenarios": [scenario]}), locks=dict(run.locks))
-        with_sides(alone, scripts, folder, work, progress, backend=options.backend, offline=options.offline)
+        with scratch_folder() as scratch:
+            readable = folder.readable_scripts(scenario.name, scratch)
+            with_sides(alone, readable, folder, work, progress, backend=options.backend, offline=options.offline)
     except Unavailable as error:
         fields = {
             "no_place": reason("not_run", reason=error.reason, remedy=error.remedy),
