@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TypeVar
 
-from repro.model.machine import numbers
+from repro.model.versions import numbers, series
 
 # The first of each is the wheel on PyPI, which does not name its CUDA. A built environment is checked, so a wrong row
 # cannot pass.
@@ -35,7 +35,7 @@ CUDA_BUILDS = {
     "2.9": "12.8 12.6 13.0",
 }
 PYPI_CUDA = (
-    {series: builds.split()[0] for series, builds in CUDA_BUILDS.items()}
+    {torch: builds.split()[0] for torch, builds in CUDA_BUILDS.items()}
     | {"2.10": "12.8"}
     | dict.fromkeys(("2.11", "2.12", "2.13", "2.14"), "13.0")
 )
@@ -51,6 +51,21 @@ T = TypeVar("T")
 def row_for(table: Mapping[str, T], cuda: str) -> T | None:
     """The value of the last release in `table` that is no later than `cuda`."""
     return next((table[release] for release in reversed(list(table)) if numbers(release) <= numbers(cuda)), None)
+
+
+def cuda_builds(torch: str) -> list[str]:
+    """Empty for a release newer than this table."""
+    return CUDA_BUILDS.get(series(torch), "").split()
+
+
+def nearest_cuda(torch: str, cuda: str) -> str:
+    """Among the release's builds, the nearest to `cuda`."""
+
+    def place(version: str) -> int:
+        major, minor = numbers(version)
+        return 100 * major + minor
+
+    return min(cuda_builds(torch) or [cuda], key=lambda build: abs(place(build) - place(cuda)))
 
 
 def newest_gcc(cuda: str) -> int | None:
