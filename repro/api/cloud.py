@@ -57,7 +57,7 @@ def submit(
     watched = check_schedule_name(schedule) if schedule and not dry_run else None
     # A matrix that no longer loads is the commonest way for a night's run not to happen.
     with watch.failure_told(lambda: open_site(address_of(to)), watched, watchers, shown) if watched else nullcontext():
-        submission, inputs = plan_submission(file, scenarios, to, job_options(jobs), command)
+        submission, inputs = plan_submission(file, scenarios, to, jobs, command)
         if dry_run:
             return Submitted(submission)
         site = open_site(address_of(to))
@@ -118,7 +118,7 @@ def add_schedule(
     expressions = schedules.expressions(schedule)
     flags = {"cron": cron, "timezone": timezone, "scenario": scenario, "file": file, "to": to, **jobs}
     command = command_line("schedule", "add", name, **flags)
-    submission, inputs = plan_submission(file, listed(scenario), to, job_options(jobs), command)
+    submission, inputs = plan_submission(file, listed(scenario), to, jobs, command)
     warnings = [] if dry_run else schedules.add(_aws(to), schedule, submission, inputs, listed(notify), shown)
     shown.note(f"{name} {'would run' if dry_run else 'runs'} this at '{cron}' in {timezone}:")
     return AddedSchedule(schedule, expressions, submission, warnings)
@@ -160,7 +160,7 @@ def check_site(
     """Say what `submit` with these arguments would run into. Nothing is submitted, and nothing is written."""
     address, options = address_of(to), job_options(jobs)
     if has_matrix := bool(scenarios) or Path(file) != Path(MATRIX) or Path(file).exists():
-        submission, inputs = plan_submission(file, scenarios, address, options, "repro doctor")
+        submission, inputs = plan_submission(file, scenarios, address, jobs, "repro doctor")
     else:
         submission, inputs = default_submission(options, containers=parse_site(address)[0] == "aws"), Inputs({}, None)
     findings = examine_site(address, submission, inputs, check_watchers(listed(notify)).addresses)

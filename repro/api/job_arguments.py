@@ -13,6 +13,7 @@ from repro.matrix.plan import plan_matrix
 from repro.model.backends import JOB_BACKENDS, LOCAL
 from repro.model.jobs import JobOptions, Submission
 from repro.model.units import parse_bytes, parse_seconds
+from repro.privacy.ownership import check_sendable, including
 from repro.remote.cloud.site import ADDRESSES, Inputs, parse_site
 from repro.remote.cloud.split import split
 
@@ -35,6 +36,7 @@ class JobArguments(TypedDict, total=False):
     publish: str | None
     public_base: str | None
     backend: str
+    include: Names
 
 
 def listed(names: Names) -> list[str]:
@@ -50,7 +52,9 @@ def address_of(to: str | None) -> str:
 def job_options(given: JobArguments) -> JobOptions:
     if unknown := given.keys() - JobArguments.__annotations__.keys():
         raise BadInput(f"There is no option '{min(unknown)}'. {nearest(min(unknown), JobArguments.__annotations__)}")
-    values: dict[str, object] = {name: value for name, value in given.items() if value is not None}
+    values: dict[str, object] = {
+        name: value for name, value in given.items() if value is not None and name != "include"
+    }
     for name in values.keys() & {"memory", "timeout", "deadline", "poll"}:
         values[name] = _amount(name, values[name], parse_bytes if name == "memory" else parse_seconds)
     for name, least in (("gpus", 0), ("cpus", 1), ("attempts", 1)):
@@ -65,12 +69,16 @@ def job_options(given: JobArguments) -> JobOptions:
 
 
 def plan_submission(
-    file: PathLike, scenarios: Sequence[str], to: str | None, options: JobOptions, command: str
+    file: PathLike, scenarios: Sequence[str], to: str | None, jobs: JobArguments, command: str
 ) -> tuple[Submission, Inputs]:
+    options = job_options(jobs)
     matrix = load_matrix(Path(file).expanduser())
     planned = plan_matrix(matrix, scenarios, command=command)
     to = to or os.environ.get("REPRO_TO")
-    submission = split(planned.plan, options, containers=not to or parse_site(to)[0] == "aws")
+    plan = including(planned.plan, planned.scripts, listed(jobs.get("include") or []))
+    on_aws = not to or parse_site(to)[0] == "aws"
+    check_sendable(plan, planned.scripts, published=on_aws or bool(options.publish))
+    submission = split(plan, options, containers=on_aws)
     return submission, Inputs(planned.scripts, Path(matrix.path).parent / "images")
 
 

@@ -1,7 +1,7 @@
 """Publish a run, replay someone's, and write the history of many."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,22 +24,34 @@ from repro.runs.history import write_index
 
 def publish(
     run: PathLike | RunResult,
-    address: str,
+    address: str | None = None,
     *,
+    out: PathLike | None = None,
+    include: str | Sequence[str] = (),
     renew: bool = False,
     expires: str | None = None,
     public_base: str | None = None,
     progress: ShowProgress = False,
 ) -> Published:
-    """Put a run on S3, at `s3://BUCKET/PREFIX`. With `renew`, make a new link from its id or its old link."""
+    """Put a run on S3, at `s3://BUCKET/PREFIX`. With `renew`, make a new link from its id or its old link.
+
+    With `out` in place of an address, the same files go into that folder. `include` names private files to publish too.
+    """
+    if (address is None) == (out is None) or (renew and (out or include)):
+        raise BadInput("Give either s3://BUCKET/PREFIX or --out DIR. --renew takes neither --out nor --include.")
+    patterns = [include] if isinstance(include, str) else include
     lifetime, shown = parse_lifetime(expires), progress_for(progress)
-    if renew:
+    if renew and address:
         name = run.run if isinstance(run, RunResult) else run_named(as_typed(run))
         return publishing.renew(name, address, expires=lifetime, public_base=public_base, progress=shown)
     folder = run.folder if isinstance(run, RunResult) else Path(run).expanduser()
     if not os.path.exists(folder):
         raise BadInput(f"{run}: no such folder.", "For a new link to a run that is published, add --renew.")
-    return publishing.publish(RunFolder(folder), address, expires=lifetime, public_base=public_base, progress=shown)
+    if address is None:
+        return publishing.export(RunFolder(folder), Path(out or ".").expanduser(), patterns, shown)
+    return publishing.publish(
+        RunFolder(folder), address, expires=lifetime, public_base=public_base, include=patterns, progress=shown
+    )
 
 
 def replay(

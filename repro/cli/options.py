@@ -78,6 +78,11 @@ class Once(argparse.Action):
         setattr(args, self.dest, value)
 
 
+def add_include(parser: argparse.ArgumentParser) -> None:
+    which = "also send this file, folder or pattern, which is neither committed nor named; may be repeated"
+    parser.add_argument("--include", action="append", default=[], metavar="PATH", help=which)
+
+
 def keywords(args: argparse.Namespace) -> dict[str, Any]:
     """A command's arguments, which are the keywords of its function in `repro.api`."""
     return {name: value for name, value in vars(args).items() if name not in _NOT_FLAGS}

@@ -8,6 +8,7 @@ from repro.cli.options import (
     Pairs,
     add_backend,
     add_command,
+    add_include,
     add_out,
     add_resume,
     keywords,
@@ -20,7 +21,9 @@ from repro.cli.options import (
 def register(commands: Commands) -> None:
     publish = add_command(commands, "publish", _publish, "put a run on S3, and print a link that anyone can open")
     publish.add_argument("run", metavar="DIR", help="the run's folder; with --renew, its id or its old link")
-    publish.add_argument("address", metavar="s3://BUCKET/PREFIX", help="where to store it")
+    publish.add_argument("address", nargs="?", metavar="s3://BUCKET/PREFIX", help="where to store it")
+    publish.add_argument("--out", metavar="DIR", help="write the public copy into this folder, and send nothing")
+    add_include(publish)
     publish.add_argument("--renew", action="store_true", help="make a new link to a published run, with no folder")
     _add_links(publish)
 
@@ -61,7 +64,7 @@ def _publish(args: argparse.Namespace) -> int:
 
     published = publish(**keywords(args), progress=True)
     _warn(published.warnings)
-    if not args.json:
+    if not args.json and not args.out:
         print(published.lifetime, file=sys.stderr)
     show(args, published)
     return 0

@@ -4,7 +4,7 @@ import argparse
 import os
 from typing import TYPE_CHECKING, cast
 
-from repro.cli.options import add_matrix
+from repro.cli.options import add_include, add_matrix
 from repro.model.backends import JOB_BACKENDS
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def add_submission(parser: argparse.ArgumentParser) -> None:
 
 
 def add_jobs(parser: argparse.ArgumentParser) -> None:
+    add_include(parser)
     add = parser.add_argument
     add(
         "--notify",

@@ -1,6 +1,7 @@
 """Which of a program's files are private: those that the user neither committed nor named."""
 
 import os
+import shlex
 import subprocess
 from collections.abc import Collection, Container, Iterable, Sequence
 from fnmatch import fnmatchcase
@@ -10,6 +11,7 @@ from repro.errors import BadInput, nearest
 from repro.model.base import parse_stored
 from repro.model.plan import Plan, Program
 from repro.model.sides import INDEX, Index, project_path
+from repro.privacy.secrets import secrets_of_file
 
 
 def known_to_git(paths: Collection[Path], *, untracked: bool = False) -> set[Path]:
@@ -73,6 +75,18 @@ def including(plan: Plan, roots: dict[str, Path], patterns: Sequence[str]) -> Pl
         names = private_names(scenario.program for scenario in scenarios)
         raise BadInput(f"--include: the run has no file like '{pattern}'. {nearest(pattern, names) if names else ''}")
     return plan.model_copy(update={"scenarios": scenarios})
+
+
+def check_sendable(plan: Plan, roots: dict[str, Path], *, published: bool) -> None:
+    """A job needs every file, and a script with a credential would cost the run its report only at the end."""
+    if names := private_names(scenario.program for scenario in plan.scenarios):
+        raise BadInput(
+            f"The run needs files that you neither committed nor named: {some_of(names)}. Nothing was sent.",
+            f"Commit them, list them under `files:`, or add --include {shlex.quote(names[0])} for each.",
+        )
+    for path in (roots[one.name] / name for one in plan.scenarios for name in one.program.files if published):
+        for line, _ in secrets_of_file(path.name, path.read_bytes()):
+            raise BadInput(f"{path} holds a credential on line {line}. Nothing was sent.", "Pass it through `env:`.")
 
 
 def _matches(name: str, pattern: str, workdir: str) -> bool:

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
-from repro.privacy.data_files import DataFiles
+from repro.privacy.contents import PrivateContents
 
 LARGEST = 256 * 2**20
 """The most that is searched in one file, unpacked."""
@@ -39,20 +39,20 @@ def scrub_bytes(content: bytes, scrub: Scrub) -> bytes:
     return scrub(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
-def screen_artifact(content: bytes, scrub: Scrub, data: DataFiles) -> bytes:
+def screen_artifact(content: bytes, scrub: Scrub, data: PrivateContents) -> bytes:
     if is_text(content) and not data.copied(content):
         return scrub_bytes(content, scrub)
     check_untouched(content, scrub, data)
     return content
 
 
-def check_untouched(content: bytes, scrub: Scrub, data: DataFiles | None) -> None:
+def check_untouched(content: bytes, scrub: Scrub, data: PrivateContents | None) -> None:
     """Withhold a file that must not be altered, if it or anything packed in it is private."""
     waiting, room = [(content, 0)], LARGEST
     while waiting:
         layer, depth = waiting.pop()
-        if name := data and data.copied(layer):
-            raise Withheld(f"holds a copy of the data '{name}'")
+        if original := data and data.copied(layer):
+            raise Withheld(f"holds a copy of {original}")
         if scrub_bytes(layer, scrub) != layer:
             raise Withheld("holds a credential, a private path or a variable's value, and is not text")
         try:

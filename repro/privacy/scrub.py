@@ -1,5 +1,6 @@
 """Taking what is private out of text. Each thing taken out leaves a mark, such as (hidden:HF_TOKEN)."""
 
+import base64
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -9,7 +10,15 @@ from urllib.parse import quote
 
 import yaml
 
-from repro.privacy.secrets import NUMBER, SHAPES, USER_IN_ADDRESS, could_be_private, is_secret, secrets_among
+from repro.privacy.secrets import (
+    NUMBER,
+    SHAPES,
+    USER_IN_ADDRESS,
+    could_be_private,
+    is_secret,
+    secrets_among,
+    written_secrets,
+)
 
 MARK = "(hidden:"
 SHORTEST_SECRET = 8
@@ -28,6 +37,12 @@ _PAIRS = (
 
 def mark(name: str) -> str:
     return f"{MARK}{re.sub(r'[^A-Za-z0-9_.-]', '_', name)})"
+
+
+def _encodings(secret: bytes) -> list[str]:
+    """In hexadecimal, and in base64 at each of the three offsets that it can have in a longer text."""
+    whole_groups = (secret[skip : skip + (len(secret) - skip) // 3 * 3] for skip in range(3))
+    return [secret.hex(), *(base64.b64encode(groups).decode() for groups in whole_groups)]
 
 
 class Literals:
@@ -50,6 +65,8 @@ class Literals:
             self.add_word(value, mark(name))
             return
         self.add(value, mark(name))
+        for spelling in _encodings(value.encode(errors="surrogateescape")):
+            self.add(spelling, mark(name))
         # A long message is cut short when it is stored, perhaps in the middle of a token.
         if start := re.match(r"[\w+=-][\w+/=-]{15}(?=.)", value):
             self.add(start[0], mark(name), after=r"[\w+/=-]*")
@@ -88,27 +105,32 @@ class Scrubber:
         homes: Iterable[str] = (),
         secrets: Iterable[tuple[str, str]] = (),
         data: Iterable[tuple[str, str]] = (),
-        contents: Iterable[tuple[str, str]] = (),
+        readable: Iterable[str] = (),
+        hide_quotations: Callable[[str], str] = str,
         public: str = "",
     ) -> None:
-        """`secrets`, `data` (paths) and `contents` (of data files) are (name, value) pairs.
+        """`secrets` and `data` (paths) are (name, value) pairs. `readable` are credentials in files that trials had.
 
         `public` is what the author wrote. A variable whose value stands there, such as a version, is not hidden.
         """
-        self._variables = variables
-        self._stated, self._printed = Literals(), Literals()
+        self._variables, self._hide_quotations = variables, hide_quotations
+        self._stated, self._printed, self._secrets = Literals(), Literals(), Literals()
         for name, value in [*secrets_among(variables, public), *secrets]:
             self._printed.add_secret(name, value)
             if len(value) >= SHORTEST_SECRET:
                 self._stated.add(value, mark(name))
+                self._secrets.add(value, mark(name))
         for path, replacement in [*((path, mark(name)) for name, path in data), *((home, "~") for home in homes)]:
             self._stated.add_path(path, replacement)
             self._printed.add_path(path, replacement)
-        for name, value in contents:
-            self._printed.add(value, mark(name))
+        for value in readable:
+            self._printed.add_secret("credential", value)
         for name, value in sorted(variables.items()):
             if could_be_private(name, value) and value not in public:
                 self._printed.add_word(value, mark(name))
+
+    def has_known_secret(self, text: str) -> bool:
+        return self._secrets.replace(text) != text
 
     def script(self, text: str) -> str:
         """As `stated`, but other people's homes stay: in code they are examples."""
@@ -118,8 +140,8 @@ class Scrubber:
         return _ANY_HOME.sub("~", self.script(text))
 
     def printed(self, text: str) -> str:
-        text = self._printed.replace(_without_users(self._hide_pairs(text)))
-        return _ANY_HOME.sub("~", _hide_shapes(text))
+        text = self._printed.replace(_without_users(self._hide_pairs(self._hide_quotations(text))))
+        return _ANY_HOME.sub("~", _hide_written(_hide_shapes(text)))
 
     def matrix(self, text: str) -> str:
         """matrix.yaml, which also holds the data paths and credentials of scenarios that were not run."""
@@ -190,6 +212,14 @@ def _hide_shapes(text: str) -> str:
     for shape in SHAPES:
         text = shape.sub(lambda match: _with(match, "secret", mark("credential")), text)
     return text
+
+
+def _hide_written(text: str) -> str:
+    parts, done = [], 0
+    for start, end in sorted(match.span("secret") for match in written_secrets(text)):
+        parts += [text[done:start], mark("credential")] if start >= done else []
+        done = max(done, end)
+    return "".join([*parts, text[done:]])
 
 
 def _private_values(node: yaml.Node | None, keys: tuple[str, ...], seen: set[object]) -> list[tuple[int, int, str]]:

@@ -48,6 +48,30 @@ SHAPES = [
     )
 ]
 
+_ASSIGNMENT = re.compile(
+    r"(?<![\w.-])(?=[\w.-]{0,60}?(?i:pass|pwd|secret|token|key|auth|credential))(?P<name>[\w.-]{3,80}+)"
+    # A notebook escapes its quotation marks. The last forms are a list of names and values, XML, and a default.
+    r"(?:\\?[\"']\]?)?(?:: ?str)?(?P<by>[ \t]*[=:][ \t]*(?:[|>]-?\r?\n[ \t]+)?|\r?\n[ \t]+value: |>|, ?(?=\\?[\"']))"
+    r"(?=(?P<quote>\\?[\"'])?(?P<secret>(?(quote)[^\r\n\"'\\]{4,2000}+|[^\s\"'\\<=][^\s\"'\\<]{3,2000}+)))"
+)
+_LOGINS = (
+    re.compile(r"\b(?:machine\s+\S+|default)\s+(?:(?:login|account)\s+\S+\s+){1,2}password\s+(?P<secret>\S+)"),
+    re.compile(r"\bmachine\s+\S+\.\S+\s+password\s+(?P<secret>\S+)"),
+    re.compile(r"(?m)^(?:[a-z][\w.-]*|[\d.]{7,15}|\*):(?:\d{4,5}|\*):[\w*-]+:[A-Za-z][\w-]*:(?P<secret>[^\s:]+)\r?$"),
+)
+"""`.netrc` and `.pgpass`."""
+_ENDS_LIKE_A_SECRET = re.compile(
+    r"(?:PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|APIKEY|(?:^|_)(?:KEY|PASS|PWD|AUTH|CREDENTIALS?))$"
+)
+_STANDS_IN = re.compile(
+    r"^[ ),;+$%{<(\[*!~/]|\$[{(]|\{\w*\}|\(hidden:|^[A-Z]+(?:_[A-Z]+)+,?$|\.\.\.|[:?] *$"
+    r"|(?i:^(?:your|my|some|test|fake|dummy|example|change|replace|insert|required|optional)[a-z_ -]*$|xxx"
+    r"|^[a-z_-]*(?:password|secret|token|key)$)"
+)
+_CODE = re.compile(r"[A-Za-z_.]+\d{0,3}[,;:)\]}]*|[\w.]+[(\[].*|[a-z_]\w*(?:\.[a-z_]\w*)+[,;:)\]}]*")
+_RANDOM_PART = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z0-9]{12})\d*+[A-Za-z]++\d++[A-Za-z]++\d")
+_SETTINGS_FILE = re.compile(r"(?i)\.(?:ya?ml|ini|cfg|conf|env|properties|sh)$|(?:^|/)(?:\.env[^/]*|\.?[^./]+)$")
+
 
 def names_a_secret(name: str) -> bool:
     """Whether a variable (in capitals) or a setting of this name holds a credential."""
@@ -111,3 +135,27 @@ def _by_shape(text: str) -> Iterator[tuple[str, str]]:
     for shape in SHAPES:
         for match in shape.finditer(text):
             yield "credential", match["secret"]
+
+
+def written_secrets(text: str, *, settings: bool = False) -> Iterator[re.Match[str]]:
+    """Where a text gives a credential to a name. In a file of `settings`, a bare word is a value and not code."""
+    for match in _ASSIGNMENT.finditer(text):
+        name = re.sub(r"(?<=[a-z])(?=[A-Z])|[.-]", "_", match["name"]).upper()
+        value, by = match["secret"], match["by"]
+        if not _ENDS_LIKE_A_SECRET.search(name) or _OF_A_TOKENIZER.search(name) or _STANDS_IN.search(value):
+            continue
+        is_literal = match["quote"] or settings or (by == "=" and match["name"].isupper()) or by == ">"
+        if not is_literal and _CODE.fullmatch(value):
+            continue
+        is_sure = _SURELY_SECRET.search(name) and "," not in by and could_be_secret(value) and len(value) >= 6
+        if (is_sure and (" " not in value or "PASS" in name)) or (_RANDOM_PART.search(value) and " " not in value):
+            yield match
+    for login in _LOGINS:
+        yield from (match for match in login.finditer(text) if not _STANDS_IN.search(match["secret"]))
+
+
+def secrets_of_file(name: str, content: bytes) -> list[tuple[int, str]]:
+    """(line, credential). Dropping NULs lets the same patterns read UTF-16."""
+    text = content.replace(b"\0", b"").decode("utf-8-sig", errors="ignore")
+    found = written_secrets(text, settings=bool(_SETTINGS_FILE.search(name)))
+    return sorted((text.count("\n", 0, match.start("secret")) + 1, match["secret"]) for match in found)

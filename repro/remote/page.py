@@ -19,7 +19,7 @@ PERMANENT = "99991231T235959Z"
 
 def put_page(links: Links, manifest: Manifest, copy: RunFolder, fetch: Callable[[str], None]) -> str:
     """Store the page, and return its link. `copy` is the public copy; `fetch` brings a log into it."""
-    page = _render(links, manifest, copy, fetch).encode()
+    page = render_public(manifest, copy, lambda path: links.to(catalog.file_key(manifest, path)), fetch, links.notice)
     key = catalog.page_key(manifest.run)
     stamp = {
         "manifest": digest(manifest.model_dump(mode="json")),
@@ -30,14 +30,20 @@ def put_page(links: Links, manifest: Manifest, copy: RunFolder, fetch: Callable[
     until = there.get("until", "")
     if until > stamp["until"] and (until == PERMANENT or there.get("manifest") == stamp["manifest"]):
         key = key.replace("/index.html", f"/until-{stamp['until']}.html")
-    links.store.put(key, page, Metadata=stamp, **catalog.HTML)
+    links.store.put(key, page.encode(), Metadata=stamp, **catalog.HTML)
     return links.to(key)
 
 
-def _render(links: Links, manifest: Manifest, copy: RunFolder, fetch: Callable[[str], None]) -> str:
+def render_public(
+    manifest: Manifest,
+    copy: RunFolder,
+    address_of: Callable[[str], str],
+    fetch: Callable[[str], None],
+    notice: str | None,
+) -> str:
     @functools.cache
     def link(path: str) -> str | None:
-        return links.to(catalog.file_key(manifest, path)) if path in manifest.files else None
+        return address_of(path) if path in manifest.files else None
 
     def log_tail(trial: Trial) -> str | None:
         if trial.log is not None and trial.log in manifest.files:
@@ -51,6 +57,6 @@ def _render(links: Links, manifest: Manifest, copy: RunFolder, fetch: Callable[[
     if address := link(EXPLANATION):
         downloads.append(("The line, the call and the minimal script", address))
     left_out = f"Files left out as private: {len(manifest.withheld):,}." if manifest.withheld else None
-    banner = " ".join(filter(None, (links.notice, left_out, "To run it again: repro replay 'THE LINK TO THIS PAGE'")))
+    banner = " ".join(filter(None, (notice, left_out, "To run it again: repro replay 'THE LINK TO THIS PAGE'")))
     results = parse_stored(Results, (copy.path / "results.json").read_bytes(), "results.json")
     return render_page(copy.read(), results, log_tail=log_tail, link=link, banner=banner, downloads=downloads)

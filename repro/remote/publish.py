@@ -1,5 +1,8 @@
 """Putting a run on S3: its files, then its manifest, then the pages that lead to them."""
 
+import shlex
+import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path, PurePosixPath
@@ -10,13 +13,14 @@ from markupsafe import Markup
 from repro.errors import BadInput
 from repro.files import write_whole
 from repro.model.manifest import ARCHIVE, Manifest
-from repro.model.sides import stored_tree_files
+from repro.model.sides import project_path, stored_tree_files
+from repro.privacy.ownership import some_of
 from repro.progress import SILENT, Progress
 from repro.remote import archive, catalog
 from repro.remote.history import NotOurs, refresh_prefix
 from repro.remote.links import Links, choose_links
-from repro.remote.page import put_page
-from repro.remote.staging import stage
+from repro.remote.page import put_page, render_public
+from repro.remote.staging import PRIVATE, stage
 from repro.remote.store import Store
 from repro.report.replay import SIDE_BY_SIDE
 from repro.runs.folder import RunFolder
@@ -67,6 +71,7 @@ def publish(
     *,
     expires: float | None = None,
     public_base: str | None = None,
+    include: Sequence[str] = (),
     progress: Progress = SILENT,
 ) -> Published:
     """Publish a run, or finish publishing it. The folder is only read.
@@ -78,7 +83,7 @@ def publish(
     stored = store.list(f"runs/{run}/files/")
     with scratch_folder() as scratch:
         copy = RunFolder(scratch)
-        manifest = stage(folder, copy.path, store.credentials().secrets, progress)
+        manifest = stage(folder, copy.path, store.credentials().secrets, progress, include)
         _next_revision(store, manifest)
         _upload(store, copy.path, manifest, stored, progress)
         while (revision := _next_revision(store, manifest)) is not None:
@@ -89,6 +94,19 @@ def publish(
         links = choose_links(store, expires, public_base)
         url = put_page(links, manifest, copy, lambda path: None)
     return _announce(links, manifest, url, progress)
+
+
+def export(folder: RunFolder, out: Path, include: Sequence[str] = (), progress: Progress = SILENT) -> Published:
+    """Write what `publish` would send into a folder, with a page whose links are relative."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise BadInput(f"{out} is not an empty folder.", "Give --out a new or empty folder.")
+    with scratch_folder() as scratch:
+        manifest = stage(folder, scratch, (), progress, include)
+        page = render_public(manifest, RunFolder(scratch), quote, lambda path: None, None)
+        write_whole(scratch / "index.html", page)
+        shutil.copytree(scratch, out, dirs_exist_ok=True)
+    url = (out.absolute() / "index.html").as_uri()
+    return Published(url, None, _left_out(manifest), manifest.run, stored_tree_files(manifest.files))
 
 
 def renew(
@@ -158,14 +176,27 @@ def _announce(links: Links, manifest: Manifest, url: str, progress: Progress) ->
         warnings = [*links.warnings, *refresh_prefix(links, progress).warnings]
     except NotOurs as refusal:
         warnings = [*links.warnings, refusal.reason]
+    return Published(
+        url, links.expires, [*warnings, *_left_out(manifest)], manifest.run, stored_tree_files(manifest.files)
+    )
+
+
+def _left_out(manifest: Manifest) -> list[str]:
+    warnings = []
     for reason in dict.fromkeys(manifest.withheld.values()):
-        first, *others = (path for path, why in manifest.withheld.items() if why == reason)
-        warnings.append(
-            f"{first} was left out: it {reason}." + (f" So were {len(others)} more like it." if others else "")
-        )
+        paths = [path for path, why in manifest.withheld.items() if why == reason]
+        names = sorted({project_path(path.split("/", 2)[2]) if path.startswith("scripts/") else path for path in paths})
+        if reason == PRIVATE:
+            warnings.append(
+                f"Left out, because you neither committed nor named them: {some_of(names, 50)}. Without them the run"
+                f" cannot be replayed. To publish one, add --include {shlex.quote(names[0])}."
+            )
+        else:
+            more = f" So were {len(names) - 1} more like it." if len(names) > 1 else ""
+            warnings.append(f"{names[0]} was left out: it {reason}.{more}")
     packed = sum(
         file.size for path, file in manifest.files.items() if path != ARCHIVE and not path.startswith(archive.OUTPUT)
     )
     if packed > archive.LARGEST:
         warnings.append(f"The archive passes the {archive.LARGEST >> 20} MiB that `repro replay` accepts.")
-    return Published(url, links.expires, warnings, manifest.run, stored_tree_files(manifest.files))
+    return warnings

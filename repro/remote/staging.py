@@ -3,7 +3,7 @@
 import functools
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +13,19 @@ from repro.analysis.history import entry_of
 from repro.analysis.results import analyse
 from repro.errors import BadInput
 from repro.files import write_whole
-from repro.model.base import R, Record
+from repro.model.base import R, Record, digest
 from repro.model.manifest import ARCHIVE, ORIGINAL, Manifest
+from repro.model.observed import SavedFile
 from repro.model.plan import Plan
 from repro.model.results import Results
 from repro.model.run import Obstacle, Run, Trial
-from repro.model.sides import stored_tree_files
-from repro.privacy.data_files import DataFiles
+from repro.model.sides import FOLDER, project_path, stored_tree_files
+from repro.privacy.contents import PrivateContents, Quotations
+from repro.privacy.ownership import including
 from repro.privacy.records import scrub_record, texts_in
 from repro.privacy.screen import LARGEST, Withheld, check_untouched, screen_artifact, scrub_bytes
 from repro.privacy.scrub import Scrubber, everywhere, mark
-from repro.privacy.secrets import secrets_in
+from repro.privacy.secrets import secrets_in, secrets_of_file
 from repro.progress import Progress
 from repro.remote.archive import describe, write_archive
 from repro.report.junit import render_junit
@@ -34,19 +36,31 @@ from repro.runs.history import read_original
 
 MATRIX = "matrix.yaml"
 EXPLANATION = "explain/comment.md"
+PRIVATE = "was neither committed nor named"
 
 
-def stage(folder: RunFolder, into: Path, credentials: Iterable[str], progress: Progress) -> Manifest:
+def stage(
+    folder: RunFolder, into: Path, credentials: Iterable[str], progress: Progress, include: Sequence[str] = ()
+) -> Manifest:
     """Fill `into` with the public copy of `folder`. The same run always gives the same bytes."""
-    return _Staging(folder, RunFolder(into), credentials).copy(progress)
+    return _Staging(folder, RunFolder(into), credentials, include).copy(progress)
 
 
 class _Staging:
-    def __init__(self, source: RunFolder, copy: RunFolder, credentials: Iterable[str]) -> None:
+    def __init__(self, source: RunFolder, copy: RunFolder, credentials: Iterable[str], include: Sequence[str]) -> None:
         self.source, self.target, self.run = source, copy, source.read()
         source.check_scripts(self.run.plan)
-        self.data = DataFiles(self.run.plan, source.path)
-        self.withheld: dict[str, str] = {}
+        self.run.plan = including(
+            self.run.plan, {one.name: source.scripts(one.name) for one in self.run.plan.scenarios}, include
+        )
+        programs = {scenario.name: scenario.program for scenario in self.run.plan.scenarios}
+        self._files = {f"scripts/{one}/{name}": project_path(name) for one in programs for name in programs[one].files}
+        self.withheld = {f"scripts/{one}/{name}": PRIVATE for one in programs for name in programs[one].private or []}
+        left_out = {source.path / path: self._files[path] for path in self.withheld}
+        self.data = PrivateContents(self.run.plan, source.path, left_out)
+        contents = {path: (source.path / path).read_bytes() for path in self._files}
+        self._written = {path: secrets_of_file(self._files[path], content) for path, content in contents.items()}
+        shared = b"\n".join(content for path, content in contents.items() if path not in self.withheld)
         authored = [record.model_dump(mode="json") for record in (self.run.plan, *self.run.locks.values())]
         seen = {trial.ran_on.model_dump_json() for trial in self.run.trials}
         self.scrubber = Scrubber(
@@ -58,7 +72,8 @@ class _Staging:
                 *secrets_in(authored),
             ],
             data=sorted(self.data.paths),
-            contents=self.data.quotable(),
+            readable={secret for found in self._written.values() for _, secret in found},
+            hide_quotations=Quotations(self.data.texts(), f"{authored} {seen} {shared.decode(errors='replace')}").hide,
             public=f"{authored} {seen}",
         )
         self.stated = functools.cache(self.scrubber.stated)
@@ -71,8 +86,7 @@ class _Staging:
 
     def copy(self, progress: Progress) -> Manifest:
         self._copy_scripts()
-        paths = (f"scripts/{one.name}/{name}" for one in self.run.plan.scenarios for name in one.program.files)
-        if leaving := stored_tree_files(paths):
+        if leaving := stored_tree_files(self._files.keys() - self.withheld.keys()):
             progress.note("These files of the project are published with the run:\n  " + "\n  ".join(leaving))
         self._copy_matrix()
         self._copy_explanation()
@@ -109,6 +123,10 @@ class _Staging:
         for scenario in scenarios:
             for name, data in scenario["program"]["data"].items():
                 data["path"] = mark(name)
+            program, start = scenario["program"], f"scripts/{scenario['name']}/"
+            lacking = {name for name in program["files"] if start + name in self.withheld}
+            program["files"] = {name: sha256 for name, sha256 in program["files"].items() if name not in lacking}
+            program |= {"private": [], "withheld": sorted({*program["withheld"], *map(project_path, lacking)})}
         return self._scrubbed(self.run.plan, scenarios=scenarios)
 
     def _obstacles(self, plan: Plan) -> list[Obstacle]:
@@ -121,8 +139,14 @@ class _Staging:
         ]
 
     def _trial(self, trial: Trial) -> Trial:
+        saved = {
+            name: SavedFile(size=file.size, sha256=digest([self.run.plan.created, original]))
+            if (original := self.data.original(file.size, file.sha256))
+            else file
+            for name, file in trial.saved.items()
+        }
         return self._scrubbed(
-            scrub_record(trial, self._text),
+            scrub_record(trial.model_copy(update={"saved": saved}), self._text),
             private_artifacts=[],
             log=trial.log if trial.log and self._copy_output(trial.log, "logs/", trial) else None,
             artifacts=[path for path in trial.artifacts if self._copy_output(path, "artifacts/", trial)],
@@ -159,26 +183,32 @@ class _Staging:
         return path.read_bytes()
 
     def _copy_scripts(self) -> None:
-        for scenario in self.run.plan.scenarios:
-            for name in scenario.program.files:
-                path = f"scripts/{scenario.name}/{name}"
-                try:
-                    content = self._read(path)
-                    self._check_script(content)
-                except Withheld as reason:
+        """A whole repository often has something that looks private, and its results are worth showing without it."""
+        for path in sorted(self._files.keys() - self.withheld.keys()):
+            content = b""
+            try:
+                content = self._read(path)
+                self._check_script(path, content)
+            except Withheld as reason:
+                is_of_tree = stored_tree_files([path]) and f"/{FOLDER}/patches/" not in path
+                if not is_of_tree or self.scrubber.has_known_secret(content.decode(errors="replace")):
                     raise BadInput(
                         f"{path} {reason}. A script is published as it ran, so nothing was published.",
                         "Pass a credential through `env:` and a path through `data:`, then run it again.",
                     ) from None
-                write_whole(self.target.path / path, content)
-                (self.target.path / path).chmod((self.source.path / path).stat().st_mode & 0o777 | 0o600)
+                self.withheld[path] = str(reason)
+                continue
+            write_whole(self.target.path / path, content)
+            (self.target.path / path).chmod((self.source.path / path).stat().st_mode & 0o777 | 0o600)
 
-    def _check_script(self, content: bytes) -> None:
+    def _check_script(self, path: str, content: bytes) -> None:
         clean = scrub_bytes(content, self.scrubber.script)
         if clean != content:
             lines = zip(content.split(b"\n"), clean.split(b"\n"), strict=False)
             number = next((number for number, (old, new) in enumerate(lines, 1) if old != new), 1)
             raise Withheld(f"holds a credential, a home path or a data path on line {number}")
+        if written := self._written[path]:
+            raise Withheld(f"holds a credential on line {written[0][0]}")
         check_untouched(content, self.scrubber.script, self.data)
 
     def _copy_matrix(self) -> None:
@@ -193,8 +223,8 @@ class _Staging:
     def _copy_explanation(self) -> None:
         if (self.source.path / EXPLANATION).exists():
             try:
-                if any(scenario.program.data for scenario in self.run.plan.scenarios):
-                    raise Withheld("may quote values from the run's data")
+                if any(scenario.program.data or scenario.program.private for scenario in self.run.plan.scenarios):
+                    raise Withheld("may quote values from the run's data or private files")
                 write_whole(self.target.path / EXPLANATION, scrub_bytes(self._read(EXPLANATION), self.scrubber.printed))
             except Withheld as reason:
                 self.withheld[EXPLANATION] = str(reason)
@@ -204,7 +234,7 @@ class _Staging:
         if public != self.run and _verdicts(results) != _verdicts(analyse(self.run)):
             raise BadInput(
                 "Hiding the run's private values would change a verdict, so nothing was published.",
-                "Keep credentials and home paths out of factors and `fails_with`, and run it again.",
+                "Keep credentials and home paths out of factors and `fails_with`; --include a file that it quotes.",
             )
         return results
 

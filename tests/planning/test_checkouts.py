@@ -147,7 +147,7 @@ def test_publishing_lists_the_files_of_a_tree_and_refuses_a_secret_among_them(re
         def note(self, text):
             self.said += text
 
-    repo.write({"notes.txt": "key = correct-horse-battery"})
+    repo.commit({"notes.txt": "key = correct-horse-battery"})
     with open_run(planned(tmp_path), tmp_path / "out") as folder:
         stage(folder, tmp_path / "public", [], notes := Notes())
         assert "\n  notes.txt\n" in notes.said

@@ -1,7 +1,6 @@
 """What one run keeps in storage, under work/<run>/. Jobs write under its jobs/, and nowhere else."""
 
 import io
-import os
 import re
 import tarfile
 from collections.abc import Iterator, Mapping
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from repro.errors import BadInput, MachineFailure
-from repro.files import write_whole
+from repro.files import mode_of_copy, write_whole
 from repro.model.base import NAME_PATTERN, Record, parse_stored
 from repro.model.jobs import Closing, Conclusion, Dispatch, Owner, Submission, Supplied
 from repro.model.lock import Lock
@@ -88,7 +87,7 @@ class RunStorage:
         with tarfile.open(fileobj=packed, mode="w") as archive:
             for name, path in _script_paths(plan, roots).items():
                 content, member = path.read_bytes(), tarfile.TarInfo(name)
-                member.size, member.mode = len(content), 0o755 if os.access(path, os.X_OK) else 0o644
+                member.size, member.mode = len(content), mode_of_copy(path)
                 archive.addfile(member, io.BytesIO(content))
         self.storage.put(self.prefix + SCRIPTS, packed.getvalue())
 

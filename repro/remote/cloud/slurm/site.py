@@ -8,8 +8,10 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from repro.errors import BadInput
+from repro.files import is_closed
 from repro.model.base import digest
 from repro.model.jobs import Dispatch, Finding, Job, Owner, Submission
+from repro.privacy.secrets import secrets_in
 from repro.progress import Progress
 from repro.remote.cloud.findings import enforce
 from repro.remote.cloud.job_environments import runnable, supply, with_cached_models
@@ -45,6 +47,11 @@ class Slurm:
         submission = with_cluster(submission)
         enforce(check_submission(submission, self.folder), progress)
         run_storage = RunStorage.of_run(self.storage, submission.plan.run)
+        files = (inputs.scripts[one.name] / name for one in submission.plan.scenarios for name in one.program.files)
+        if any(map(is_closed, files)) or any(secrets_in(submission.plan.model_dump(mode="json"))):
+            # The folder is shared with other users too.
+            (self.folder / run_storage.prefix).mkdir(parents=True, exist_ok=True)
+            (self.folder / run_storage.prefix).chmod(0o700)
         run_storage.keep_scripts(submission.plan, inputs.scripts)
         supply(run_storage, submission, inputs.locks, progress)
         submission = store_submission(self.storage, with_cached_models(submission, progress))
