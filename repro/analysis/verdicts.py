@@ -9,8 +9,7 @@ from typing import Any
 from repro.analysis import wording
 from repro.analysis.comparisons import Comparator, Rounds
 from repro.analysis.observations import NoValue, Pair, commonest, whole_pairs
-from repro.analysis.statistics.effects import Effect, scale_of
-from repro.analysis.statistics.estimates import fewest_rounds
+from repro.analysis.statistics.effects import Effect, fewest_rounds, scale_of
 from repro.analysis.statistics.intervals import ERROR_RATE, Sampling, centre, rate_above
 from repro.analysis.statistics.sequential import rate_difference_above
 from repro.model.matrix import Verdict

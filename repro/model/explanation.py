@@ -31,7 +31,7 @@ class Place(Record):
     evidence: list[Reason] = []
 
 
-class Line(Record):
+class SourceLine(Record):
     file: str
     line: int
     call: str | None = None
@@ -41,8 +41,8 @@ class Parting(Record):
     """The first call that the two sides do not share. A side that has ended by then has None."""
 
     after_calls: int
-    baseline: Line | None
-    candidate: Line | None
+    baseline: SourceLine | None
+    candidate: SourceLine | None
 
 
 class MinimalScript(Record):

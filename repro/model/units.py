@@ -1,4 +1,4 @@
-"""Margins, sizes and durations, as people type them."""
+"""The units of time and size; and margins, sizes and durations as people type them."""
 
 import math
 import re
@@ -9,21 +9,28 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 from repro.model.base import Record
 
 _QUANTITY = re.compile(r"\+?((?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?)\s*([A-Za-z%]*)")
-_BYTES = {"": 1, "b": 1} | {
-    prefix + suffix: base ** (power + 1)
-    for power, prefix in enumerate("kmgt")
-    for suffix, base in (("", 1024), ("i", 1024), ("ib", 1024), ("b", 1000))
-}
-_SECONDS = {"": 1, "ms": 0.001} | {
+SECONDS = {
     name: seconds
-    for seconds, names in (
-        (1, "s sec secs second seconds"),
-        (60, "m min mins minute minutes"),
-        (3600, "h hr hrs hour hours"),
-        (86400, "d day days"),
-    )
+    for seconds, names in {
+        1e-9: "ns nsec nsecs nanosec nanosecs nanosecond nanoseconds",
+        1e-6: "µs μs us µsec μsec usec usecs microsec microsecs microsecond microseconds",
+        1e-3: "ms msec msecs millis millisec millisecs millisecond milliseconds",
+        1.0: "s sec secs second seconds 秒",
+        60.0: "min mins minute minutes",
+        3600.0: "h hr hrs hour hours",
+    }.items()
     for name in names.split()
 }
+BYTES = dict.fromkeys(("b", "byte", "bytes"), 1) | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("b", 1000), ("ib", 1024))
+}
+"""Both are in lower case. `guest/` cannot import them, so a test holds its own table against these."""
+
+# Where a size or a duration is asked for, shorter names are clear too.
+_TYPED_BYTES = BYTES | {"": 1} | {prefix + suffix: BYTES[f"{prefix}ib"] for prefix in "kmgt" for suffix in ("", "i")}
+_TYPED_SECONDS = SECONDS | {"": 1.0, "m": 60.0} | dict.fromkeys(("d", "day", "days"), 86400.0)
 
 
 def _quantity(typed: Any, units: dict[str, Any], example: str) -> tuple[float, str]:
@@ -40,19 +47,19 @@ def _quantity(typed: Any, units: dict[str, Any], example: str) -> tuple[float, s
 
 
 def parse_bytes(typed: Any) -> int:
-    number, unit = _quantity(typed, _BYTES, "512MiB or 8GiB")
-    return int(number * _BYTES[unit])
+    number, unit = _quantity(typed, _TYPED_BYTES, "512MiB or 8GiB")
+    return int(number * _TYPED_BYTES[unit])
 
 
 def parse_seconds(typed: Any) -> float:
     """The one grammar of durations, for matrix files and flags alike. A bare number is seconds."""
-    number, unit = _quantity(typed, _SECONDS, "90s, 10m, 2h or 3d")
-    return number * _SECONDS[unit]
+    number, unit = _quantity(typed, _TYPED_SECONDS, "90s, 10m, 2h or 3d")
+    return number * _TYPED_SECONDS[unit]
 
 
 def show_bytes(size: float) -> str:
-    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
-        if abs(size) >= scale:
+    for unit in ("GiB", "MiB", "KiB"):
+        if abs(size) >= (scale := BYTES[unit.lower()]):
             return f"{size / scale:.1f} {unit}"
     return f"{size:.0f} B"
 

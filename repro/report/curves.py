@@ -23,7 +23,7 @@ class Spread:
 
 
 @dataclass(frozen=True)
-class Line:
+class DrawnCurve:
     side: str
     spread: Spread
     middle: str
@@ -34,7 +34,7 @@ class Line:
 @dataclass(frozen=True)
 class Chart:
     metric: str
-    lines: list[Line]
+    lines: list[DrawnCurve]
     log: bool
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
@@ -72,7 +72,7 @@ def chart(metric: str, baseline: Spread, candidate: Spread) -> Chart | None:
         return [f"{x.at(point[0]):g},{y.down(point[column]):g}" for point in side.points]
 
     lines = [
-        Line(name, side, " ".join(trace(side, 2)), " ".join(trace(side, 3) + trace(side, 1)[::-1]))
+        DrawnCurve(name, side, " ".join(trace(side, 2)), " ".join(trace(side, 3) + trace(side, 1)[::-1]))
         for name, side in (("baseline", baseline), ("candidate", candidate))
     ]
     return Chart(metric, lines, y.log, x.labels(), [(round(100 - at, 2), text) for at, text in y.labels(metric)])

@@ -4,7 +4,7 @@ import base64
 import hashlib
 from collections.abc import Mapping
 
-from repro.model.explanation import Explanation, Line, Parting, Place
+from repro.model.explanation import Explanation, Parting, Place, SourceLine
 from repro.model.reasons import Reason
 from repro.report import markdown
 from repro.report.html import render
@@ -72,9 +72,9 @@ def sentence(reason: Reason | None) -> str:
     return SENTENCES[reason.code].format(**reason.data) if reason else ""
 
 
-def where(place: Place | Line) -> str:
+def where(place: Place | SourceLine) -> str:
     text = f"{place.file}:{place.line}"
-    if isinstance(place, Line):
+    if isinstance(place, SourceLine):
         return f"{text}, {place.call}"
     call = f"the backward pass of {place.call}" if place.backward else place.call
     share = None if place.share is None else f"{place.share:.0%} of the rise"
@@ -140,7 +140,7 @@ def render_comment(explanation: Explanation) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def marked_lines(explanation: Explanation) -> list[Place | Line]:
+def marked_lines(explanation: Explanation) -> list[Place | SourceLine]:
     """The places, or else the lines at which the sides part."""
     parting = explanation.parting
     return [*explanation.places] or [

@@ -4,12 +4,13 @@ import math
 
 from repro.model.matrix import FAILED
 from repro.model.results import Comparison, Interval
+from repro.model.units import BYTES, SECONDS
 
 ABSENT = "–"
 RATES = {FAILED}
 """The metrics that are a share of trials."""
-_BYTES = ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B"))
-_SECONDS = ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
+_BYTES = [(BYTES[unit.lower()], unit) for unit in ("TiB", "GiB", "MiB", "KiB", "B")]
+_SECONDS = [(SECONDS[unit], unit) for unit in ("s", "ms", "µs", "ns")]
 _AS_NAMED = {"ms": "ms", "us": "µs", "ns": "ns", "mib": "MiB", "gib": "GiB", "mb": "MB", "gb": "GB"}
 
 

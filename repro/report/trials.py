@@ -33,7 +33,7 @@ class Failed:
 
 
 @dataclass(frozen=True)
-class Line:
+class TrialRow:
     trial: Trial
     cell: str
     values: list[str]
@@ -44,7 +44,7 @@ class Trials:
     failures: Some[Failed]
     warnings: Some[tuple[str, int]]
     metrics: list[str]
-    lines: Some[Line]
+    lines: Some[TrialRow]
 
 
 def trials_of(scenario: Scenario, log_tail: LogTail, *, most_failures: int, most_lines: int) -> Trials:
@@ -73,7 +73,7 @@ def trials_of(scenario: Scenario, log_tail: LogTail, *, most_failures: int, most
         Some([failed(members) for members in failures.shown], failures.left_out),
         Some.of(warnings(scenario.trials), 10),
         metrics,
-        Some([Line(t, cell(t), [_value(t, metric) for metric in metrics]) for t in listed.shown], listed.left_out),
+        Some([TrialRow(t, cell(t), [_value(t, metric) for metric in metrics]) for t in listed.shown], listed.left_out),
     )
 
 

@@ -9,8 +9,7 @@ from scipy import stats
 
 from bench.simulate import bisection_rates, claim_on, simulate, verdict_rates, verdicts
 from bench.worlds import NOISES, bad_seeds, crashes
-from repro.analysis.statistics.effects import Scaled
-from repro.analysis.statistics.estimates import typical_excess
+from repro.analysis.statistics.effects import Scaled, typical_excess
 from repro.analysis.statistics.intervals import Sampling
 from repro.analysis.statistics.sequential import median_interval, rate_difference_above
 

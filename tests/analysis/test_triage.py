@@ -3,7 +3,7 @@ import random
 import pytest
 import scipy
 
-from repro.analysis import triage_search
+from repro.analysis import triage as triage_module
 from repro.analysis.triage import triage
 from repro.report.triage import render_triage_summary
 from tests.support.intake import ALERT, read_alert, simulated_alert
@@ -119,7 +119,7 @@ def test_the_order_of_rows_changes_nothing_and_the_counts_add_up(seed):
 @pytest.mark.parametrize("counts", [(30, 30, 195, 361), (27, 40, 50, 100), (900, 1500, 5000, 10_000), (7, 7, 7, 8)])
 def test_the_p_values_are_those_of_scipy_stats(counts):
     inside, rows, marked, total = counts
-    assert triage_search.fisher(*counts) == pytest.approx(
+    assert triage_module.fisher(*counts) == pytest.approx(
         scipy.stats.hypergeom.sf(inside - 1, total, marked, rows), abs=0, rel=1e-6
     )
     rest = triage(read_alert("a: +1%\n" * inside + "a: -1%\n" * (rows - inside), "alert")).rest
@@ -127,7 +127,7 @@ def test_the_p_values_are_those_of_scipy_stats(counts):
 
 
 def test_a_search_cut_short_says_so(monkeypatch):
-    monkeypatch.setattr(triage_search, "MOST_PREFIXES", 1)
+    monkeypatch.setattr(triage_module, "MOST_PREFIXES", 1)
     result = triage(simulated_alert(0, 300))
     assert result.depth == 1
     assert "at most 1" in result.notes[0]

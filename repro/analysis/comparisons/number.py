@@ -9,8 +9,15 @@ from typing import Any
 
 from repro.analysis.comparisons.base import Comparator, Compared, Finding, Rounds
 from repro.analysis.observations import NON_FINITE, Evidence, NoValue, Observation, Pair, unfinished, whole_pairs
-from repro.analysis.statistics import estimates
-from repro.analysis.statistics.effects import Effect, Scaled, scaled
+from repro.analysis.statistics.effects import (
+    Effect,
+    Scaled,
+    bad_seeds_excess,
+    has_bad_seeds,
+    mean_excess,
+    scaled,
+    typical_excess,
+)
 from repro.analysis.statistics.intervals import ERROR_RATE, TRIM, Estimate, Sampling, centre, mean_interval
 from repro.analysis.wording import with_remarks
 from repro.errors import nearest
@@ -127,13 +134,13 @@ class NumberComparator(Comparator):
     def effect(self, pairs: Sequence[tuple[float, float]], sampling: Sampling, rounds: int, against: int = 0) -> Effect:
         values, trim = self._scaled(pairs), self.trim
         mean, remarks = centre(values.excesses(), 0), values.remarks
-        bad_seeds = self._follows_seed and estimates.has_bad_seeds(values)
+        bad_seeds = self._follows_seed and has_bad_seeds(values)
         if self.claim.average == "mean":
-            excess = estimates.mean_excess(values, sampling.alpha(rounds), against)
+            excess = mean_excess(values, sampling.alpha(rounds), against)
         else:
-            excess = estimates.typical_excess(values, sampling, against)
+            excess = typical_excess(values, sampling, against)
             if bad_seeds and rounds >= sampling.budget and excess.low <= 0:
-                on_average = estimates.bad_seeds_excess(values, sampling, against)
+                on_average = bad_seeds_excess(values, sampling, against)
                 if on_average.low > 0:
                     count = sum(one > on_average.centre for one in values.excesses())
                     excess, trim = on_average, 0

@@ -5,8 +5,8 @@ To add one, write a module with an `Investigation`, list it here, and give it a 
 
 from repro.analysis.investigations.base import ClaimScope, Investigation
 from repro.analysis.investigations.bisection.investigation import BisectionInvestigation
-from repro.analysis.investigations.claims.investigation import ClaimsInvestigation
-from repro.analysis.investigations.fix.investigation import FixInvestigation
+from repro.analysis.investigations.claims import ClaimsInvestigation
+from repro.analysis.investigations.fix import FixInvestigation
 from repro.analysis.investigations.suite.bisection import SuiteBisectionInvestigation
 from repro.analysis.investigations.suite.investigation import SuiteInvestigation
 from repro.analysis.investigations.verification.investigation import VerificationInvestigation

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
 
-from repro.model.explanation import Line, Parting, Place
+from repro.model.explanation import Parting, Place, SourceLine
 from repro.model.reasons import Reason, reason
 from repro.model.traces import BACKWARD, MAIN, Event, Recorded, Trace, line_of
 
@@ -100,5 +100,5 @@ def parting(baseline: Recorded, candidate: Recorded) -> Parting | None:
     return None
 
 
-def _line(trace: Trace, key: str | None) -> Line | None:
-    return None if key is None else Line(file=line_of(key)[0], line=line_of(key)[1], call=name_of(trace, key))
+def _line(trace: Trace, key: str | None) -> SourceLine | None:
+    return None if key is None else SourceLine(file=line_of(key)[0], line=line_of(key)[1], call=name_of(trace, key))

@@ -9,19 +9,12 @@ from statistics import fmean
 from typing import Literal
 
 from repro.analysis.printed.lines import NUMBER, last_place, visible_lines
+from repro.model.units import SECONDS
 
 MOST_OF_ONE_LINE = 8
 """A line that is printed more often than this is taken to repeat one measurement."""
 
-_UNITS = {
-    r"ns|nsecs?|nanosec(?:ond)?s?": 1e-9,
-    r"[uµμ]s|[uµμ]secs?|microsec(?:ond)?s?": 1e-6,
-    r"ms|msecs?|millis|millisec(?:ond)?s?": 1e-3,
-    r"s|secs?|seconds?|秒": 1.0,
-    r"mins?|minutes?": 60.0,
-    r"h|hrs?|hours?": 3600.0,
-}
-_UNIT = "|".join(_UNITS)
+_UNIT = "|".join(sorted(SECONDS, key=len, reverse=True))
 _VALUE = rf"(?<![\w.])(?P<value>{NUMBER})"
 _PLUS_MINUS = rf"\s*(?:±|\+/-|\+-)\s*(?:{NUMBER})"
 _SPREAD = rf"(?:{_PLUS_MINUS}|\b(?:std\.?(?: ?dev\.?)?|IQR)[:=]?\s*(?:{NUMBER}))\s*(?:{_UNIT})\b(?: \(.* to .*\))?"
@@ -66,10 +59,6 @@ def _has(words: str, text: str) -> bool:
     return re.search(rf"\b(?:{words})\b", re.sub(r"(?<=[a-z])(?=[A-Z])|[_\"']", " ", text).lower()) is not None
 
 
-def _scale(unit: str) -> float:
-    return next(scale for pattern, scale in _UNITS.items() if re.fullmatch(pattern, unit, re.IGNORECASE))
-
-
 def _matches(line: str) -> list[tuple[str, re.Match[str]]]:
     """Each number of the line, in the first form that takes it."""
     line = _IGNORED.sub(lambda found: " " * len(found[0]), line)
@@ -97,7 +86,7 @@ def _read(form: str, match: re.Match[str], before: str, line: str, table_unit: s
     if form == "unit" and unit in ("min", "h") and not named:
         return None  # As in "mean 0.5 min 0.1".
     if unit and not (form == "bare" and unit in ("min", "h", "s") and not named and not re.search("_s\\W*$", before)):
-        return Timing("", value * _scale(unit), step * _scale(unit), True, "unit", named, line)
+        return Timing("", value * SECONDS[unit.lower()], step * SECONDS[unit.lower()], True, "unit", named, line)
     if typed.isdigit() or value > 1e9 or line[: match.start()].endswith("-"):
         return None
     if named or (_has(_TIME_WORDS, line) and _has("mean|avg|average|median|min|best|total", before)):

@@ -16,7 +16,7 @@ from repro.intake.alerts.tables.from_sides import from_pair
 from repro.intake.alerts.tables.labels import fill_down, tag_cells
 from repro.intake.alerts.tables.measure import Cells, Measure
 from repro.intake.alerts.tables.sides import choose_pair, side_by_side
-from repro.intake.alerts.tables.table import Line, Table
+from repro.intake.alerts.tables.table import Table, TableRow
 from repro.model.triage import Alert, ColumnReading, Reading, Row, SkippedLine
 
 _SUMMARY = re.compile(
@@ -68,7 +68,7 @@ def _joined(tables: list[Table], titled: bool) -> list[Table]:
     return list(joined.values())
 
 
-def _skipped(line: Line, reason: str, is_row: bool = True) -> SkippedLine:
+def _skipped(line: TableRow, reason: str, is_row: bool = True) -> SkippedLine:
     return SkippedLine(line=line.number, text=", ".join(line.filled)[:200], reason=reason, is_row=is_row)
 
 
@@ -94,7 +94,7 @@ def _read(table: Table, choices: Choices) -> Alert:
     places = [column.index for column in columns if column.kind == "label"]
     fill_down([cells for _, cells in rows], places)
     verdicts = [column.index for column in columns if column.kind == "verdict"]
-    kept: list[tuple[Line, list[str], Move]] = []
+    kept: list[tuple[TableRow, list[str], Move]] = []
     for line, cells in rows:
         try:
             labels = [words.MARKS.sub("", cells[index]) for index in places]
@@ -134,7 +134,7 @@ def _with_verdict(move: Move, verdict: str) -> Move:
     return replace(move, marked=move.marked or words.sense_of(verdict))
 
 
-def _is_total(line: Line, table: Table) -> bool:
+def _is_total(line: TableRow, table: Table) -> bool:
     """`mean` and `sum` are also operators, so a total has no other label, and is not followed by many more rows."""
     labels = [
         cell for cell in line.filled if not is_number(cell) and cell != table.title and cell not in ("before", "after")
@@ -144,7 +144,7 @@ def _is_total(line: Line, table: Table) -> bool:
     return labels[0].lower() not in ("sum", "mean", "median") or (len(labels) == 1 and line in table.lines[-2:])
 
 
-def _fitted(lines: list[Line], width: int) -> tuple[list[tuple[Line, list[str]]], list[SkippedLine]]:
+def _fitted(lines: list[TableRow], width: int) -> tuple[list[tuple[TableRow, list[str]]], list[SkippedLine]]:
     """Each line with as many cells as the header, and the lines that have more."""
     rows, unread = [], []
     for line in lines:
@@ -155,7 +155,7 @@ def _fitted(lines: list[Line], width: int) -> tuple[list[tuple[Line, list[str]]]
     return rows, unread
 
 
-def _echoes(columns: list[Column], measure: Measure, kept: list[tuple[Line, list[str], Move]]) -> list[str]:
+def _echoes(columns: list[Column], measure: Measure, kept: list[tuple[TableRow, list[str], Move]]) -> list[str]:
     """A label to the right of the numbers may be a verdict. It may also be the cause, so it stays a tag."""
     notes = []
     by_change = [labels for _, labels, _ in sorted(kept, key=lambda row: row[2].rise)]
@@ -190,7 +190,7 @@ def _reading(table: Table, columns: list[Column], measure: Measure, direction: D
 
 
 def _alert(
-    kept: list[tuple[Line, list[str], Move]], header: list[str], direction: Direction, unread: list[SkippedLine]
+    kept: list[tuple[TableRow, list[str], Move]], header: list[str], direction: Direction, unread: list[SkippedLine]
 ) -> Alert:
     tagged = tags.one_spelling(tag_cells(header, [labels for _, labels, _ in kept]))
     rows = []

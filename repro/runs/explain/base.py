@@ -19,7 +19,7 @@ class Located:
     parting: Parting | None = None
 
 
-class Search(Protocol):
+class SymptomLocator(Protocol):
     def __init__(self, sides: Sides, screen: Screen) -> None: ...
 
     def locate(self) -> Located:

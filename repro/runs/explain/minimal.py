@@ -17,7 +17,7 @@ from repro.execution.recording import Sides
 from repro.model.explanation import MOST_LINES, MinimalScript
 from repro.model.reasons import Reason, reason
 from repro.model.traces import Recorded
-from repro.runs.explain.base import Search
+from repro.runs.explain.base import SymptomLocator
 
 SECONDS_TO_SHRINK, SECONDS_TO_REDUCE = 30, 60
 MOST_PRINTED = 2000
@@ -28,7 +28,7 @@ class _OutOfTime(Exception):
 
 
 class Minimizer:
-    def __init__(self, sides: Sides, search: Search, symptom: str, found: Found) -> None:
+    def __init__(self, sides: Sides, search: SymptomLocator, symptom: str, found: Found) -> None:
         self._sides, self._search, self._symptom, self._found = sides, search, symptom, found
         self._known: dict[str, bool] = {}
 

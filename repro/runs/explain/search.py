@@ -9,13 +9,13 @@ from repro.execution.recording import Sides
 from repro.model.explanation import MinimalScript
 from repro.model.reasons import Reason, reason
 from repro.progress import Progress
-from repro.runs.explain.base import Located, Search
+from repro.runs.explain.base import Located, SymptomLocator
 from repro.runs.explain.costs import MemorySearch, TimeSearch
 from repro.runs.explain.events import FailureSearch, WarningSearch
 from repro.runs.explain.minimal import Minimizer
 from repro.runs.explain.outputs import OutputSearch
 
-SEARCHES: dict[str, type[Search]] = {
+LOCATORS: dict[str, type[SymptomLocator]] = {
     "failure": FailureSearch,
     "output": OutputSearch,
     "time": TimeSearch,
@@ -43,10 +43,10 @@ def search(sides: Sides, symptoms: Sequence[str], program: str | None, progress:
             else reason("no_symptom", trials=len(screen.baseline))
         )
         return {"no_place": why, "no_script": reason("no_place")}
-    tried: list[tuple[str, Search, Located]] = []
+    tried: list[tuple[str, SymptomLocator, Located]] = []
     for symptom in seen:
         with progress.task(f"Recording the calls, for {symptom}"):
-            finder = SEARCHES[symptom](sides, screen)
+            finder = LOCATORS[symptom](sides, screen)
             tried.append((symptom, finder, finder.locate()))
         if tried[-1][2].found:
             break
@@ -68,7 +68,7 @@ def search(sides: Sides, symptoms: Sequence[str], program: str | None, progress:
 
 
 def _script(
-    sides: Sides, screen: Screen, finder: Search, symptom: str, found: Found, program: str | None
+    sides: Sides, screen: Screen, finder: SymptomLocator, symptom: str, found: Found, program: str | None
 ) -> MinimalScript | Reason:
     is_wrong_value = symptom == "failure" and found.size
     checked = is_wrong_value and Minimizer(sides, OutputSearch(sides, screen), "output", found).failing_script()

@@ -5,7 +5,7 @@ import pytest
 
 from bench.simulate import claim_on, simulate
 from bench.worlds import noisy
-from repro.analysis.investigations.claims.sufficient import find_causes
+from repro.analysis.investigations.claims import find_causes
 from repro.model.plan import cell_id
 from repro.model.run import Failure
 

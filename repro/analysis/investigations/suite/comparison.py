@@ -11,7 +11,7 @@ from functools import cached_property
 from repro.analysis import wording
 from repro.analysis.checks import doubt_about
 from repro.analysis.comparisons.base import Case
-from repro.analysis.investigations.fix.fixes import cured, judge_fix, with_fix
+from repro.analysis.investigations.fix import cured, judge_fix, with_fix
 from repro.analysis.investigations.suite.outcomes import (
     COLLECTION,
     SECONDS,

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from repro.analysis.investigations.fix.fixes import fix_result, overall
-from repro.analysis.investigations.fix.investigation import FixInvestigation, judge_with_fix
+from repro.analysis.investigations.fix import FixInvestigation, fix_result, judge_with_fix, overall
 from repro.analysis.investigations.suite.comparison import SuiteComparison
 from repro.analysis.judge import Judge
 from repro.analysis.statistics.intervals import Sampling

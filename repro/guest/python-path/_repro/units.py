@@ -4,10 +4,10 @@ import re
 from typing import Optional, Tuple
 
 _SECONDS = {
-    1e-9: "ns nsec nsecs nanosecond nanoseconds",
-    1e-6: "us \u00b5s \u03bcs usec usecs microsecond microseconds",
-    1e-3: "ms msec msecs millisecond milliseconds",
-    1: "s sec secs second seconds",
+    1e-9: "ns nsec nsecs nanosec nanosecs nanosecond nanoseconds",
+    1e-6: "us \u00b5s \u03bcs \u00b5sec \u03bcsec usec usecs microsec microsecs microsecond microseconds",
+    1e-3: "ms msec msecs millis millisec millisecs millisecond milliseconds",
+    1: "s sec secs second seconds \u79d2",
     60: "min mins minute minutes",
     3600: "h hr hrs hour hours",
 }

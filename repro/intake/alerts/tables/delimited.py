@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from repro.intake.alerts import tags
 from repro.intake.alerts.tables.cells import is_number
-from repro.intake.alerts.tables.table import SAMPLE, Line, Table, find_tables
+from repro.intake.alerts.tables.table import SAMPLE, Table, TableRow, find_tables
 from repro.intake.text import plain
 
 _GAP = "\ue001"
@@ -53,19 +53,19 @@ def _evidence(rows: list[str], separator: str) -> tuple[float, bool]:
     return sum(len(line.cells) in widths for line in numbered) * (1.5 if separator == _GAP else 0.9), False
 
 
-def _lines(rows: list[str], separator: str) -> list[Line]:
+def _lines(rows: list[str], separator: str) -> list[TableRow]:
     """A line is a record, so that one stray quotation mark cannot swallow the rows below it."""
-    lines: list[Line] = []
+    lines: list[TableRow] = []
     for number, row in enumerate(rows, 1):
         if _RULE.fullmatch(row):
             if lines and "--" in row and lines[-1].number == number - 1:
                 lines[-1] = replace(lines[-1], underlined=True)
         elif len(row) > tags.LONGEST_ROW:
-            lines.append(Line(number, [row[:200]], fault=f"it is longer than {tags.LONGEST_ROW:,} characters"))
+            lines.append(TableRow(number, [row[:200]], fault=f"it is longer than {tags.LONGEST_ROW:,} characters"))
         elif row.count('"') % 2 and separator in row:
-            lines.append(Line(number, [row], fault="it has a quotation mark that is not closed"))
+            lines.append(TableRow(number, [row], fault="it has a quotation mark that is not closed"))
         else:
-            lines.append(Line(number, [tags.with_leading_minus(cell.strip()) for cell in _cells(row, separator)]))
+            lines.append(TableRow(number, [tags.with_leading_minus(cell.strip()) for cell in _cells(row, separator)]))
     return lines
 
 

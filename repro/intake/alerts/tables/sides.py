@@ -11,7 +11,7 @@ from repro.intake.alerts import tags
 from repro.intake.alerts.tables import names, words
 from repro.intake.alerts.tables.cells import Numbers
 from repro.intake.alerts.tables.columns import Choices, Column, columns_of, listed, named
-from repro.intake.alerts.tables.table import Line, Table
+from repro.intake.alerts.tables.table import Table, TableRow
 
 Pair = tuple[Column, Column]
 NAME_THEM = "Name the two sides with --before NAME --after NAME."
@@ -81,7 +81,7 @@ def _pivot(table: Table, columns: list[Column], side: Column, sides: tuple[str, 
     labels = [column for column in columns if column.kind == "label" and column != side]
     values = _measured(table, [column for column in columns if column != side], choices)
     labels = [column for column in labels if column not in values and column.name not in table.cases]
-    found: dict[tuple[str, ...], tuple[list[Line], list[Line]]] = defaultdict(lambda: ([], []))
+    found: dict[tuple[str, ...], tuple[list[TableRow], list[TableRow]]] = defaultdict(lambda: ([], []))
     lines = []
     for line in table.lines:
         cells = line.cells + [""] * (len(columns) - len(line.cells))
@@ -98,7 +98,7 @@ def _pivot(table: Table, columns: list[Column], side: Column, sides: tuple[str, 
             cells = [_one_value([line.cells[value.index] for line in own], numbers) for own in both]
             lacking = [name for name, own in zip(sides, both, strict=True) if not own]
             fault = f"it has no row for '{lacking[0]}'" if lacking else None
-            lines.append(Line(first.number, [*named_as, value.name if values[1:] else "", *cells], fault=fault))
+            lines.append(TableRow(first.number, [*named_as, value.name if values[1:] else "", *cells], fault=fault))
     header = [*(column.name for column in labels), "column", *sides]
     remarks = [*table.remarks, values[0].name]
     measured = values[0].name if len(values) == 1 else ""

@@ -13,7 +13,7 @@ SAMPLE = 600
 
 
 @dataclass(frozen=True)
-class Line:
+class TableRow:
     number: int
     cells: list[str]
     underlined: bool = False
@@ -33,7 +33,7 @@ class Line:
 @dataclass(frozen=True)
 class Table:
     header: list[str] | None
-    lines: list[Line]
+    lines: list[TableRow]
     title: str = ""
     """The line of text above it, or the name of its sheet."""
     remarks: list[str] = field(default_factory=list)
@@ -53,9 +53,9 @@ class Table:
         return [line.cells[index] for line in lines if index < len(line.cells) and line.cells[index]]
 
 
-def find_tables(lines: Sequence[Line], title: str = "") -> list[Table]:
+def find_tables(lines: Sequence[TableRow], title: str = "") -> list[Table]:
     """A new table begins at each header. Text between tables is kept as titles and remarks."""
-    blocks: list[tuple[list[Line], list[Line]]] = [([], [])]
+    blocks: list[tuple[list[TableRow], list[TableRow]]] = [([], [])]
     for line in lines:
         above, body = blocks[-1]
         follows_row = bool(body) and body[-1].number == line.number - 1
@@ -74,7 +74,7 @@ def find_tables(lines: Sequence[Line], title: str = "") -> list[Table]:
     return _tables(blocks, title)
 
 
-def _is_header(line: Line, first: bool) -> bool:
+def _is_header(line: TableRow, first: bool) -> bool:
     if len(line.filled) < 2:
         return False
     if numbers := [cell for cell in line.cells if is_number(cell)]:
@@ -85,7 +85,7 @@ def _is_header(line: Line, first: bool) -> bool:
     return named > 1 or (named == 1 and line.underlined)
 
 
-def _tables(blocks: list[tuple[list[Line], list[Line]]], title: str) -> list[Table]:
+def _tables(blocks: list[tuple[list[TableRow], list[TableRow]]], title: str) -> list[Table]:
     tables: list[Table] = []
     for above, body in blocks:
         text = [" ".join(line.filled).strip("# :") for line in above]
@@ -117,7 +117,7 @@ def _without_stray_titles(tables: list[Table]) -> list[Table]:
     return tables
 
 
-def _header_place(above: list[Line], body: list[Line]) -> int | None:
+def _header_place(above: list[TableRow], body: list[TableRow]) -> int | None:
     usual = Counter(len(line.cells) for line in body).most_common(1)[0][0]
     places = [at for at, line in enumerate(above) if len(line.filled) > 1]
 
@@ -129,7 +129,7 @@ def _header_place(above: list[Line], body: list[Line]) -> int | None:
     return best if best is not None and (any(fit(best)[:2]) or best == len(above) - 1) else None
 
 
-def _whole_header(above: list[Line], at: int) -> tuple[list[str], int]:
+def _whole_header(above: list[TableRow], at: int) -> tuple[list[str], int]:
     """The header, and where it ends. It may take two rows: groups above the names, or units below them."""
     header = list(above[at].cells)
     for line in above[at + 1 : at + 2]:

@@ -10,7 +10,7 @@ from typing import Any
 from repro.errors import BadInput
 from repro.intake.alerts import tags
 from repro.intake.alerts.tables.cells import is_number
-from repro.intake.alerts.tables.table import Line, Table
+from repro.intake.alerts.tables.table import Table, TableRow
 from repro.intake.text import plain, split_bullet
 
 _ASV_HEADER = re.compile(
@@ -52,9 +52,9 @@ def _asv_text(rows: list[tuple[int, str]]) -> list[Table]:
         if match := _ASV_ROW.fullmatch(" ".join(row.replace("|", " ").split())):
             mark, before, after, ratio, name = match.groups()
             fault = "asv marks it as not comparable" if mark == "x" else None
-            lines.append(Line(number, [_asv_name(name), before, after, ratio], fault=fault))
+            lines.append(TableRow(number, [_asv_name(name), before, after, ratio], fault=fault))
         elif re.search(r"\b(?:time|peakmem|mem|track)_|\d±", row):
-            lines.append(Line(number, [row], fault="it is not a whole row of asv's table"))
+            lines.append(TableRow(number, [row], fault="it is not a whole row of asv's table"))
     is_asv = any(not line.fault for line in lines)
     return [Table(["benchmark", "before", "after", "ratio"], lines, remarks=["lower is better"])] if is_asv else []
 
@@ -73,7 +73,7 @@ def _pytest_text(rows: list[tuple[int, str]]) -> list[Table]:
             values = dict(zip(names, re.sub(r"\(.*?\)", "", match[3]).split(), strict=False))
             lines.append((number, match[1], match[2] or "", values, unit))
     found = [
-        Line(number, [name, run, *(f"{values.get(statistic, '')} {unit}" for statistic in statistics)])
+        TableRow(number, [name, run, *(f"{values.get(statistic, '')} {unit}" for statistic in statistics)])
         for number, name, run, values, unit in lines
     ]
     return [Table(["test", "run", *statistics], found)] if found else []
@@ -97,7 +97,9 @@ def _compare_text(rows: list[tuple[int, str]]) -> list[Table]:
         elif tables and len(cells) > 1:
             env = re.fullmatch(r"\(([^(),]+)\) (.+)", cells[0])
             name = re.sub(r"(?<=\d), (?=\d)", "x", env[2] if env else cells[0])
-            tables[-1].lines.append(Line(number, [tables[-1].title, threads, env[1] if env else "", name, *cells[1:]]))
+            tables[-1].lines.append(
+                TableRow(number, [tables[-1].title, threads, env[1] if env else "", name, *cells[1:]])
+            )
     return [replace(table, title="") for table in tables if table.lines]
 
 
@@ -117,9 +119,9 @@ def _arrows(rows: list[tuple[int, str]]) -> list[Table]:
         if not re.search("->|→|=>", row):
             remarks.append(row)
         elif (match := _ARROW.fullmatch(split_bullet(row)[1])) and is_number(match[2]):
-            lines.append(Line(number, [part or "" for part in match.groups()]))
+            lines.append(TableRow(number, [part or "" for part in match.groups()]))
         else:
-            lines.append(Line(number, [row], fault="it is not like 'name: 12 ms -> 15 ms'"))
+            lines.append(TableRow(number, [row], fault="it is not like 'name: 12 ms -> 15 ms'"))
     is_list = 2 * sum(not line.fault for line in lines) > len(rows)
     return [Table(["name", "before", "after", "change"], lines, remarks=remarks)] if is_list else []
 
@@ -144,7 +146,7 @@ def _from_json(text: str, origin: str) -> Table:
     except (KeyError, TypeError, AttributeError, ValueError, RecursionError) as error:
         remedy = "JSON must be a result file of pytest-benchmark or asv, or a list with one object for each row."
         raise BadInput(f"{origin}: holds no benchmark results that repro knows.", remedy) from error
-    return Table(header, [Line(number, row) for number, row in enumerate(rows, 1)])
+    return Table(header, [TableRow(number, row) for number, row in enumerate(rows, 1)])
 
 
 def _test_name(benchmark: dict[str, Any]) -> str:

@@ -4,6 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 from repro.model.matrix import Better
+from repro.model.units import BYTES, SECONDS
 
 Sense = Literal[-1, 0, 1]
 """1 says "worse", -1 says "better", and 0 says neither."""
@@ -20,23 +21,6 @@ class Unit(NamedTuple):
 
 
 PERCENT, RATIO = Unit("%", "percent"), Unit("x", "ratio")
-_SECONDS = {
-    name: scale
-    for names, scale in {
-        "ns nsec nanosecond nanoseconds": 1e-9,
-        "us µs μs usec microsecond microseconds": 1e-6,
-        "ms msec msecs millis millisecond milliseconds": 1e-3,
-        "s sec secs second seconds": 1.0,
-        "min mins minute minutes": 60.0,
-        "h hr hrs hour hours": 3600.0,
-    }.items()
-    for name in names.split()
-}
-_BYTES = dict.fromkeys(("b", "byte", "bytes"), 1.0) | {
-    prefix + suffix: float(base**power)
-    for power, prefix in enumerate("kmgt", 1)
-    for suffix, base in (("b", 1000), ("ib", 1024))
-}
 _PREFIXES = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 _RATE = re.compile(r"([kmgt]?)(?:[fqrtisw]ps|flops?|ops|hz|bps)")
 _PER = re.compile(r"([\wµμ ]*?) ?(?:/|\bper\b) ?([\wµμ]+)")
@@ -71,10 +55,10 @@ def unit_named(name: str) -> Unit | None:
         return PERCENT
     if word in ("x", "×", "times"):
         return RATIO
-    if word in _SECONDS or name == "m":
-        return Unit(name, "time", _SECONDS.get(word, 60.0))
-    if word in _BYTES:
-        return Unit(name, "size", _BYTES[word])
+    if word in SECONDS or name == "m":
+        return Unit(name, "time", SECONDS.get(word, 60.0))
+    if word in BYTES:
+        return Unit(name, "size", BYTES[word])
     if word in _PREFIXES:
         return Unit(name, "count", _PREFIXES[word])
     if rate := _RATE.fullmatch(word):
@@ -84,13 +68,13 @@ def unit_named(name: str) -> Unit | None:
 
 def _unit_per(name: str, above: str, below: str) -> Unit | None:
     """`ms/step` is a time, and `steps/s` is a rate."""
-    if above in _SECONDS:
-        return Unit(name, "time", _SECONDS[above])
-    if below not in _SECONDS:
+    if above in SECONDS:
+        return Unit(name, "time", SECONDS[above])
+    if below not in SECONDS:
         return None
     prefix = re.match(r"([kmgt])(?:$| |tok|op|it|img|sample|flop)", above)
-    scale = _BYTES.get(above) or (_PREFIXES[prefix[1]] if prefix else 1.0)
-    return Unit(name, "rate", scale / _SECONDS[below])
+    scale = BYTES.get(above) or (_PREFIXES[prefix[1]] if prefix else 1.0)
+    return Unit(name, "rate", scale / SECONDS[below])
 
 
 def unit_in(header: str) -> Unit | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from repro.errors import BadInput
 from repro.intake.alerts import tags
-from repro.intake.alerts.tables.table import Line, Table, find_tables
+from repro.intake.alerts.tables.table import Table, TableRow, find_tables
 from repro.intake.text import plain
 
 SUFFIXES = (".xlsx", ".xlsm")
@@ -34,12 +34,12 @@ def read_workbook(file: str) -> list[Table]:
         raise BadInput(f"{file}: not an .xlsx workbook, or a damaged one.", "Save it again, or as CSV.") from error
 
 
-def _lines(sheet: Any) -> list[Line]:
+def _lines(sheet: Any) -> list[TableRow]:
     sheet.reset_dimensions()
     rows = [[_text(cell) for cell in row[:MOST_COLUMNS]] for row in islice(sheet.iter_rows(), 4 * tags.MOST_ROWS)]
     used = sorted({index for row in rows for index, cell in enumerate(row) if cell})
     return [
-        Line(number, [row[index] if index < len(row) else "" for index in used])
+        TableRow(number, [row[index] if index < len(row) else "" for index in used])
         for number, row in enumerate(rows, 1)
         if any(row)
     ]

@@ -1,1 +1,0 @@
-"""Stated claims, and their causes."""

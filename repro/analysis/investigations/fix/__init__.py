@@ -1,1 +1,0 @@
-"""Whether a side cures a claim."""
