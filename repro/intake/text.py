@@ -27,7 +27,8 @@ def unquote(text: str) -> str:
 
 def plain(text: str) -> str:
     """The words alone, with single spaces between them. Every line keeps its number."""
-    text = unicodedata.normalize("NFC", text)
+    # In pieces, since the time to put a run of accents in order grows with the square of its length.
+    text = "".join(unicodedata.normalize("NFC", piece) for piece in re.findall(r"[^\n]{1,2000}|\n", text))
     text = _TAG.sub(" ", without_comments(_COLOUR.sub("", text.translate(_LOOK_ALIKES))))
     text = re.sub(r"&#?\w{2,8};", lambda entity: html.unescape(entity[0]).replace("\n", " "), text)
     text = _EMPHASIS.sub(lambda mark: " " if mark[0].startswith("```") else "", unquote(text.translate(_LOOK_ALIKES)))

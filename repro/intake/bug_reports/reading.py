@@ -1,17 +1,18 @@
 """A report taken apart into what `understand` weighs: sentences, output, snippets and pins."""
 
 import re
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, islice
 
 from repro.intake.bug_reports.claim.cues import sentiment
 from repro.intake.bug_reports.claim.mentions import Mention, mentions_in
 from repro.intake.bug_reports.claim.roles import HINTED, Lean
 from repro.intake.bug_reports.script import names
-from repro.intake.bug_reports.text.blocks import HEADING, Block, Line, split_report
-from repro.intake.bug_reports.text.code import parse
+from repro.intake.bug_reports.text.blocks import HEADING, WIDEST, Block, Line, folded, split_report
 from repro.intake.bug_reports.text.snippets import Snippet, read_snippet
 from repro.intake.pin_files import Pins, read_pins, script_header
 from repro.intake.text import plain
@@ -37,7 +38,9 @@ _TEMPLATE = re.compile(r"- ?\[[ xX]\]|_No response_|cc @|@\w+$")
 
 @dataclass(frozen=True)
 class Reading:
+    text: str
     lines: list[str]
+    """As they were typed, up to `WIDEST` characters."""
     title: Line | None
     prose: list[Line]
     """Without markup."""
@@ -54,8 +57,8 @@ class Reading:
         """That of `print(np.__version__)  # 2.0.0` is "numpy 2.0.0"."""
         found = []
         for number, text in (line for snippet in self.snippets for line in snippet.code):
-            if comment := re.search(r"(?:^|\s)#+ ?(.*)", text):
-                module = re.search(r"(\w+)\.__version__\W*#\W*\d", text)
+            if comment := re.search(r"(?:^|\s)#+ ?(.*)", text[:WIDEST]):
+                module = re.search(r"\b(\w+)\.__version__[^\w#]*#\W*\d", text[:WIDEST])
                 found.append(Line(number, f"{names.module_of(module[1])} {comment[1]}" if module else comment[1]))
         return found
 
@@ -91,7 +94,7 @@ class Reading:
         raw = self.lines[line.number - 1]
         if not (error := re.search(r"(?<=\S) \S*(?:Error|Warning): |^[`\"]\S*(?:Error|Warning): ", raw.lstrip("#> "))):
             return line
-        if quotation := re.search(r"([`\"])(\S*(?:Error|Warning): .*?)\1(?:$|[ .,;:)])", raw):
+        if quotation := re.search(r"([`\"])(\S{0,80}(?:Error|Warning): .{0,500}?)\1(?:$|[ .,;:)])", raw):
             return Line(line.number, quotation[2])
         name = re.escape(error[0].strip('`" '))
         return Line(line.number, re.sub(rf"({name}(?: \S+){{1,4}}).*", r"\1", line.text))
@@ -109,14 +112,13 @@ class Reading:
         return [
             Line(line.number, f"{words}: {value}")
             for line in self.sentences
-            for words, value in _QUOTED_VALUE.findall(self.lines[line.number - 1][:2000])
+            for words, value in _QUOTED_VALUE.findall(self.lines[line.number - 1])
             if not self.is_about_machine(line)
         ]
 
     def is_about_machine(self, line: Line) -> bool:
         """Whether it stands under a heading such as "Versions"."""
-        above = (one for one in reversed(self.headings) if one.number < line.number)
-        return bool(_ABOUT_THE_MACHINE.search(next(above, Line(0, "")).text))
+        return bool(_ABOUT_THE_MACHINE.search(above(self.headings, line.number).text[:200]))
 
     @cached_property
     def headings(self) -> list[Line]:
@@ -132,31 +134,38 @@ class Reading:
             said += mentions_in((Line(number, f"{name}{versions}") for number, name, versions in pins), packages)
             found += [_under(snippet.block, mention) for mention in said]
         found = sorted(found, key=lambda mention: mention.line.number)[:MOST_MENTIONS]
-        return [self._in_context(mention, found) for mention in found]
+        together = Counter((mention.line, mention.package) for mention in found)
+        listings, prose = {mention.line for mention in found if mention.listed}, set(self.prose)
+        others = [line for line in self.prose if line not in listings]
+        return [
+            self._in_context(one, together[one.line, one.package], others if one.line in prose else []) for one in found
+        ]
 
-    def _in_context(self, mention: Mention, found: list[Mention]) -> Mention:
+    def _in_context(self, mention: Mention, together: int, leads: list[Line]) -> Mention:
         """What its own sentence leaves open, the place of a mention may settle."""
         if mention.points:
             return mention
-        beside = [one for one in found if one.line == mention.line and one.package == mention.package]
         if self.is_about_machine(mention.line):
             # Versions that are named together there all have the problem.
-            return replace(mention, listed=True, lean=Lean(HINTED if len(beside) > 1 else 0))
+            return replace(mention, listed=True, lean=Lean(HINTED if together > 1 else 0))
         if mention.line == self.title:
-            return replace(mention, lean=replace(mention.lean, points=HINTED if len(beside) == 1 else 0))
-        taken = {one.line for one in found if one.listed}
-        earlier = (line for line in reversed(self.prose) if line.number < mention.line.number and line not in taken)
-        above = next(earlier, Line(0, ""))
-        if mention.listed and mention.line in self.prose and above != self.title:
-            return _led_by(above.text, mention) if above.text.endswith(":") or above in self.headings else mention
-        return mention
+            return replace(mention, lean=replace(mention.lean, points=HINTED if together == 1 else 0))
+        lead = above(leads, mention.line.number)
+        is_lead = lead.text.endswith(":") or lead == above(self.headings, mention.line.number)
+        return _led_by(lead.text, mention) if mention.listed and is_lead and lead != self.title else mention
 
     def origin(self, number: int | None) -> Origin:
         return Origin(line=number, text=" ".join(self.lines[number - 1].split())[:200]) if number else Origin()
 
     def find(self, pattern: str) -> tuple[re.Match[str], int] | None:
-        found = ((re.search(pattern, text[:2000], re.I), number) for number, text in enumerate(self.lines, 1))
+        found = ((re.search(pattern, text, re.I), number) for number, text in enumerate(self.lines, 1))
         return next(((match, number) for match, number in found if match), None)
+
+
+def above(lines: list[Line], number: int) -> Line:
+    """The last of these lines before that number."""
+    index = bisect_left(lines, (number,))
+    return lines[index - 1] if index else Line(0, "")
 
 
 def _is_noise(mention: Mention, output: list[Line], reading: Reading) -> bool:
@@ -189,14 +198,14 @@ def _led_by(lead: str, mention: Mention) -> Mention:
 
 def _inline_code(lines: list[Line]) -> list[Snippet]:
     """The whole of a short example may stand in a sentence. A bare name such as `torch.sum()` is none."""
-    spans = (Line(number, code) for number, text in lines for code in re.findall(r"`([^`]+\([^`]+\))`", text))
+    spans = (Line(number, code) for number, text in lines for code in re.findall(r"`([^`(]+\([^`]+\))`", text))
     found = (read_snippet(Block([line], "python")) for line in spans)
-    return [one for one in found if (tree := parse(one.text)) and one.code and not names.unknown(tree)][:1]
+    return list(islice((one for one in found if one.code and one.tree and not names.unknown(one.tree)), 1))
 
 
 def read(text: str) -> Reading:
     lines, blocks = split_report(text)
-    prose = [Line(number, words) for number, raw in lines if (words := plain(raw).strip())]
+    prose = [piece for line in lines for piece in folded(*line)]
     snippets, pin_files = [], []
     for block in blocks[:MOST_BLOCKS]:
         content = "\n".join(line.text for line in block.lines)
@@ -204,12 +213,12 @@ def read(text: str) -> Reading:
         pins = header or (read_pins(content) if block.language is not None else None)
         if pins:
             pin_files.append((block.lines[0], pins))
-        snippet = Snippet(block, output=block.lines) if pins and not header else read_snippet(block)
+        snippet = read_snippet(replace(block, language="output") if pins and not header else block)
         if block.language is None and not snippet.code and not snippet.shell.pins and "Traceback" not in content:
-            prose += [Line(number, plain(raw).strip()) for number, raw in block.lines if raw.strip()]
+            prose += [piece for line in block.lines for piece in folded(*line)]
         else:
             snippets.append(snippet)
-    prose.sort()
+    prose.sort(key=lambda line: line.number)
     if not any(snippet.code for snippet in snippets):
         snippets += _inline_code(lines)
     is_title = (
@@ -217,4 +226,6 @@ def read(text: str) -> Reading:
         and prose[0].number <= 3
         and not re.search(r"(?i)describe the|^\W*(?:bug|summary|description)\W*$", prose[0].text)
     )
-    return Reading(text.split("\n"), prose[0] if is_title else None, prose, snippets, pin_files)
+    return Reading(
+        text, [line[:WIDEST] for line in text.split("\n")], prose[0] if is_title else None, prose, snippets, pin_files
+    )

@@ -5,19 +5,31 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from repro.errors import BadInput, MachineFailure
 from repro.escapes import without_escapes
 from repro.files import read_text
 from repro.intake.bug_reports.bug_report import LARGEST_REPORT
 
+if TYPE_CHECKING:
+    import requests
+
 LARGEST_NOTEBOOK = 32 * 2**20
 """Most of a large notebook is its pictures."""
+MOST_PAGES = 100
 _ISSUE = re.compile(
-    r"(?P<site>https?://[\w.:-]+)/(?P<repository>[\w.-]+/[\w.-]+)/(?:issues|pull)/(?P<number>\d+)/?(?:\?[^#]*)?"
-    r"(?:#issuecomment-(?P<comment>\d+)|#.*)?"
+    r"(?P<site>https?://[\w.:-]+)/(?P<repository>[\w.-]+/[\w.-]+)/(?:issues|pull)/(?P<number>\d+)(?:/[\w./-]*)?"
+    r"(?:\?[^#]*)?(?:#(?:(?P<kind>issuecomment-|discussion_r|r|pullrequestreview-)(?P<comment>\d+)|.*))?"
 )
+_COMMENTS = {
+    "issuecomment-": "issues/comments",
+    "discussion_r": "pulls/comments",
+    "r": "pulls/comments",
+    "pullrequestreview-": "pulls/{number}/reviews",
+}
+_GITHUB = "https://github.com"
 _SAVE_IT = "Save the report with `gh issue view ADDRESS --json title,body,url,comments > report.json`, and give that."
 
 
@@ -75,7 +87,7 @@ def _from_json(document: Any, name: str) -> Source:
         if "cells" in document:
             return Source("\n\n".join(part for cell in document["cells"] for part in _cell(cell)))
         comments = document.get("comments")
-        said = [comment["body"] for comment in comments] if isinstance(comments, list) else []
+        said = [comment["body"] or "" for comment in comments] if isinstance(comments, list) else []
         title = f"# {document['title']}\n\n" if document.get("title") else ""
         url = document.get("html_url") or document.get("url")
         return Source(title + (document["body"] or ""), str(url) if url else None, "\n\n".join(said))
@@ -101,39 +113,98 @@ def fenced(code: str, language: str) -> str:
     return f"{fence}{language}\n{code.rstrip()}\n{fence}"
 
 
+def api_of(site: str) -> tuple[str, str | None]:
+    """The API that serves a site's issues, and the token for it.
+
+    The token belongs to one server: that of GITHUB_API_URL, or else github.com. No other is given it.
+    """
+    named = (os.environ.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/")
+    own = named.removesuffix("/api/v3") if named.endswith("/api/v3") else named.replace("://api.", "://", 1)
+    own = os.environ.get("GITHUB_SERVER_URL") or (_GITHUB if own == named else own)
+    site = re.sub(r"^https?://(?:www\.)?github\.com$", _GITHUB, site.lower())
+    if site == own.rstrip("/").lower():
+        return named, os.environ.get("GH_TOKEN") or os.environ.get("GITHUB_TOKEN")
+    return site.replace("://", "://api.") if site == _GITHUB or site.endswith(".ghe.com") else f"{site}/api/v3", None
+
+
 def _fetch(address: str) -> Source:
     if not (issue := _ISSUE.fullmatch(address)):
         raise BadInput(f"{address} is not the address of a GitHub issue.", "Save the report in a file, and give that.")
-    # The token is for github.com, or for the server that GITHUB_API_URL names. Any other host gets none.
-    known = os.environ.get("GITHUB_API_URL", "https://api.github.com").rstrip("/")
-    is_known = issue["site"] in ("https://github.com", "https://www.github.com", os.environ.get("GITHUB_SERVER_URL"))
-    token = (os.environ.get("GH_TOKEN") or os.environ.get("GITHUB_TOKEN")) if is_known else None
-    issues = f"{known if is_known else issue['site'] + '/api/v3'}/repos/{issue['repository']}/issues"
-    found = _get(f"{issues}/{issue['number']}", token, address)
+    github = _GitHub(address, *api_of(issue["site"]))
+    repository = f"{github.api}/repos/{issue['repository']}"
+    found, _ = github.get(f"{repository}/issues/{issue['number']}")
     if isinstance(found, dict):
+        # Only a moved issue is redirected, and not its comments. The answer says where those are.
         if issue["comment"]:
-            comment = _get(f"{issues}/comments/{issue['comment']}", token, address)
-            found |= {"body": _from_json(comment, address).text, "comments": [{"body": found.get("body") or ""}]}
+            place = _COMMENTS[issue["kind"]].format(number=issue["number"])
+            comment, _ = github.get(f"{found.get('repository_url') or repository}/{place}/{issue['comment']}")
+            found |= {"body": _from_json(comment, address).text, "comments": [{"body": found.get("body")}]}
         elif found.get("comments"):
-            found["comments"] = _get(f"{issues}/{issue['number']}/comments?per_page=100", token, address)
+            first = found.get("comments_url") or f"{repository}/issues/{issue['number']}/comments"
+            found["comments"] = github.all_pages(f"{first}?per_page=100")
         found["html_url"] = address
     return _from_json(found, address)
 
 
-def _get(url: str, token: str | None, address: str) -> Any:
-    import requests
+@dataclass
+class _GitHub:
+    address: str
+    """The issue's, as the user gave it."""
+    api: str
+    token: str | None
+    token_refused: bool = False
 
-    headers = {"Accept": "application/vnd.github+json"} | ({"Authorization": f"Bearer {token}"} if token else {})
-    try:
-        response = requests.get(url, headers=headers, timeout=(15, 60))
-        if response.status_code in (401, 404, 410):
-            reason = f"{address}: there is no such issue, or it is private (HTTP {response.status_code})."
-            raise BadInput(reason, "Check the address. For a private repository, set GH_TOKEN.")
-        if response.status_code in (403, 429):
-            raise MachineFailure(
-                f"{address}: GitHub refused the request, or limits its rate.", "Set GH_TOKEN, or wait."
+    def all_pages(self, url: str | None) -> list[Any]:
+        found: list[Any] = []
+        for _ in range(MOST_PAGES + 1):
+            if url is None:
+                return found
+            page, url = self.get(url)
+            found += page if isinstance(page, list) else [None]
+        raise BadInput(f"{self.address}: more than {MOST_PAGES} pages of comments.", "Save the report in a file.")
+
+    def get(self, url: str) -> tuple[Any, str | None]:
+        """The document, and the address of its next page."""
+        import requests
+
+        if urlsplit(url)[:2] != urlsplit(self.api)[:2]:
+            raise BadInput(f"{self.address}: the answer of {self.api} leads to another server.", _SAVE_IT)
+        try:
+            response = self._ask(url)
+            if response.status_code == 401 and self.token:
+                # GitHub refuses an expired token even for a public issue.
+                self.token, self.token_refused = None, True
+                response = self._ask(url)
+            self._check(response.status_code)
+            response.raise_for_status()
+            return response.json(), response.links.get("next", {}).get("url")
+        except requests.RequestException as error:
+            raise MachineFailure(f"{self.address} cannot be fetched ({type(error).__name__}).", _SAVE_IT) from error
+
+    def _ask(self, url: str) -> "requests.Response":
+        import requests
+
+        headers = {"Accept": "application/vnd.github+json"}
+        with requests.Session() as session:
+            # The proxies and certificates of the environment are used. Its ~/.netrc would replace the token.
+            settings = session.merge_environment_settings(url, {}, None, None, None)
+            session.trust_env = False
+            headers |= {"Authorization": f"Bearer {self.token}"} if self.token else {}
+            return session.get(url, headers=headers, timeout=(15, 60), **settings)
+
+    def _check(self, status: int) -> None:
+        if status not in (401, 403, 404, 410, 429):
+            return
+        if self.token_refused:
+            raise BadInput(
+                f"{self.address}: GitHub refused the token (HTTP 401), and does not show the issue without one.",
+                "The token in GH_TOKEN or GITHUB_TOKEN is wrong or has expired. Renew it.",
             )
-        response.raise_for_status()
-        return response.json()
-    except requests.RequestException as error:
-        raise MachineFailure(f"{address} cannot be fetched ({type(error).__name__}).", _SAVE_IT) from error
+        is_public = self.api == "https://api.github.com" and "GITHUB_API_URL" not in os.environ
+        sign_in = "set GH_TOKEN" if is_public else f"set GH_TOKEN, with GITHUB_API_URL={self.api}"
+        if status in (403, 429):
+            raise MachineFailure(
+                f"{self.address}: GitHub refused the request, or limits its rate.", f"Wait, or {sign_in}."
+            )
+        problem = "this server needs a token" if status == 401 else "there is no such issue, or it is private"
+        raise BadInput(f"{self.address}: {problem} (HTTP {status}).", f"Check the address, or {sign_in}.")

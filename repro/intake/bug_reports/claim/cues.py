@@ -33,9 +33,14 @@ VERBS: list[tuple[Role, re.Pattern[str]]] = [("bad", BAD), ("good", _GOOD)]
 _CUES: list[tuple[Role, re.Pattern[str]]] = [*VERBS, ("bad", _TROUBLE)]
 
 
+def follows(words: re.Pattern[str], found: re.Match[str]) -> bool:
+    """Whether `words` stand shortly before what was found."""
+    return bool(words.search(found.string, max(0, found.start() - 100), found.start()))
+
+
 def negated(clause: str) -> Role | None:
     for role, kind in _CUES:
-        if any(_NEGATION.search(clause[: cue.start()]) for cue in kind.finditer(clause)):
+        if any(follows(_NEGATION, cue) for cue in kind.finditer(clause)):
             return "good" if role == "bad" else "bad"
     return None
 

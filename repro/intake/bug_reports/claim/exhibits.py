@@ -1,14 +1,16 @@
 """The output that a report shows for one version, and what that says of the version."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 from repro.intake.bug_reports.claim.failures import shown_failure, stated_warning
 from repro.intake.bug_reports.claim.mentions import Mention, numbers, padded, same_release
 from repro.intake.bug_reports.claim.roles import HINTED, RELATED, SAID, Lean
-from repro.intake.bug_reports.reading import Reading
+from repro.intake.bug_reports.reading import Reading, above
 from repro.intake.bug_reports.text.blocks import Line
 from repro.intake.bug_reports.text.snippets import Snippet
 
@@ -20,7 +22,7 @@ class Exhibit:
     label: Mention
     lines: list[Line]
 
-    @property
+    @cached_property
     def place(self) -> tuple[int, ...]:
         """Its version's, in the order of release."""
         return *padded(self.label.version), -self.label.lean.boundary
@@ -29,7 +31,7 @@ class Exhibit:
         is_same_side = self.label.lean.boundary == other.label.lean.boundary
         return is_same_side and same_release(self.label.version, other.label.version)
 
-    @property
+    @cached_property
     def text(self) -> str:
         """Without the version, and the words beside it."""
         parts = (
@@ -38,7 +40,7 @@ class Exhibit:
         )
         return re.sub(r"\s", "", "".join(part for part in parts if re.search(r"\d|\w\w", part)))
 
-    @property
+    @cached_property
     def trouble(self) -> object:
         """The failure or else the warning that it shows."""
         found = shown_failure(self.lines) or stated_warning([], self.lines)
@@ -56,15 +58,15 @@ def find_exhibits(reading: Reading, own: Sequence[Mention]) -> list[Exhibit]:
     for index, snippet in enumerate(reading.snippets):
         if snippet.block.lead:
             first = snippet.block.lines[0].number
-            label = labels.get(max((line.number for line in reading.prose if line.number < first), default=0))
+            label = labels.get(above(reading.prose, first).number)
             label = label if label and _heads_a_block(label) else None
         elif snippet.code or not (index and reading.snippets[index - 1].code):
             label = None  # Only the output right below a script shares its label.
         found += _in_block(reading, snippet, labels, label)
+    shared = {one.line for one in own if not same_release(one.version, labels.get(one.line.number, one).version)}
     for line in reading.prose:
         label = labels.get(line.number)
-        is_alone = label and all(same_release(one.version, label.version) for one in own if one.line == line)
-        if label and is_alone and re.search(rf"{re.escape(label.version)}[^:|.]{{0,20}}[:|] ?\S", line.text):
+        if label and line not in shared and re.search(rf"{re.escape(label.version)}[^:|.]{{0,20}}[:|] ?\S", line.text):
             found.append(Exhibit(label, [line]))
     return found
 
@@ -81,7 +83,8 @@ def _in_block(
     reading: Reading, snippet: Snippet, labels: dict[int, Mention], label: Mention | None
 ) -> Iterator[Exhibit]:
     first, last = snippet.block.lines[0].number, snippet.block.lines[-1].number
-    lines = sorted({*snippet.output, *(line for line in reading.comments if first <= line.number <= last)})
+    comments = reading.comments
+    lines = sorted({*snippet.output, *comments[bisect_left(comments, (first,)) : bisect_left(comments, (last + 1,))]})
     inside = [labels[line.number] for line in lines if line.number in labels]
     if len({(numbers(one.version), one.lean.boundary) for one in inside}) == 1:
         yield Exhibit(inside[0], [line for line in lines if line.text.strip()])

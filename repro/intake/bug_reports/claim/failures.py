@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from repro.intake.bug_reports.claim.cues import follows
 from repro.intake.bug_reports.text.blocks import Line
 from repro.model.matrix import FailsWith
 
@@ -101,14 +102,14 @@ def stated_failure(prose: Sequence[Line], output: Sequence[Line]) -> tuple[Fails
         return FailsWith(kind="timeout"), hang
     for line in prose:
         for named in _NAMED_EXCEPTION.finditer(line.text):
-            if not NEGATED.search(line.text[: named.start()]) and not _WANTED.search(line.text[: named.start()]):
+            if not follows(NEGATED, named) and not follows(_WANTED, named):
                 return FailsWith(kind="exception", type=named[0]), line
     return None
 
 
 def _first(words: str, lines: Sequence[Line]) -> Line | None:
     found = ((line, word) for line in lines for word in re.finditer(words, line.text, re.I))
-    return next((line for line, word in found if not NEGATED.search(line.text[: word.start()])), None)
+    return next((line for line, word in found if not follows(NEGATED, word)), None)
 
 
 def stated_warning(prose: Sequence[Line], output: Sequence[Line]) -> tuple[str, Line] | None:

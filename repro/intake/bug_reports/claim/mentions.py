@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import islice
 
 from repro.intake.bug_reports.claim.cues import sentiment
 from repro.intake.bug_reports.claim.roles import Lean, leans
@@ -43,9 +45,11 @@ _HYPOTHETICAL = re.compile(
 _SCIPY_ROW = re.compile(rf"\W*(?P<scipy>{VERSION})\W+(?P<numpy>{VERSION})\W+sys\.version_info")
 """What SciPy's issue template has the reporter print."""
 _PYTHON_ROW = re.compile(r"\b[23]\.\d+\.\d+\S* (?:\((?:main|default|tags|v\d)|\| ?(?:packaged|Anaconda|Continuum)).*")
-_ARGUMENTS = re.compile(r"(?<=[a-z_])(?<!torch)(?<!version)\((?![^()]*\d\.\d+\.\d)[^()]*\d[^()]*\)")
+_ARGUMENTS = re.compile(r"(?<=[a-z_])(?<!torch)(?<!version)\((?![^()]*\d\.\d+\.\d)[^()\d]*\d[^()]*\)")
 _LISTING_WORDS = re.compile(
-    r"\[(?:pip3?|conda)\].*|\([^()]*\)|\b(?:versions?|info|installed|pypi\w*)\b|\S*[\d/_]\S*|[\W_]", re.I
+    r"\[(?:pip3?|conda)\].*|\([^()]*\)|\b(?:versions?|info|installed|pypi\w*)\b"
+    r"|(?<![^\W_])[^\s\d/_]{0,60}+[\d/_]\S*|[\W_]",
+    re.I,
 )
 
 
@@ -67,7 +71,7 @@ def mentions_in(lines: Iterable[Line], packages: Collection[str]) -> list[Mentio
     """`packages` are the names that count as a package wherever a version follows them."""
     found: list[Mention] = []
     for line in lines:
-        text = _PYTHON_ROW.sub("", re.sub(r"https?://\S+", "", line.text[:3000]))
+        text = _PYTHON_ROW.sub("", re.sub(r"https?://\S+", "", line.text))
         text = _ARGUMENTS.sub("()", re.sub(r"\bPT(?= ?v?\d)", "torch", text))
         if row := _SCIPY_ROW.match(text):
             found += [Mention(version, line, name, listed=True) for name, version in row.groupdict().items()]
@@ -78,7 +82,7 @@ def mentions_in(lines: Iterable[Line], packages: Collection[str]) -> list[Mentio
 
 
 def _in_sentence(sentence: str, line: Line, packages: Collection[str]) -> list[Mention]:
-    tokens = list(_owned_tokens(sentence, packages))[:20]
+    tokens = list(islice(_owned_tokens(sentence, packages), 20))
     if tokens and tokens[0][0]["version"].count(".") > 1 and re.match(r" ?[|:]", sentence[tokens[0][0].end() :]):
         # In the row of 2.1.0, a cell with 1.3 is a figure.
         tokens = [one for one in tokens if one[0]["version"].count(".") > 1 or not _is_cell(one[0])]
@@ -163,6 +167,7 @@ def _is_introduced(before: str, token: re.Match[str]) -> bool:
     )
 
 
+@lru_cache(maxsize=1024)
 def numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.sub(r"(?<=\d)(?!\d|\.\d).*", "", version).split(".")))
 

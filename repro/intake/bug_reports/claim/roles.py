@@ -29,7 +29,7 @@ _ALIKE = re.compile(
     r"|(?:not|n.t) (?:help|fix|solve|change))\b",
     re.I,
 )
-_NEAR = r"(?: ?[\w'=-]+){0,3}[ =]{0,3}$"
+_NEAR = r"(?: ?[\w'=-]++){0,3}[ =]{0,3}$"
 _BACK = r"downgrad\w+|revert\w*|roll\w* ?back|(?:go\w*|went|switch\w*|fall\w*) back|back to|pinn?(?:ed|ing)?\b"
 _FORWARD = r"upgrad\w+|updat\w+|bump\w*|switch\w*|mov(?:ed|ing)|migrat\w+"
 _ONSET = r"\b(?:since|starting|beginning|as of|introduced|started|began|new in|first bad)\b|>="
@@ -43,13 +43,13 @@ _BEFORE = re.compile(
 _THAN = r"\b(?:than|compar\w+ (?:to|with)|relative to|(?<!well )as in|over(?! \d\w* )|against"
 _THAN += r"|(?:regress\w+|differ\w*|chang\w+) from)"
 _BETTER = re.compile(r"\b(?:faster|better|less(?! {0})|more(?= {0}))\b".format("(?:accura|precis|stable|effici)"), re.I)
-_CHANGE = re.compile(r" ?(?:to|from|-+>|=>|→|vs\.?|versus) ?(?:[A-Za-z-]+[ =]{0,2}){0,3}$", re.I)
+_CHANGE = re.compile(r" ?(?:to|from|-+>|=>|→|vs\.?|versus) ?(?:[A-Za-z-]++[ =]{0,2}){0,3}$", re.I)
 _NO_HELP = re.compile(
     rf"\b{_STILL}\b(?! works)|(?:not|n't) (?:help|fix|solve|change)|same (?:error|result|issue|problem)"
 )
 _RANGE = re.compile(r"\b(?:all|every|any|versions|releases|tested|tried)\b(?: \S+){0,3} ?$", re.I)
 _ELLIPSIS = re.compile(
-    r"(?:\b(?:not|none|never)|n't)(?: \w+)? (?:(?:in|on|with|under|for) )?(?:[\w-]+[ =]*){0,2}@"
+    r"(?:\b(?:not|none|never)|n't)(?: \w+)? (?:(?:in|on|with|under|for) )?(?:[\w-]++[ =]*+){0,2}@"
     r"|@ (?:it )?\w+(?: not|n't)(?: do (?:so|this|that))?\W*$"
 )
 """As in "but not with @", or "while @ does not": the opposite of what the sentence has just said."""
@@ -114,7 +114,7 @@ def _sets_apart(sentence: str, one: Span, other: Span, pair: Sequence[Lean], cou
     if _ALIKE.search(sentence):
         return False
     is_two = count == 2 or "between" in before[-30:]
-    if is_two and _DIFFER.search(sentence) and re.fullmatch(r" (?:and|with|or) (?:\S+ ?){0,2}", between):
+    if is_two and _DIFFER.search(sentence) and re.fullmatch(r" (?:and|with|or) (?:\S++ ?){0,2}", between):
         return True
     return bool(_CONTRAST.search(between)) and all(lean.points >= 0 for lean in pair)
 

@@ -24,8 +24,9 @@ _LAST_MINOR = {
 def own_mentions(mentions: Sequence[Mention], package: str) -> list[Mention]:
     """With those that name no package, where they are near enough to its versions to be among them."""
     named = [mention for mention in mentions if mention.package == package and is_plausible(package, mention.version)]
-    anchors = [numbers(mention.version) for mention in named if "." in mention.version]
-    own = [one for one in mentions if one in named or (one.package is None and _fits(package, one, anchors))]
+    anchors = list({numbers(mention.version)[:2] for mention in named if "." in mention.version})
+    is_named = set(named)
+    own = [one for one in mentions if one in is_named or (one.package is None and _fits(package, one, anchors))]
     # "v2" may be the name of an API, unless there is a 2.x too.
     majors = {numbers(mention.version)[0] for mention in own if "." in mention.version}
     return [mention for mention in own if numbers(mention.version)[0] in majors]

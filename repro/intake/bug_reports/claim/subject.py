@@ -1,7 +1,7 @@
 """Decide which package a report is about."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from repro.errors import BadInput
@@ -9,6 +9,7 @@ from repro.intake.bug_reports.claim.mentions import Mention, numbers, same_relea
 from repro.intake.bug_reports.claim.roles import SAID
 from repro.intake.bug_reports.claim.series import own_mentions
 from repro.intake.bug_reports.reading import Reading
+from repro.intake.bug_reports.script.names import module_of
 from repro.intake.bug_reports.vocabulary import package_name
 
 _REPOSITORIES = {
@@ -24,13 +25,9 @@ _TEMPLATES = {name: rf"^\W*{name}\W+version" for name in ("transformers", "diffu
     "scipy": r"SciPy/NumPy/Python version",
     "torch": r"^\W*Is debug build|🐛 (?:Describe the )?bug",
 }
-_SPELLINGS = {
-    "torch": r"(?:py)?torch",
-    "numpy": r"numpy|np(?=\.)",
-    "pandas": r"pandas|pd(?=\.)",
-    "scikit-learn": r"scikit.learn|sklearn",
-    "pillow": r"pillow|PIL",
-}
+_OTHER_VERSION = re.compile(
+    r"\b(?:older|earlier|previous|newer|(?:up|down)grad\w+) (?:(?:versions?|releases?) of )?(?=([\w-]+))", re.I
+)
 _COMPANIONS = ("numpy", "psutil", "pytest", "tqdm", "matplotlib", "pandas")
 """Scripts about other packages import these, the first most often."""
 
@@ -41,12 +38,16 @@ def package_of(repository: str | None) -> str | None:
 
 def choose_package(reading: Reading, mentions: Sequence[Mention], imports: list[str], home: str | None) -> str:
     """Most points go to a package whose version changed. `home` is the package of the report's repository."""
-    scores = Counter({name: 2 + _named(reading, name) + 4 * (name == home) for name in imports})
+    points = _named(reading)
+    scores = Counter({name: 2 + points[name] + 4 * (name == home) for name in imports})
+    by_package: dict[str, list[Mention]] = defaultdict(list)
+    for mention in mentions:
+        by_package[mention.package or ""].append(mention)
     changed = []
-    for package in dict.fromkeys(mention.package for mention in mentions if mention.package):
-        named = [mention for mention in mentions if mention.package == package]
+    unnamed = by_package.pop("", [])
+    for package, named in by_package.items():
         # A version with no name is this package's beyond doubt if the package is also listed with it.
-        bare = [one for one in own_mentions(mentions, package) if not one.package]
+        bare = [one for one in own_mentions([*named, *unnamed], package) if not one.package]
         is_theirs = any(same_release(one.version, other.version) for one in bare for other in named)
         is_theirs |= imports == [package]
         said = [one for one in (*named, *(bare if is_theirs else ())) if not one.listed]
@@ -71,10 +72,12 @@ def _differ(mentions: Sequence[Mention]) -> bool:
     return fullest is not None and not all(same_release(one.version, fullest.version) for one in mentions)
 
 
-def _named(reading: Reading, package: str) -> int:
+def _named(reading: Reading) -> Counter[str]:
     """The points for being named in the title, in "older versions of numpy", or by the issue template."""
-    name = f"(?:{_SPELLINGS.get(package, package.replace('-', '.'))})"
-    other = rf"(?i)\b(?:older|earlier|previous|newer|(?:up|down)grad\w+) (?:(?:versions?|releases?) of )?{name}\b"
-    in_title = reading.title and re.search(rf"(?i)\b{name}\b", reading.title.text)
-    in_words = any(re.search(other, line.text) for line in reading.sentences)
-    return 2 * bool(in_title) + 2 * in_words + 3 * bool(package in _TEMPLATES and reading.find(_TEMPLATES[package]))
+    title = re.findall(r"[\w-]+", reading.title.text if reading.title else "")
+    in_title = {*title, *(part for word in title for part in word.split("-"))}
+    in_words = {word for line in reading.sentences for word in _OTHER_VERSION.findall(line.text)}
+    points = Counter({name: 3 for name, template in _TEMPLATES.items() if reading.find(template)})
+    for words in (in_title, in_words):
+        points.update({package_name(module_of(word) if word in ("np", "pd") else word): 2 for word in words})
+    return points

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from repro.intake.bug_reports.claim.cues import follows
 from repro.intake.bug_reports.claim.failures import HANGS, NEGATED, SIGNALS, shown_failure, stated_warning
 from repro.intake.bug_reports.text.blocks import Line
 from repro.model.verification import Symptom
@@ -135,10 +136,10 @@ def _in_words(lines: Sequence[Line]) -> Iterator[Evidence]:
 
 
 def _said(text: str) -> dict[Symptom, float]:
-    text = re.sub(r"[A-Za-z_]\w*(?:[._]\w+)+|warnings as errors|https?://\S+", "", text[:3000])
+    text = re.sub(r"\b[A-Za-z_](?=\w*[._]\w)\w*+(?:\.\w+)*|warnings as errors|https?://\S+", "", text)
     found: dict[Symptom, float] = {}
     for symptom, points, words in _WORDS:
-        if any(not NEGATED.search(text[: word.start()]) for word in re.finditer(words, text, re.I)):
+        if any(not follows(NEGATED, word) for word in re.finditer(words, text, re.I)):
             found[symptom] = max(found.get(symptom, 0), points)
     return found
 

@@ -2,13 +2,14 @@
 
 import ast
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 
 from repro.intake.bug_reports.claim.cues import sentiment
 from repro.intake.bug_reports.script import calls, loops, magics, names
 from repro.intake.bug_reports.text.blocks import Line
-from repro.intake.bug_reports.text.code import after_future_imports, parse
+from repro.intake.bug_reports.text.code import after_future_imports, dotted, parse
 from repro.intake.bug_reports.text.snippets import Snippet
 from repro.model.verification import Need, Symptom
 
@@ -19,7 +20,8 @@ _NOT_THE_BUG = re.compile(
     re.I,
 )
 _THE_BUG = re.compile(r"reproduc|\brepro\b|minimal|\bmwe\b|example|snippet|script", re.I)
-_ABOUT_VERSIONS = re.compile(r"import [\w., ]+|print\(.*version.*\)|[\w.]*(?:__version__|show_\w+\(\))|#.*|")
+_THE_SAME = re.compile(r"(?<!not the )\b(?:same|also|too|as well)\b(?! code| script)", re.I)
+_ABOUT_VERSIONS = re.compile(r"import [\w., ]+|print\((?=.*version).*\)|[\w.]*(?:__version__|show_\w+\(\))|#.*|")
 _NO_VALUE = re.compile(
     r"print|display|_timeit|.*\.(?:manual_seed|seed|backward|zero_grad|displayhook|save|show|\w*[^_]_)"
 )
@@ -41,6 +43,10 @@ class Script:
     @property
     def tree(self) -> ast.Module:
         return parse("\n".join(line.text for line in self.lines)) or ast.Module([], [])
+
+    def origin_of(self, lineno: int) -> int | None:
+        """The number in the report of a line of the tree."""
+        return self.lines[min(lineno, len(self.lines)) - 1].number or None
 
     def line_of(self, pattern: str) -> int | None:
         return (
@@ -84,8 +90,10 @@ def make_script(snippets: list[Snippet], symptom: Symptom | None = "failure", *,
 def _across_versions(chosen: list[Snippet]) -> list[Need]:
     """Joined, "save this with 1.13" and "load it with 2.0" would test something else than the report does."""
     for one, other in pairwise(chosen):
-        first, second = (set(re.findall(r"\d+\.\d+", snippet.block.lead)) for snippet in (one, other))
-        hands_over = re.search(r"(?:save\w*|dump)\(", one.text) and "load" in other.text and "load(" not in one.text
+        first, second = (set(re.findall(r"(?<!\d)\d+\.\d+", snippet.block.lead)) for snippet in (one, other))
+        hands_over = (
+            re.search(r"(?:save\w{0,40}|dump)\(", one.text) and "load" in other.text and "load(" not in one.text
+        )
         if hands_over and first and second and first.isdisjoint(second):
             return [Need(kind="two_versions", name="", line=other.block.lines[0].number)]
     return []
@@ -96,26 +104,56 @@ def _only_prints_versions(snippet: Snippet) -> bool:
     return all(map(_ABOUT_VERSIONS.fullmatch, statements)) and bool(re.search("version|show_", snippet.text))
 
 
+@dataclass
+class _Kept:
+    """The blocks that are chosen so far, as far as they bear on the next."""
+
+    names: set[str] = field(default_factory=set)
+    trees: set[str] = field(default_factory=set)
+    acts: bool = False
+    on_gpu: bool = False
+    is_cleared: bool = False
+
+    def add(self, snippet: Snippet, tree: ast.Module) -> None:
+        self.names |= names.defined(names.with_timed_code(tree))
+        self.trees.add(ast.dump(tree))
+        self.acts |= _does_something(snippet)
+        self.on_gpu |= "cuda" in snippet.text
+        self.is_cleared |= sentiment(snippet.block.lead) == "good"
+
+    def objection(self, snippet: Snippet, later: Collection[str]) -> str | None:
+        lead, tree = snippet.block.lead[-200:], snippet.tree
+        if tree is None or (self.trees and "from __future__" in snippet.text):
+            return "it does not compile"
+        above = f"{lead} {snippet.block.section}"
+        if _NOT_THE_BUG.search(above) and not _THE_BUG.search(above):
+            return "it is shown as a fix or a quotation"
+        is_first_on_gpu = "cuda" in snippet.text and not self.on_gpu
+        if self.acts and is_first_on_gpu and not self.is_cleared and _THE_SAME.search(lead[-100:]):
+            return "it shows the same on a GPU"
+        if snippet.block.language != "ipython" and ast.dump(tree) in self.trees:
+            return "it repeats an earlier one"
+        lacking = [name for name in names.unknown(tree) if name not in self.names and name not in later]
+        if lacking and "*" not in self.names and "*" not in later:
+            return f"it uses `{lacking[0]}`, which the report does not define"
+        return None
+
+
 def _choose(found: list[Snippet], edits: list[str]) -> list[Snippet]:
     """All blocks in order, but for those that would stop the script or that repeat another."""
     reasons: dict[int, str] = {}
-    kept: list[Snippet] = []
+    kept = _Kept()
+    defined = [names.defined(one.tree) if one.tree else set() for one in found]
+    later = {name: index for index, own in enumerate(defined) for name in own}
     for index, snippet in enumerate(found):
-        lead = snippet.block.lead[-200:] + " " + snippet.block.section
-        tree = parse("\n".join(one.text for one in (*kept, snippet)))
-        if snippet.broken or tree is None:
-            reasons[index] = "it does not compile"
-        elif _NOT_THE_BUG.search(lead) and not _THE_BUG.search(lead):
-            reasons[index] = "it is shown as a fix or a quotation"
-        elif any(map(_does_something, kept)) and _is_same_on_gpu(snippet, kept):
-            reasons[index] = "it shows the same on a GPU"
-        elif snippet.block.language != "ipython" and any(_same(snippet, other) for other in kept):
-            reasons[index] = "it repeats an earlier one"
-        elif lacking := _lacks(snippet, kept, found[index + 1 :]):
-            reasons[index] = f"it uses `{lacking}`, which the report does not define"
-        else:
-            kept.append(snippet)
-    if not any(map(_does_something, kept)):
+        for name in [name for name in defined[index] if later[name] == index]:
+            del later[name]
+        # A function may use what a later block defines.
+        if why := kept.objection(snippet, () if _does_something(snippet) else later):
+            reasons[index] = why
+        elif snippet.tree:
+            kept.add(snippet, snippet.tree)
+    if not kept.acts:
         # The block that matters is among those left out. It is kept, so that the answer says what it lacks.
         left = [index for index in reasons if found[index].broken or _does_something(found[index])] or list(reasons)
         if left:
@@ -124,43 +162,24 @@ def _choose(found: list[Snippet], edits: list[str]) -> list[Snippet]:
     return [snippet for index, snippet in enumerate(found) if index not in reasons]
 
 
-def _is_same_on_gpu(snippet: Snippet, earlier: list[Snippet]) -> bool:
-    is_alike = re.search(r"(?i)(?<!not the )\b(?:same|also|too|as well)\b(?! code| script)", snippet.block.lead[-100:])
-    is_cleared = any(sentiment(one.block.lead) == "good" for one in earlier)
-    return bool(is_alike and not is_cleared and [one for one in (*earlier, snippet) if "cuda" in one.text] == [snippet])
-
-
-def _same(one: Snippet, other: Snippet) -> bool:
-    return ast.dump(parse(one.text) or ast.Pass()) == ast.dump(parse(other.text) or ast.Pass())
-
-
-def _lacks(snippet: Snippet, earlier: list[Snippet], later: list[Snippet]) -> str | None:
-    """A function may use what a later block defines."""
-    around = [*earlier, snippet, *(one for one in later if not one.broken and not _does_something(snippet))]
-    own, whole = parse(snippet.text), parse("\n".join(one.text for one in around))
-    missing = set(names.unknown(whole)) if whole else set()
-    return next((name for name in names.undefined(own) if name in missing), None) if own else None
-
-
 def _does_something(snippet: Snippet) -> bool:
-    tree = parse(snippet.text)
+    tree = snippet.tree
     passive = ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef
     return tree is not None and any(not isinstance(statement, passive) for statement in tree.body)
 
 
 def _echoed(lines: list[Line], edits: list[str]) -> list[Line]:
     tree = parse("\n".join(line.text for line in lines))
-    rows = [line.text.encode() for line in lines]
+    rows = [bytearray(line.text.encode()) for line in lines]
     for statement in reversed(tree.body if tree else []):
         if not isinstance(statement, ast.Expr) or isinstance(statement.value, ast.Constant):
             continue
-        if isinstance(statement.value, ast.Call) and _NO_VALUE.fullmatch(ast.unparse(statement.value.func)):
+        if isinstance(statement.value, ast.Call) and _NO_VALUE.fullmatch(dotted(statement.value.func)):
             continue
-        first, last = statement.lineno - 1, (statement.end_lineno or statement.lineno) - 1
         opening, closing = (b"((", b"))") if isinstance(statement.value, ast.Tuple) else (b"(", b")")
-        rows[last] = rows[last][: statement.end_col_offset] + closing + rows[last][statement.end_col_offset :]
-        start = statement.col_offset
-        rows[first] = rows[first][:start] + b"sys.displayhook" + opening + rows[first][start:]
+        start, end = statement.col_offset, statement.end_col_offset
+        rows[(statement.end_lineno or statement.lineno) - 1][end:end] = closing
+        rows[statement.lineno - 1][start:start] = b"sys.displayhook" + opening
         edits.append("printed the value of each bare expression, as a prompt does")
     return [Line(line.number, row.decode()) for line, row in zip(lines, rows, strict=True)]
 
@@ -189,14 +208,15 @@ def _complete(script: Script, variables: dict[str, str]) -> None:
     top = [f"os.environ[{name!r}] = {value!r}" for name, value in variables.items()]
     script.edits += [f"set {name}={value}, as a shell line does" for name, value in variables.items()]
     tree = script.tree
-    missing = [name for name in names.undefined(tree) if name != "os" or not top]
+    missing = {name: line for name, line in names.undefined(tree).items() if name != "os" or not top}
+    called = names.called(tree)
     unknown = [name for name in names.unknown(tree) if name != "_run_test"]
     starred = "*" in names.defined(tree)
-    imports = [found for name in missing if (found := names.import_for(name, tree))]
+    imports = [found for name in missing if (found := names.import_for(name, is_called=name in called))]
     imports = [line for line in imports if not (starred and line.startswith("from "))]
     imports += names.subpackage_imports(tree)
     script.edits += [f"added `{line}`" for line in imports]
-    script.needs += [Need(kind="name", name=name, line=script.line_of(rf"\b{name}\b")) for name in unknown]
+    script.needs += [Need(kind="name", name=name, line=script.origin_of(missing[name])) for name in unknown]
     added = [*(["import os"] if top else []), *top, *imports]
     added += ["", *magics.TIMEIT.split("\n")] if "_timeit(" in script.text and "def _timeit(" not in script.text else []
     added += ["", *calls.RUN_TEST.split("\n")] if "_run_test" in missing else []

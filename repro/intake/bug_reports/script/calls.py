@@ -77,7 +77,7 @@ def print_results(lines: list[Line], tree: ast.Module) -> list[str]:
     targets = (target for node in tree.body if isinstance(node, ast.Assign) for target in node.targets)
     made = [one.id for target in targets for one in getattr(target, "elts", [target]) if isinstance(one, ast.Name)]
     read = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
-    results = [name for name in dict.fromkeys(made) if name not in {*read, "_"}] or made[-1:]
+    results = [name for name in dict.fromkeys(made) if name not in read and name != "_"] or made[-1:]
     lines += [Line(0, f"print({name})") for name in results]
     return [f"added `print({name})`, since the script prints nothing" for name in results]
 

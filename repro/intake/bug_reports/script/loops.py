@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
+from repro.intake.bug_reports.script import names
 from repro.intake.bug_reports.text.blocks import Line
 
 LOOP_SECONDS = 5
@@ -14,8 +15,7 @@ _WAY_OUT = re.compile(r"\b(?:break|exit|raise|assert|return|yield)\b")
 
 def end_endless_loops(lines: list[Line], tree: ast.Module) -> list[str]:
     """Changes `lines`, and returns the edits."""
-    called = {node.func.id for node in ast.walk(tree) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)}
-    loops = list(_endless(tree.body, called))
+    loops = list(_endless(tree.body, names.called(tree)))
     for loop in reversed(loops):
         number, text = lines[loop.lineno - 1]
         bounded = re.sub(r"while[^:]*:", "while _now() < _stop:", text, count=1)

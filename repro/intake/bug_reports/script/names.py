@@ -3,9 +3,8 @@
 import ast
 import builtins
 import re
-import sys
 
-from repro.intake.bug_reports.text.code import parse
+from repro.intake.bug_reports.text.code import dotted, parse
 
 _ALIASES = {
     "np": "numpy",
@@ -95,40 +94,44 @@ def defined(tree: ast.AST) -> set[str]:
 
 
 def with_timed_code(tree: ast.Module) -> ast.Module:
-    """With the statements that `%timeit` has turned into text."""
-    calls = [
-        node for node in ast.walk(tree) if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "_timeit"
-    ]
-    texts = [arg.value for call in calls for arg in call.args if isinstance(arg, ast.Constant)]
-    inner = [statement for text in texts if (found := parse(str(text))) for statement in found.body]
-    return ast.Module([*tree.body, *inner], [])
+    """With the statements that `%timeit` has turned into text, each at the line of its call."""
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call) and dotted(node.func) == "_timeit"]
+    texts = [(str(arg.value), call.lineno) for call in calls for arg in call.args if isinstance(arg, ast.Constant)]
+    inner = [ast.increment_lineno(found, line - 1) for text, line in texts if (found := parse.__wrapped__(text))]
+    return ast.Module([*tree.body, *(statement for found in inner for statement in found.body)], [])
 
 
-def undefined(tree: ast.Module) -> list[str]:
-    """In the order of their first use. A name counts as defined wherever in the script that happens."""
+def undefined(tree: ast.Module) -> dict[str, int]:
+    """Each with the line of its first use, in that order. A name counts as defined wherever that happens."""
     tree = with_timed_code(tree)
     known = defined(tree) | _ALWAYS
     used = sorted((node.lineno, node.col_offset, node.id) for node in ast.walk(tree) if isinstance(node, ast.Name))
-    return [name for name in dict.fromkeys(name for *_, name in used) if name not in known]
+    found: dict[str, int] = {}
+    for line, _, name in used:
+        if name not in known:
+            found.setdefault(name, line)
+    return found
 
 
-def import_for(name: str, tree: ast.Module) -> str | None:
+def import_for(name: str, *, is_called: bool = False) -> str | None:
     if name in _ALIASES:
         return f"import {_ALIASES[name]} as {name}"
     if name in _MEMBERS:
         return f"from {_MEMBERS[name]} import {name}"
     if _LAYERS.fullmatch(name):
         return f"from torch.nn import {name}"
-    if name in _MODULES or (name in _COMMON_MODULES.split() and name in sys.stdlib_module_names):
-        called = (node.func for node in ast.walk(tree) if isinstance(node, ast.Call))
-        is_called = any(isinstance(function, ast.Name) and function.id == name for function in called)
+    if name in _MODULES or name in _COMMON_MODULES.split():
         return f"from {name} import {name}" if is_called else f"import {name}"
     return "from builtins import print as display" if name == "display" else None
 
 
+def called(tree: ast.Module) -> set[str]:
+    return {dotted(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
+
+
 def subpackage_imports(tree: ast.Module) -> list[str]:
     nodes = list(ast.walk(with_timed_code(tree)))
-    used = {ast.unparse(node.value) for node in nodes if isinstance(node, ast.Attribute)}
+    used = {dotted(node.value) for node in nodes if isinstance(node, ast.Attribute)}
     imported = {node.name for node in nodes if isinstance(node, ast.alias)}
     known = (f"{package}.{part}" for package, parts in _SUBPACKAGES.items() for part in parts.split())
     return [f"import {name}" for name in known if name in used - imported]
@@ -136,4 +139,4 @@ def subpackage_imports(tree: ast.Module) -> list[str]:
 
 def unknown(tree: ast.Module) -> list[str]:
     """The undefined names that no import is known for. After `import *`, nothing can be said."""
-    return [] if "*" in defined(tree) else [name for name in undefined(tree) if not import_for(name, tree)]
+    return [] if "*" in defined(tree) else [name for name in undefined(tree) if not import_for(name)]

@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterator
 
 from repro.intake.bug_reports.script.assembly import Script
 from repro.intake.bug_reports.script.names import with_timed_code
+from repro.intake.bug_reports.text.blocks import WIDEST
+from repro.intake.bug_reports.text.code import dotted, parse
 from repro.intake.bug_reports.vocabulary import LIBRARIES, package_name
 from repro.model.verification import Need
 
@@ -27,17 +29,16 @@ _BUILT_ON_TORCH |= {"torchvision", "torchaudio", "torchmetrics", "sentence-trans
 _ASKS_FOR_GPU = re.compile(r"cuda\.is_available|cuda\.device_count|accelerator\.is_available|device_map")
 
 
-def imported(script: Script) -> dict[str, bool]:
-    """Each module from outside the standard library, and whether the script can do without it."""
-    tree = script.tree
+def imported(tree: ast.Module) -> dict[str, int | None]:
+    """Each module from outside the standard library, with its line. That is None if the script can do without it."""
     tried = {id(inner) for node in ast.walk(tree) if _catches_imports(node) for inner in ast.walk(node)}
-    found: dict[str, bool] = {}
-    for node in ast.walk(tree):
+    found: dict[str, int | None] = {}
+    for node in (node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)):
         modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
         modules += ["." * node.level + (node.module or "")] if isinstance(node, ast.ImportFrom) else []
         for module in (name if name.startswith(".") else name.partition(".")[0] for name in modules):
             if module not in sys.stdlib_module_names and module not in ("repro_helper", "distutils", "imp"):
-                found[module] = found.get(module, True) and id(node) in tried
+                found[module] = found.get(module) or (None if id(node) in tried else node.lineno)
     return found
 
 
@@ -53,7 +54,7 @@ def is_own_module(module: str) -> bool:
 
 def packages_of(script: Script) -> list[str]:
     """An import that the script can do without counts only if it is of a well-known library."""
-    modules = {module: optional for module, optional in imported(script).items() if not is_own_module(module)}
+    modules = {module: not line for module, line in imported(script.tree).items() if not is_own_module(module)}
     modules = {"torch" if module in ("functorch", "torchgen") else module: value for module, value in modules.items()}
     return [name for module, optional in modules.items() if (name := package_name(module)) in LIBRARIES or not optional]
 
@@ -75,27 +76,27 @@ def asks_for_gpu(script: Script) -> bool:
 def needs_of(script: Script, listed: Collection[str]) -> list[Need]:
     """`listed` are the packages that the report names."""
     modules = [
-        Need(kind="module", name=module, line=script.line_of(rf"(?:import|from) .*{re.escape(module)}"))
-        for module, optional in imported(script).items()
-        if not optional and is_own_module(module) and (package_name(module) not in listed or module == "apex")
+        Need(kind="module", name=module, line=script.origin_of(line))
+        for module, line in imported(script.tree).items()
+        if line and is_own_module(module) and (package_name(module) not in listed or module == "apex")
     ]
     return [*script.needs, *modules, *_devices(script), *_inputs(script)]
 
 
 def _devices(script: Script) -> Iterator[Need]:
-    tree = with_timed_code(script.tree)
+    tree = with_timed_code(parse.__wrapped__(script.text) or ast.Module([], []))
     for node in ast.walk(tree):
         # As in `if device == "cuda":`, which is about a device that is chosen elsewhere.
         if isinstance(node, ast.If) and re.search(r"== 'cuda'|'cuda' in |\.is_cuda", ast.unparse(node.test)):
             node.test, node.body = ast.Constant(False), [ast.Pass()]
     code = ast.unparse(tree)
-    code = re.sub(r"(?m)^\s*print\('[^'\n]*'\)|[=!]= '\w+'", "", code)
+    code = re.sub(r"(?m)^ *print\('[^'\n]*'\)|[=!]= '\w+'", "", code)
     for device in ("mps", "xpu", "npu", "hpu", "xla"):
         use = rf"['\"]{device}(?::\d)?['\"]|\.{device}\(\)|torch_{device}"
         if re.search(use, code) and not re.search(rf"{device}\.is_available", code):
             yield Need(kind="device", name=device, line=script.line_of(use))
             return
-    use = r"\.cuda\(|['\"]cuda(?::(?:\d|\{.*\}))?['\"]"
+    use = r"\.cuda\(|['\"]cuda(?::(?:\d|\{.{0,80}\}))?['\"]"
     use += r"|torch\.cuda\.(?:[A-Z]\w*Tensor|Stream|Event|synchronize|set_device)"
     use += r"|['\"]nccl['\"]|\bcupy\b|@triton\.jit|accelerator=['\"]gpu|\.to\(\d\)|\bdevice[=(]\d\b"
     if re.search(use, code) and not asks_for_gpu(script):
@@ -116,22 +117,18 @@ def _inputs(script: Script) -> Iterator[Need]:
         value = node.value if isinstance(node, ast.Constant) else constants.get(getattr(node, "id", ""))
         return value if isinstance(value, str) else None
 
-    calls = [(ast.unparse(node.func), node) for node in ast.walk(tree) if isinstance(node, ast.Call)]
-    reads = [call for name, call in calls if _reads(name, call) or _FROM_HUB.fullmatch(name)]
-    others = [
-        node for _, call in calls if call not in reads for node in ast.walk(call) if isinstance(node, ast.Constant)
-    ]
-    written = {text_of(arg) for _, call in calls if call not in reads for arg in call.args}
-    written |= {node.value for node in others if isinstance(node.value, str) and not any(node in r.args for r in reads)}
+    calls = [(dotted(node.func), node) for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    reads = {call for name, call in calls if _reads(name, call) or _FROM_HUB.fullmatch(name)}
+    written = {path.removeprefix("./") for node in _given(tree, reads) if (path := text_of(node))}
     for name, call in calls:
         keywords = {keyword.arg: keyword.value for keyword in call.keywords}
-        line = script.lines[call.lineno - 1].number or None
+        line = script.origin_of(call.lineno)
         first = keywords.get("model") if name.endswith("pipeline") else next(iter(call.args), None)
         what = text_of(first) if first else None
         fetches = any(getattr(keywords.get(flag), "value", None) is True for flag in ("download", "pretrained"))
         if fetches or _DOWNLOADS.fullmatch(name) or (call in reads and "://" in (what or "")):
             if what not in ("json", "csv", "parquet", "text"):
-                yield Need(kind="download", name=what or name, line=line)
+                yield Need(kind="download", name=what or name.lstrip("."), line=line)
         elif call in reads and what and not _is_made(what, written):
             is_model = _FROM_HUB.fullmatch(name) and re.fullmatch(r"\w[\w.-]*(?:/[\w.-]+)?", what)
             yield Need(kind="model" if is_model else "file", name=what, line=line)
@@ -143,12 +140,21 @@ def _reads(name: str, call: ast.Call) -> bool:
     return bool(_READS.fullmatch(name)) and not writes
 
 
-def _is_made(path: str, written: set[str | None]) -> bool:
+def _given(node: ast.AST, reads: set[ast.Call], *, inside: bool = False) -> Iterator[ast.expr]:
+    """The arguments of each call that is not among `reads`, and the constants inside it."""
+    is_other = isinstance(node, ast.Call) and node not in reads
+    if isinstance(node, ast.Constant) and inside:
+        yield node
+    if isinstance(node, ast.Call) and is_other:
+        yield from node.args
+    for child in ast.iter_child_nodes(node):
+        if not (node in reads and isinstance(child, ast.Constant)):
+            yield from _given(child, reads, inside=inside or is_other)
+
+
+def _is_made(path: str, written: set[str]) -> bool:
     """`np.save("a")` writes a.npy, and a folder that is written holds files."""
     if path.startswith(("/proc/", "/dev/", "/sys/")) or path in ("r", "rb", "w", "wb"):
         return True
-    return any(
-        re.match(rf"{re.escape(other.removeprefix('./'))}(?:$|[./])", path.removeprefix("./"))
-        for other in written
-        if other
-    )
+    path = path.removeprefix("./")
+    return any(path[: end.start()] in written for end in re.finditer(r"[./]|$", path[:WIDEST]))

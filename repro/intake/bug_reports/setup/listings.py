@@ -48,7 +48,7 @@ def read_flattened_rows(line: str, packages: set[str]) -> list[Fact]:
         len(" ".join(row).split()) for row in rows
     ) < 0.6 * len(line.split()):
         return []
-    wanted = [row for row in rows if row[2] or package_name(row[0]) in {*packages, *_KEYS}]
+    wanted = [row for row in rows if row[2] or (name := package_name(row[0])) in packages or name in _KEYS]
     return [fact for name, version, build in wanted for fact in _facts(name, version, Rank.LISTED, build)]
 
 

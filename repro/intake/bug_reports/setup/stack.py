@@ -44,7 +44,7 @@ class Stack:
 
 
 def read_stack(reading: Reading, script: Script, mentions: Sequence[Mention], package: str, bad: str) -> Stack:
-    setups = read_report("\n".join(reading.lines), "the report").environments
+    setups = read_report(reading.text, "the report").environments
     setup = next((one for one in setups if one.torch and same_release(one.torch, bad)), next(iter(setups), Setup()))
     pins, notes = _pins(reading, needs.packages_of(script))
     stack = Stack(pinned=set(pins))
@@ -98,6 +98,7 @@ def _pins(reading: Reading, imported: list[str]) -> tuple[dict[str, Pin], list[s
     pins = {
         name: Pin(name, versions) for one in reading.snippets for _, name, versions in one.shell.pins if name != "pip"
     }
+    needed = {*imported, "python", "torch", "numpy"}
     ignored = [(number, word) for one in reading.snippets for number, word in one.shell.ignored]
     notes = [
         f"Not used: `{word[:120]}` (line {number}), which is an index, an address or a file."
@@ -108,7 +109,7 @@ def _pins(reading: Reading, imported: list[str]) -> tuple[dict[str, Pin], list[s
             notes.append(
                 f"Of the {len(file.pins)} packages at line {first.number}, only those that the script imports are used."
             )
-            file = Pins([pin for pin in file.pins if pin.name in {*imported, "python", "torch", "numpy"}])
+            file = Pins([pin for pin in file.pins if pin.name in needed])
         pins |= {pin.name: pin for pin in file.pins}
         notes += [f"Not used: {skipped}." for skipped in file.skipped]
     return pins, notes
@@ -142,7 +143,7 @@ def _other_system(reading: Reading) -> tuple[str, int] | None:
     systems = [
         (system_of(named[0]), line.number)
         for line in reading.sentences
-        for clause in re.split(r"[,;.] |\bbut\b|\bwhile\b", line.text[:3000])
+        for clause in re.split(r"[,;.] |\bbut\b|\bwhile\b", line.text)
         for named in _ON_SYSTEM.finditer(clause)
         if sentiment(clause) != "good" and not re.search(r"\bnot\b", clause[: named.start()])
     ]

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from repro.intake.bug_reports.text.code import CONTINUES, STATEMENT, margin
-from repro.intake.text import unquote, without_comments
+from repro.intake.bug_reports.text.code import CONTINUES, STATEMENT, margin, without_text
+from repro.intake.text import plain, unquote, without_comments
 
 
 class Line(NamedTuple):
@@ -24,8 +24,12 @@ class Block:
     section: str = ""
 
 
+WIDEST = 2000
+"""No pattern for words or output is given a longer line, so no line costs more than its share of the time."""
 PROMPT = re.compile(r"\s*(?:>>>|In ?\[[\d ]*\]:)(?: |$|(?=[A-Za-z]))")
-_OPENS = re.compile(r"(?P<before>[^`]*?)(?P<fence>`{3,20}|~{3,20}) ?(?:\{?(?P<language>[\w+-]*)\}?\s*|(?P<rest>[^`]*))")
+_OPENS = re.compile(
+    r"(?P<before>[^`]{0,399}?)(?P<fence>`{3,20}+|~{3,20}+) ?(?:\{?(?P<language>[\w+-]*+)\}?\s*+|(?P<rest>[^`]*+))"
+)
 _MAGIC = re.compile(r"%{1,2}[a-z]\w+|!\s?(?:pip|python|conda|wget|curl|git)\b")
 _SHELL = re.compile(r"\s*\$ (?:\w+=\S* )*(?:python[\d.]*|pip3?) ")
 _QUOTED = re.compile(r"(\s*)`([^`]+)`\s*")
@@ -43,11 +47,17 @@ def split_report(text: str) -> tuple[list[Line], list[Block]]:
             if is_block and part:
                 after = blocks[-1].lines[-1].number if blocks else 0
                 lead = next((line.text for line in reversed(prose[-4:]) if line.number > after and _says(line)), "")
-                blocks.append(Block(part, language, lead, section))
+                blocks.append(Block(part, language, lead[:WIDEST], section[:WIDEST]))
             elif not is_block:
                 prose += [line for line in part if line.text.strip()]
                 section = next((line.text for line in reversed(part) if HEADING.fullmatch(line.text.strip())), section)
     return prose, blocks
+
+
+def folded(number: int, text: str) -> list[Line]:
+    """The words of a line, without markup, in pieces of at most `WIDEST` characters."""
+    pieces = re.findall(rf"\S.{{0,{WIDEST - 1}}}(?!\S)|\S{{{WIDEST}}}", plain(text))
+    return [Line(number, piece) for piece in pieces]
 
 
 def _says(line: Line) -> bool:
@@ -60,10 +70,10 @@ def _regions(lines: list[Line]) -> Iterator[tuple[str | None, list[Line]]]:
     part: list[Line] = []
     for number, raw in lines:
         text = unquote(raw) if fence is None or quoted else raw
-        if fence is None and (opens := _OPENS.fullmatch(text[:2000])) and len(opens["before"]) < 400:
+        if fence is None and (opens := _OPENS.fullmatch(text[:WIDEST])):
             yield None, [*part, Line(number, opens["before"])]
             fence, language, quoted = opens["fence"], (opens["language"] or "").lower(), text != raw
-            rest = opens["rest"] or ""
+            rest = text[opens.start("rest") :] if opens["rest"] else ""
             if named := re.match(r"(python3?|py|bash|shell|console)\s+(?:title=.*)?", rest):
                 language, rest = named[1], rest[named.end() :]
             part = [Line(number, rest)] if rest else []
@@ -81,7 +91,13 @@ def _unfenced(lines: list[Line]) -> Iterator[tuple[bool, list[Line]]]:
     while index < len(lines):
         text = lines[index].text
         if text.strip().startswith("Traceback (most recent"):
-            end = next((i for i in range(index + 1, len(lines)) if _ends_traceback(lines[i], text)), len(lines) - 1) + 1
+            end = (
+                next(
+                    (i for i in range(index + 1, len(lines)) if _ends_traceback(lines[i], text[:WIDEST])),
+                    len(lines) - 1,
+                )
+                + 1
+            )
         elif (quoted := _QUOTED.fullmatch(text)) and _is_statement(quoted[2]):
             end = _unquote_code(lines, index)
         elif PROMPT.match(text) or _SHELL.match(text):
@@ -108,7 +124,7 @@ def _unquote_code(lines: list[Line], start: int) -> int:
 def _is_statement(text: str) -> bool:
     """A sentence may start with a call, as in "torch.sum() is slow in 2.1", and a pin looks like an assignment."""
     text = text.strip()[:300]
-    code = re.sub(r"#.*|\"[^\"]*\"|'[^']*'", "", text)
+    code = without_text(text)
     is_sentence: object = re.search(r"\) (?!if |for |and |or |in |is None|as |else )[a-z]+ [a-z]|^@\w+ \w|\w\.$", code)
     if re.match(r"(?:if|for|while|with) ", text) and re.search(
         r"`|^(?:\w+,? ){2}(?!in |is |and |or |as |not )[a-z]+ ", code
@@ -123,18 +139,20 @@ def _ends_traceback(line: Line, first: str) -> bool:
 
 
 def _end_of_transcript(lines: list[Line], start: int) -> int:
+    first = margin(lines[start].text)
     for index in range(start + 1, len(lines)):
         text = lines[index].text
-        outside = margin(text) < margin(lines[start].text) or not (lines[index - 1].text.strip() or margin(text))
+        outside = margin(text) < first or not (lines[index - 1].text.strip() or margin(text))
         if text.strip() and outside and not PROMPT.match(text) and not re.match(r"Out ?\[|\w+Error\b|-{20}", text):
             return index
     return len(lines)
 
 
 def _end_of_code(lines: list[Line], start: int) -> int:
+    first = min(margin(lines[start].text), 3)
     for index in range(start + 1, len(lines)):
         text = lines[index].text.strip()
-        nested = margin(lines[index].text) > margin(lines[start].text) or margin(lines[index].text) >= 4
+        nested = margin(lines[index].text) > first
         is_heading = re.match(r"#{2,6} ", text) and not lines[index - 1].text.strip()
         if text and not nested and (is_heading or not (_is_statement(text) or CONTINUES.match(text))):
             return index

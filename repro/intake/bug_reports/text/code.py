@@ -5,6 +5,7 @@ import re
 import textwrap
 import warnings
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import islice
 
 from repro.intake.text import unquote
@@ -12,6 +13,8 @@ from repro.model.intake import CodeBlock
 
 MOST_BLOCKS = 100
 LONGEST_BLOCK = 200_000
+DEEPEST = 200
+"""A deeper tree cannot be turned back into text."""
 
 _FENCE = re.compile(r"\s{0,12}(`{3,20}|~{3,20}) ?([\w+-]*)[^`]*")
 _PYTHON = {"python", "python3", "py", "py3", "pycon", "ipython"}
@@ -23,17 +26,26 @@ STATEMENT = re.compile(
 CONTINUES = re.compile(r"[)\]}#]|(?:else|elif|except|finally)\b.*:|(?:assert|del|raise|return) |\.\.\.")
 
 
+@lru_cache(maxsize=8)
 def parse(code: str, python: tuple[int, int] | None = None) -> ast.Module | None:
-    """None unless `code` compiles, as far as can be told, under that version of Python."""
-    if len(code) > LONGEST_BLOCK:
-        return None
+    """None unless `code` compiles, as far as can be told, under that version of Python. The tree is shared."""
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(code, feature_version=python)
             compile(tree, "<report>", "exec", dont_inherit=True)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
-    return tree
+    level: list[ast.AST] = [tree]
+    for _ in range(DEEPEST):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+        if not level:
+            return tree
+    return None
+
+
+def dotted(node: ast.AST) -> str:
+    """`a.b.c` for that name, and `.c` for `a.b().c`."""
+    return f"{dotted(node.value)}.{node.attr}" if isinstance(node, ast.Attribute) else getattr(node, "id", "")
 
 
 def code_blocks(text: str) -> list[CodeBlock]:
@@ -131,3 +143,8 @@ def _imports(code: str) -> list[str]:
 def after_future_imports(lines: Iterable[str]) -> int:
     """The first index at which a statement may be inserted."""
     return max((index + 1 for index, text in enumerate(lines) if "from __future__" in text), default=0)
+
+
+def without_text(line: str) -> str:
+    """Without its comment and its strings."""
+    return re.sub(r"#.*|\"[^\"]*\"|'[^']*'", "", line)

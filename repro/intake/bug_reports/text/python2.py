@@ -6,7 +6,9 @@ from repro.intake.bug_reports.text.blocks import Line
 from repro.intake.bug_reports.text.code import parse
 
 LONGEST_STATEMENT = 60
-_PRINT = re.compile(r"(?P<before>\s*(?:(?:for|if|else)\b.*: )?)print +(?P<values>[^\s(>=].*?)(?:\s+#[^'\"]*)?")
+_PRINT = re.compile(
+    r"(?P<before>\s*(?:(?:for|if|else)\b.*: )?)print +(?P<values>[^\s(>=].*?)(?:(?<!\s)\s++#[^'\"]{0,200})?"
+)
 
 
 def with_print_call(code: list[Line]) -> list[Line] | None:

@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from repro.intake.bug_reports.text.blocks import Line
+from repro.intake.bug_reports.text.blocks import WIDEST, Line
 from repro.intake.bug_reports.text.code import parse
 from repro.intake.bug_reports.vocabulary import package_name
 
@@ -22,6 +22,8 @@ _COMMAND = re.compile(
 )
 _VARIABLE = re.compile(r"([A-Z_][A-Z\d_]*)=([\w.,:=+-]*)")
 _TAKES_VALUE = {"-i", "--index-url", "--extra-index-url", "-f", "--find-links", "-r", "-e", "-c", "--channel", "-n"}
+_DASH_C = re.compile(r"\bpython[\d.]* (?:-[^c]\S* (?:\w+ )?){0,9}-c +(?=['\"])")
+_PRINTS_VERSIONS = re.compile(r"collect_env|['\"]import [\w, ]+; ?print\((?=[^()]*version)[^()]*\)['\"]")
 _HEREDOC = re.compile(r"<<-? ?['\"]?(\w+)['\"]?")
 
 
@@ -40,6 +42,7 @@ class Shell:
 
 def command_in(text: str) -> str | None:
     """The command, if this is a shell line."""
+    text = text[:WIDEST]
     if prompt := _PROMPT.match(text):
         return None if text.lstrip().startswith("!=") else text[prompt.end() :].strip()
     return text.strip() if _COMMAND.match(text.strip()) and not re.match(r"\s*\w+ (?:=|in|if|and|or) ", text) else None
@@ -78,26 +81,24 @@ def _read_install(number: int, words: list[str], into: Shell) -> None:
 
 def inline_python(lines: list[Line]) -> list[Line] | None:
     """The program of `python -c`, of `python -m timeit`, or of a here-document given to Python or saved as .py."""
+    commands = [command_in(line.text) or "" for line in lines]
     # The same command is often shown once for each version.
-    timings = {tuple(_timeit(command_in(text) or "")): number for number, text in lines}
+    timings = {tuple(_timeit(command)): line.number for line, command in zip(lines, commands, strict=True)}
     if timed := [Line(number, code) for program, number in timings.items() for code in program]:
         return timed
-    for index, (number, text) in enumerate(lines):
-        command = command_in(text) or ""
+    for index, command in enumerate(commands):
         if (heredoc := _HEREDOC.search(command)) and re.search(r"\bpython|\.py\b", command):
             rest = lines[index + 1 :]
             return rest[: next((i for i, line in enumerate(rest) if line.text.strip() == heredoc[1]), len(rest))]
-        if flag := re.search(r"\bpython[\d.]* (?:-[^c]\S* (?:\w+ )?)*-c +(?=['\"])", command):
-            words = shlex.shlex(
-                "\n".join([command[flag.end() :], *(line.text for line in lines[index + 1 :])]), posix=True
-            )
+        if (flag := _DASH_C.search(command)) and not _PRINTS_VERSIONS.search(command):
+            text = "\n".join(line.text for line in lines[index:])
+            words = shlex.shlex(text[text.index(command) + flag.end() :], posix=True)
             words.whitespace_split, words.commenters = True, ""
             try:
-                code = words.get_token() or ""
+                code = _without_exec(words.get_token() or "")
             except ValueError:
-                continue
-            if "collect_env" not in code and not re.fullmatch(r"import [\w, ]+; ?print\([^()]*version[^()]*\)", code):
-                return [Line(*numbered) for numbered in enumerate(_without_exec(code).split("\n"), number)]
+                return None
+            return [Line(*numbered) for numbered in enumerate(code.split("\n"), lines[index].number)]
     return None
 
 

@@ -4,10 +4,12 @@ import ast
 import re
 import textwrap
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
 
 from repro.intake.bug_reports.script import magics
-from repro.intake.bug_reports.text.blocks import PROMPT, Block, Line
-from repro.intake.bug_reports.text.code import LONGEST_BLOCK, STATEMENT, is_python, margin, parse
+from repro.intake.bug_reports.text.blocks import PROMPT, WIDEST, Block, Line
+from repro.intake.bug_reports.text.code import LONGEST_BLOCK, STATEMENT, is_python, margin, parse, without_text
 from repro.intake.bug_reports.text.python2 import with_print_call
 from repro.intake.bug_reports.text.shell import Shell, command_in, inline_python, read_command
 from repro.intake.bug_reports.text.strays import OUTPUT, end_of_output, first_stray, looks_like_code
@@ -43,8 +45,18 @@ class Snippet:
     def text(self) -> str:
         return "\n".join(line.text for line in self.code)
 
+    @cached_property
+    def tree(self) -> ast.Module | None:
+        return None if self.broken else parse(self.text)
+
 
 def read_snippet(block: Block) -> Snippet:
+    snippet = _taken_apart(block)
+    snippet.output = [Line(number, text[:WIDEST]) for number, text in snippet.output]
+    return snippet
+
+
+def _taken_apart(block: Block) -> Snippet:
     snippet = Snippet(block, interactive=block.language == "ipython")
     lines = block.lines
     if block.language in _NEVER_PYTHON or sum(len(line.text) for line in lines) > LONGEST_BLOCK:
@@ -84,7 +96,7 @@ def _is_program(snippet: Snippet) -> bool:
             and not re.search(r"print\(|_timeit\(|\b(?:torch|np|pd)\.[a-z]", snippet.text)
         ):
             return False
-    is_assignment = snippet.block.language in PYTHON and re.search(r"(?m)^[\w.\[\], ]+ ?[-+*/]?= ?\S", snippet.text)
+    is_assignment = snippet.block.language in PYTHON and re.search(r"(?m)^[\w.\[\], ]++[-+*/]?= ?\S", snippet.text)
     mostly_output = len(snippet.output) > 3 * len(snippet.code) and not re.search(r"\bimport ", snippet.text)
     if snippet.interactive or re.match(r"(?:_timeit|print|(?:torch|np)\.[a-z][\w.]*)\(", snippet.text.strip()):
         return bool(snippet.text.strip())
@@ -105,18 +117,20 @@ def _cells(lines: list[Line], snippet: Snippet) -> list[list[Line]]:
         return [[line for line in lines if not PROMPT.match(line.text)]]
     snippet.interactive = True
     snippet.edits.append("removed the prompts")
-    cells, typing = [lines[:first] if code_above else []], False
+    cells = [lines[:first] if code_above else []]
+    statement, typing = _Typing(), False
     for number, text in lines[0 if not code_above else first :]:
         if prompt := PROMPT.match(text):
             rest = text[prompt.end() :]
-            typing = True
             snippet.typed.add(number)
             rest = "" if re.fullmatch(r"(?:exit|quit)(?:\(\))?\s*", rest) else rest
             continues = margin(rest) > 1 or re.match(r"[)\]}]|(?:else|elif|except|finally)\b", rest)
             cells += [] if continues else [[]]
-            cells[-1].append(Line(number, rest))
-        elif typing and ((more := _MORE.match(text)) or _is_open(cells[-1], text)):
-            cells[-1].append(Line(number, text[more.end() :] if more else text))
+            statement = statement if continues else _Typing()
+            typing = True
+            cells[-1].append(statement.take(Line(number, rest)))
+        elif typing and ((more := _MORE.match(text)) or statement.goes_on_with(text)):
+            cells[-1].append(statement.take(Line(number, text[more.end() :] if more else text)))
         else:
             typing = False
             snippet.output.append(Line(number, re.sub(r"^\s*Out ?\[\d+\]: ?", "", text)))
@@ -125,11 +139,21 @@ def _cells(lines: list[Line], snippet: Snippet) -> list[list[Line]]:
     return cells
 
 
-def _is_open(cell: list[Line], text: str) -> bool:
-    """Whether a line with no prompt goes on with the statement above it."""
-    code = re.sub(r"#.*|\"[^\"\n]*\"|'[^'\n]*'", "", "\n".join(line.text for line in cell))
-    unclosed = sum(map(code.count, "([{")) > sum(map(code.count, ")]}"))
-    return unclosed or (bool(re.search(r":\s*$", code, re.M)) and margin(text) > 1 and not OUTPUT.match(text.strip()))
+@dataclass
+class _Typing:
+    """What is still open in the statement that is being typed at a prompt."""
+
+    brackets: int = 0
+    has_body: bool = False
+
+    def take(self, line: Line) -> Line:
+        code = without_text(line.text)
+        self.brackets += sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
+        self.has_body |= code.rstrip().endswith(":")
+        return line
+
+    def goes_on_with(self, text: str) -> bool:
+        return self.brackets > 0 or (self.has_body and margin(text) > 1 and not OUTPUT.match(text.strip()))
 
 
 def _before_traceback(lines: list[Line], snippet: Snippet) -> list[Line]:
@@ -163,21 +187,19 @@ def _without_shell(lines: list[Line], snippet: Snippet) -> list[Line]:
 
 
 def _with_magics(lines: list[Line], snippet: Snippet) -> list[Line]:
+    # Several cells may be pasted in one block, each followed by its timing.
+    starts = [index for index, line in enumerate(lines) if re.match(r"\s*%%|.*\bper loop|CPU times", line.text)]
     made: list[Line] = []
-    for index, (number, text) in enumerate(lines):
-        if text.lstrip().startswith("%%"):
-            rest = lines[index + 1 :]
-            # Several cells may be pasted in one block, each followed by its timing.
-            end = next(
-                (i for i, line in enumerate(rest) if re.match(r"%%|.*\bper loop|CPU times", line.text)), len(rest)
-            )
-            body = _with_magics(rest[:end], snippet)
-            if cell := magics.cell_magic(text, [line.text for line in body]):
-                snippet.edits.append(cell[1])
-                return [*made, Line(number, "\n".join(cell[0])), *_with_magics(rest[end:], snippet)]
-        magic = magics.line_magic(text)
-        snippet.edits += [magic[1]] if magic else []
-        made.append(Line(number, magic[0] if magic else text))
+    for start, end in pairwise([0, *starts, len(lines)]):
+        cell = []
+        for number, text in lines[start:end]:
+            magic = magics.line_magic(text)
+            snippet.edits += [magic[1]] if magic else []
+            cell.append(Line(number, magic[0] if magic else text))
+        if cell and (whole := magics.cell_magic(cell[0].text, [line.text for line in cell[1:]])):
+            snippet.edits.append(whole[1])
+            cell = [Line(cell[0].number, "\n".join(whole[0]))]
+        made += cell
     return made
 
 

@@ -5,7 +5,8 @@ import re
 import warnings
 from itertools import groupby
 
-from repro.intake.bug_reports.text.blocks import Line
+from repro.intake.bug_reports.script.names import defined
+from repro.intake.bug_reports.text.blocks import WIDEST, Line
 from repro.intake.bug_reports.text.code import CONTINUES, STATEMENT, margin
 
 OUTPUT = re.compile(
@@ -16,7 +17,7 @@ _KEYWORD = re.compile(r"(?:if|elif|else|for|while|with|try|except|finally|def|cl
 
 
 def looks_like_code(text: str) -> bool:
-    text = text.strip()
+    text = text.strip()[:WIDEST]
     if OUTPUT.match(text) and not _KEYWORD.match(text):
         return False
     is_measurement = re.fullmatch(r"[\w.]+ ?= ?[\d.]+ ?[a-zA-Zµμ]+.*", text)
@@ -51,16 +52,17 @@ def first_stray(code: list[Line], typed: set[int]) -> tuple[int | None, bool]:
         return owners[min(max((error.lineno or 1) - 1, 0), len(owners) - 1)], False
     except (ValueError, RecursionError, MemoryError):
         return 0, False
-    for statement in tree.body:
+    own = defined(tree)
+    for statement in (statement for statement in tree.body if statement.col_offset == 0):
         index = owners[statement.lineno - 1]
-        line = code[index].text
+        line = code[index].text[:WIDEST]
         called = re.match(r"[(\[]*(tensor|array)\(", line)
-        is_own = called and re.search(rf"import .*(?:\b{called[1]}\b|\*)|def {called[1]}\b", text)
+        is_own = called and own & {called[1], "*"}
         is_value = isinstance(statement, ast.Expr) and re.match(r"[-\[(]*(?:\d|True$|False$|nan\b)(?!.*[a-z]\()", line)
         is_printed = isinstance(statement, ast.Expr | ast.AnnAssign) and OUTPUT.match(line) and not is_own
         computes = isinstance(statement, ast.Expr) and _computes(statement.value) and "np." in line
         if computes or (code[index].number in typed and not called):
             continue
-        if statement.col_offset == 0 and (is_value or is_printed) and not _KEYWORD.match(line):
+        if (is_value or is_printed) and not _KEYWORD.match(line):
             return index, True
     return None, True
