@@ -8,7 +8,7 @@ from typing import Any
 from packaging import version as pep440
 
 from repro.environments.locking.releases import common_python, releases
-from repro.environments.projects.commits import commits_between
+from repro.environments.projects.git import commits_between
 from repro.errors import BadInput, Unavailable, nearest
 from repro.intake.pin_files import script_header
 from repro.matrix.plan import BISECTION_ROUNDS, Planned

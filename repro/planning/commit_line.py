@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from repro.environments.projects.commits import commits_between
-from repro.environments.projects.git import mirror
+from repro.environments.projects.git import commits_between, mirror
 from repro.environments.projects.trees import Repository
 from repro.errors import BadInput
 from repro.model.environment import EnvironmentSpec
