@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from repro.environments.projects.git import commits_between, mirror
+from repro.environments.projects.git import commits_between
 from repro.environments.projects.trees import Repository
 from repro.errors import BadInput
 from repro.model.environment import EnvironmentSpec
@@ -38,11 +38,8 @@ def commit_line(
     elif Path(git).exists():
         git = str(Path(git).resolve())
     with progress.task("Reading the history"):
-        commits, bad = commits_between(git, good, bad)
-        if len(commits) > MOST_COMMITS:
-            reason = f"{len(commits):,} commits follow {ends[0]}, past the limit of {MOST_COMMITS:,} for a command."
-            raise BadInput(reason, "Give a later --good.")
-        checkouts = Checkouts(question, scratch, progress, local or Repository(mirror(git), "--git-dir=."))
+        commits, bad = commits_between(git, good, bad, MOST_COMMITS)
+        checkouts = Checkouts(question, scratch, progress, local or Repository.mirroring(git, bad))
         tests = checkouts.tree(WORKING_TREE if checkouts.stands_inside else COMMIT + bad)
         checkouts.take_tests_from(tests)
         package, versions, specs = checkouts.project_name(tests), [], {}

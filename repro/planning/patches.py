@@ -1,5 +1,8 @@
 """Read the diff of a `patch=FILE` side."""
 
+import codecs
+import os
+import re
 from pathlib import Path, PurePosixPath
 
 from unidiff.errors import UnidiffParseError
@@ -16,30 +19,58 @@ LARGEST_PATCH = 16 * 2**20
 _NEEDS_A_BUILD = (*COMPILED_SUFFIXES, ".h", ".hpp", ".cuh", ".pxd", ".rs", ".mm")
 _NOT_INSTALLED = ("test", "tests", "doc", "docs", "benchmarks", "examples", ".github")
 _NO_FILE = "/dev/null"
+_HEADERS = re.compile(r"(?m)^(diff --git .*|(new|deleted) file mode .*|--- .*\n\+\+\+ .*(?=\n@@))$")
+_DATE = re.compile(r"(?m) (?=(\d{4}-\d\d-\d\d|\w{3} \w{3} +\d+) \d\d:\d\d|\((revision|working copy)\b)")
 
 
 def read_patch(path: Path, progress: Progress) -> list[PatchedFile]:
     try:
-        diffs = PatchSet(read_text(path, LARGEST_PATCH).replace("\r\n", "\n"))
-    except UnidiffParseError as error:
+        diffs = PatchSet(_HEADERS.sub(_tidied, read_text(path, LARGEST_PATCH).removesuffix("\n") + "\n"))
+        names = [_name(diff) for diff in diffs]
+    except (UnidiffParseError, UnicodeError) as error:
         raise BadInput(f"The patch {path} cannot be read: {error}".strip(), "Make it with `git diff`.") from error
     changes, unused = [], []
-    for diff in diffs:
-        name = PurePosixPath(_name(diff))
+    for diff, name in zip(diffs, names, strict=True):
+        if not name.name:
+            raise BadInput(f"The patch {path} has a change that names no file.", "Make it with `git diff`.")
         if name.parts[0] in _NOT_INSTALLED or name.suffix in (".md", ".rst"):
             unused.append(str(name))
         else:
             changes.append(_change(path, diff, name))
-    if not any(change.hunks for change in changes):
+    if not any(change.hunks or change.change != "edit" for change in changes):
         raise BadInput(f"The patch {path} changes no file of a package.", "Give a unified diff, as `git diff` makes.")
     if unused:
         progress.note(f"{path.name}: tests and documents are not installed, so it leaves out {', '.join(unused)}.")
     return changes
 
 
-def _name(diff: DiffFile) -> str:
-    name = diff.source_file if diff.target_file == _NO_FILE else diff.target_file
-    return name[2:] if name.startswith(("a/", "b/")) else name.lstrip("/")
+def _tidied(header: re.Match[str]) -> str:
+    """Pasting adds spaces at a line's end, and turns the tab before a date into spaces."""
+    lines = ("\t".join(part.rstrip() for part in _DATE.split(line, 1)[::3]) for line in header[0].split("\n"))
+    return "\n".join(line if " " in line else f"{line} " for line in lines)
+
+
+def _paths(diff: DiffFile) -> tuple[str | None, ...]:
+    """The old and the new one; None where there is no file. `diff -N` dates a missing file at the epoch."""
+
+    def path(name: str, date: str | None) -> str | None:
+        if name.startswith('"'):  # git quotes a name that is not ASCII.
+            name = os.fsdecode(codecs.decode(name.strip('"'), "unicode_escape").encode("latin-1"))
+        is_missing = (date or "").startswith(("1970-01-01", "1969-12-31")) and (
+            diff.is_added_file or diff.is_removed_file
+        )
+        return None if name == _NO_FILE or is_missing else name
+
+    return path(diff.source_file, diff.source_timestamp), path(diff.target_file, diff.target_timestamp)
+
+
+def _name(diff: DiffFile) -> PurePosixPath:
+    """Without the folder that tells the two versions apart, and without the suffix of a copy, as in x.py.orig."""
+    names = [name for name in _paths(diff) if name is not None] or [""]
+    tops, rests = zip(*(name.partition("/")[::2] for name in names), strict=True)
+    if re.fullmatch(r"[abciow12]/.*", names[-1]) or (len(set(tops)) == 2 and len(set(rests)) == 1 and rests[0]):
+        names = list(rests)
+    return PurePosixPath((names[0] if names[-1].startswith(f"{names[0]}.") else names[-1]).lstrip("/"))
 
 
 def _change(path: Path, diff: DiffFile, name: PurePosixPath) -> PatchedFile:
@@ -57,6 +88,5 @@ def _change(path: Path, diff: DiffFile, name: PurePosixPath) -> PatchedFile:
         )
         for hunk in diff
     ]
-    if diff.source_file == _NO_FILE:
-        return PatchedFile(path=str(name), change="add", hunks=hunks)
-    return PatchedFile(path=str(name), change="remove" if diff.target_file == _NO_FILE else "edit", hunks=hunks)
+    before, after = _paths(diff)
+    return PatchedFile(path=str(name), change="edit" if before and after else "add" if after else "remove", hunks=hunks)

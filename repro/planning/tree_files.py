@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from repro.environments.projects.trees import Blob, Files, check_size, tree_hash
+from repro.environments.projects.trees import Blob, Files, Limit, tree_hash
 from repro.model.sides import FOLDER, INDEX, SUFFIX, Index, Layer, Mode, PatchedFile
 
 _TEST = re.compile(r"(?i)(^|/)(tests?/|unit_?tests/|conftest\.py$)")
@@ -51,6 +51,7 @@ class TreeStore:
 
     index: Index = field(default_factory=lambda: Index(trees={}, patches={}))
     contents: dict[str, Blob] = field(default_factory=dict)
+    _limit: Limit = field(default_factory=lambda: Limit("What the run must keep", "Narrow the range."))
     _places: dict[str, str] = field(default_factory=dict)
     _last: dict[str, tuple[str, Files]] = field(default_factory=dict)
 
@@ -63,6 +64,8 @@ class TreeStore:
             for path, blob in sorted(files.items()):
                 if before.get(path) != blob:
                     place = self._places.setdefault(blob.sha256, f"{FOLDER}/{name[:12]}/{path}{SUFFIX}")
+                    if place not in self.contents:
+                        self._limit.count(path, len(blob.content))
                     self.contents[place], changed[path] = blob, (blob.mode, place)
             self.index.trees[name] = Layer(parent=parent, files=changed)
         self._last[series] = name, files
@@ -78,9 +81,6 @@ class TreeStore:
     def write(self, folder: Path) -> dict[str, str]:
         """Returns each file's SHA-256, by its path in `folder`."""
         contents = self.contents | {INDEX: Blob(self.index.model_dump_json().encode())}
-        check_size(
-            {path: len(blob.content) for path, blob in contents.items()}, "What the run must keep", "Narrow the range."
-        )
         for path, blob in contents.items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(blob.content)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urljoin
 
@@ -11,7 +12,7 @@ from repro.environments.building.checks import log_end
 from repro.environments.store import cache
 from repro.environments.store.children import run_tied
 from repro.environments.store.downloads import local_path
-from repro.errors import Unavailable
+from repro.errors import BadInput, Unavailable
 from repro.model.base import digest
 
 _HASH = re.compile(r"[0-9a-f]{7,64}")
@@ -19,19 +20,24 @@ _FULL_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _REFS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+refs/remotes/*:refs/remotes/*")
 _OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 DEEPEST_SUBMODULE = 8
+MAX_COMMITS = 20_000
+LIST_SETTINGS = ("config", "--null", "--list", "--blob")
 
 
 class _Refused(Exception):
     """git's own words."""
 
 
-def _git(repository: Path, *arguments: str, variables: Mapping[str, str] | None = None) -> str:
+def variables() -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_REPOSITORY}
     # An address may be a stranger's, and git's `ext` transport runs a command.
-    ours = {"GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+    return inherited | {"GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+
+
+def _git(repository: Path, *arguments: str, places: Mapping[str, str] | None = None) -> str:
     command = ["git", "--git-dir", str(repository), "-c", "gc.auto=0", "-c", "core.autocrlf=false", *arguments]
     try:
-        done = run_tied(command, env=inherited | ours | dict(variables or {}), keeps_terminal=True)
+        done = run_tied(command, env=variables() | dict(places or {}), keeps_terminal=True)
     except FileNotFoundError as error:
         raise Unavailable("`sources:` needs git, which is not installed.", "Install git.") from error
     if done.returncode:
@@ -48,7 +54,12 @@ def _is_local(git: str) -> bool:
     return os.path.isabs(git) or local_path(git) is not None
 
 
-def _cached(git: str) -> Path:
+def may_refer(git: str, submodule: str) -> bool:
+    """A repository from the network must not bring one of this machine's into a build."""
+    return _is_local(git) or not _is_local(submodule)
+
+
+def cached(git: str) -> Path:
     """The mirror as it is, which may be empty."""
 
     def make(folder: Path) -> cache.Marker:
@@ -61,7 +72,7 @@ def _cached(git: str) -> Path:
 
 
 def _fetch(git: str, *refs: str) -> None:
-    folder = _cached(git)
+    folder = cached(git)
     with cache.exclusive(_entry(git)):
         for stale in [*folder.glob("*.lock"), *folder.glob("refs/**/*.lock")]:  # Left by a fetch that was killed.
             stale.unlink()
@@ -71,7 +82,7 @@ def _fetch(git: str, *refs: str) -> None:
 
 def mirror(git: str) -> Path:
     """A bare clone that is up to date: every branch and tag, and HEAD."""
-    folder = _cached(git)
+    folder = cached(git)
     try:
         _fetch(git, *_REFS)
     except _Refused as error:
@@ -95,7 +106,7 @@ def _commit(folder: Path, revision: str) -> str | None:
 
 def resolve_commit(git: str, revision: str, *, offline: bool = False) -> str:
     """The full hash of a commit, tag or branch. A hash that the mirror holds needs no network."""
-    folder = _cached(git)
+    folder = cached(git)
     if _HASH.fullmatch(revision) and (commit := _commit(folder, revision)) and commit.startswith(revision):
         return commit
     if offline and not _is_local(git):
@@ -122,13 +133,13 @@ def has_moved(git: str, revision: str, commit: str, *, offline: bool = False) ->
 
 
 def _is_tag(git: str, revision: str) -> bool:
-    return _commit(_cached(git), f"refs/tags/{revision.removeprefix('refs/tags/')}") is not None
+    return _commit(cached(git), f"refs/tags/{revision.removeprefix('refs/tags/')}") is not None
 
 
 def tree(git: str, commit: str) -> tuple[list[str], dict[str, str]]:
     """The files of a resolved commit, and the commit of each submodule by its path."""
     files, submodules = [], {}
-    for row in filter(None, _git(_cached(git), "ls-tree", "-rz", commit).split("\0")):
+    for row in filter(None, _git(cached(git), "ls-tree", "-rz", commit).split("\0")):
         about, _, path = row.partition("\t")
         if about.split()[1] == "commit":
             submodules[path] = about.split()[2]
@@ -138,13 +149,13 @@ def tree(git: str, commit: str) -> tuple[list[str], dict[str, str]]:
 
 
 def read_file(git: str, commit: str, path: str) -> str:
-    return _git(_cached(git), "cat-file", "blob", f"{commit}:{path}")
+    return _git(cached(git), "cat-file", "blob", f"{commit}:{path}")
 
 
 def nearest_tag(git: str, commit: str) -> tuple[str, int] | None:
     """The last tag before a commit, and how many commits lie between."""
     try:
-        tag, distance, _ = _git(_cached(git), "describe", "--tags", "--long", commit).rsplit("-", 2)
+        tag, distance, _ = _git(cached(git), "describe", "--tags", "--long", commit).rsplit("-", 2)
     except _Refused:
         return None
     return tag, int(distance)
@@ -157,7 +168,7 @@ def check_out(git: str, commit: str, folder: Path, *, offline: bool = False, dep
     with cache.lease([]) as scratch:
         places = {"GIT_INDEX_FILE": str(scratch / "index"), "GIT_WORK_TREE": str(folder)}
         try:
-            _git(_cached(git), "read-tree", "--reset", "-u", commit, variables=places)
+            _git(cached(git), "read-tree", "--reset", "-u", commit, places=places)
         except _Refused as error:
             raise Unavailable(f"{commit} of {git} cannot be checked out:\n{error}", "Use another commit.") from error
     addresses = _submodule_addresses(git, commit)
@@ -165,16 +176,20 @@ def check_out(git: str, commit: str, folder: Path, *, offline: bool = False, dep
         if (address := addresses.get(path)) is None:
             continue
         escapes = not (folder / path).resolve().is_relative_to(folder.resolve())
-        if escapes or depth >= DEEPEST_SUBMODULE or (_is_local(address) and not _is_local(git)):
+        if escapes or depth >= DEEPEST_SUBMODULE or not may_refer(git, address):
             raise Unavailable(f"The submodule {path} of {git} points where it may not.", "Do not use this commit.")
         check_out(address, pinned, folder / path, offline=offline, depth=depth + 1)
 
 
 def _submodule_addresses(git: str, commit: str) -> dict[str, str]:
     try:
-        listing = _git(_cached(git), "config", "--null", "--list", "--blob", f"{commit}:.gitmodules")
+        return submodule_addresses(git, _git(cached(git), *LIST_SETTINGS, f"{commit}:.gitmodules"))
     except _Refused:
         return {}
+
+
+def submodule_addresses(git: str, listing: str) -> dict[str, str]:
+    """By path, from what LIST_SETTINGS prints for a .gitmodules."""
     settings = {key: value for key, _, value in (row.partition("\n") for row in listing.split("\0"))}
     return {
         path: _absolute(git, address)
@@ -192,18 +207,6 @@ def _absolute(parent: str, address: str) -> str:
     return f"{host}{os.path.normpath(f'{path}/{address}')}"
 
 
-"""A repository's history, for a bisection."""
-
-import subprocess
-from dataclasses import dataclass
-from pathlib import Path
-
-from repro.environments.projects.git import mirror, resolve_commit
-from repro.errors import BadInput
-
-MAX_COMMITS = 20_000
-
-
 @dataclass(frozen=True)
 class Commit:
     hash: str
@@ -211,7 +214,7 @@ class Commit:
     subject: str
 
 
-def commits_between(git: str, good: str, bad: str) -> tuple[list[Commit], str]:
+def commits_between(git: str, good: str, bad: str, limit: int = MAX_COMMITS) -> tuple[list[Commit], str]:
     """`good`, and all that came after it up to the newest commit, parents first; and the full hash of `bad`.
 
     The newest is HEAD if `bad` is in its history, and otherwise `bad` itself.
@@ -222,16 +225,12 @@ def commits_between(git: str, good: str, bad: str) -> tuple[list[Commit], str]:
         raise BadInput(f"--good {good} must be an ancestor of --bad {bad}.", "Their merge base is one.")
     has_head = _log(folder, "--max-count=1", "--ignore-missing", "HEAD")
     newest = "HEAD" if has_head and not _log(folder, "--max-count=1", f"HEAD..{last}") else last
-    commits = _log(folder, f"{first}..{newest}")
-    if len(commits) > MAX_COMMITS:
-        raise BadInput(
-            f"{len(commits):,} commits follow {good}, past the limit of {MAX_COMMITS:,}.", "Narrow it by release first."
-        )
-    return _log(folder, "--max-count=1", first) + commits, last
+    if (count := int(_git(folder, "rev-list", "--count", f"{first}..{newest}", "--"))) > limit:
+        raise BadInput(f"{count:,} commits follow {good}, past the limit of {limit:,}.", "Give a later --good.")
+    return _log(folder, "--max-count=1", first) + _log(folder, f"{first}..{newest}"), last
 
 
 def _log(folder: Path, *revisions: str) -> list[Commit]:
-    command = ["git", "--git-dir", str(folder), "log", "-z", "--topo-order", "--reverse", "--format=%H%n%P%n%s"]
-    printed = subprocess.run([*command, *revisions, "--"], capture_output=True, check=True).stdout
-    entries = (entry.split("\n", 2) for entry in printed.decode(errors="replace").split("\0") if entry)
+    printed = _git(folder, "log", "-z", "--topo-order", "--reverse", "--format=%H%n%P%n%s", *revisions, "--")
+    entries = (entry.split("\n", 2) for entry in os.fsencode(printed).decode(errors="replace").split("\0") if entry)
     return [Commit(commit, parents.split(), subject) for commit, parents, subject in entries]

@@ -3,14 +3,17 @@
 import hashlib
 import os
 import subprocess
-from collections.abc import Collection, Container
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from repro.environments.building.checks import log_end
+from repro.environments.projects import git
 from repro.environments.versions import parse
-from repro.errors import BadInput, nearest
+from repro.errors import BadInput, Unavailable, nearest
 from repro.model.base import digest
 from repro.model.history import HISTORY_LOCK
 from repro.model.sides import Mode
@@ -18,15 +21,16 @@ from repro.model.sides import Mode
 MAX_BYTES = 512 * 2**20
 MAX_FILES = 50_000
 _MODES: dict[str, Mode] = {"100755": "program", "120000": "link"}
-_LEFTOVERS = {"__pycache__", ".pytest_cache", ".benchmarks"}
+_CACHES = {"__pycache__", ".pytest_cache", ".benchmarks"}
 _BESIDE_RUNS = ("latest", "index.html", "history.json", HISTORY_LOCK)
-_OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
 @dataclass(frozen=True)
 class Blob:
     content: bytes = field(repr=False)
     mode: Mode = "file"
+    untracked: bool = field(default=False, compare=False)
+    """It lies in a working tree, and git does not track it."""
 
     @cached_property
     def sha256(self) -> str:
@@ -49,24 +53,42 @@ def below(files: Files, folder: str) -> Files:
     return {path.removeprefix(prefix): blob for path, blob in files.items() if path.startswith(prefix)}
 
 
-def read_blob(path: Path) -> Blob:
+def read_blob(path: Path, *, untracked: bool = False) -> Blob:
     if path.is_symlink():
-        return Blob(os.fsencode(os.readlink(path)), "link")
-    return Blob(path.read_bytes(), "program" if path.stat().st_mode & 0o100 else "file")
+        return Blob(os.fsencode(os.readlink(path)), "link", untracked)
+    return Blob(path.read_bytes(), "program" if path.stat().st_mode & 0o100 else "file", untracked)
 
 
-def check_size(sizes: dict[str, int], what: str, remedy: str) -> None:
-    if len(sizes) > MAX_FILES or sum(sizes.values()) > MAX_BYTES:
-        limit = f"{MAX_FILES:,} files and {MAX_BYTES >> 20} MiB"
-        raise BadInput(
-            f"{what} is past the limit of {limit}. Its largest file is {max(sizes, key=sizes.__getitem__)}.", remedy
-        )
+class Limit:
+    """Counts files before they are read, and stops at the first that is too much."""
+
+    def __init__(self, what: str, remedy: str, files: float = MAX_FILES) -> None:
+        self._what, self._remedy, self._most_files = what, remedy, files
+        self._files, self._bytes, self._largest = 0, 0, (0, "")
+
+    def count(self, path: str, size: int) -> None:
+        self._files, self._bytes, self._largest = self._files + 1, self._bytes + size, max(self._largest, (size, path))
+        if self._files > self._most_files:
+            raise BadInput(f"{self._what} is past the limit of {MAX_FILES:,} files, at {path}.", self._remedy)
+        if self._bytes > MAX_BYTES:
+            largest = f"Its largest file is {self._largest[1]}."
+            raise BadInput(f"{self._what} is past the limit of {MAX_BYTES >> 20} MiB. {largest}", self._remedy)
+
+
+class _Entry(NamedTuple):
+    path: str
+    size: int
+    repository: "Repository"
+    key: tuple[str, str]
+    """Its mode and its object's name."""
 
 
 class Repository:
-    def __init__(self, top: Path, *options: str) -> None:
-        self.top, self._options = top, options
+    def __init__(self, top: Path, *options: str, address: str | None = None) -> None:
+        """`address` is given for a mirror, which has no working tree."""
+        self.top, self._options, self._address = top, options, address
         self._blobs: dict[tuple[str, str], Blob] = {}
+        self._held = Limit("What the commits hold together", "Narrow the range.", files=float("inf"))
 
     @classmethod
     def around(cls, folder: Path) -> "Repository | None":
@@ -79,10 +101,14 @@ class Repository:
         cls(scratch).git("init", "--quiet", "--bare", "empty.git")
         return cls(folder, f"--git-dir={scratch / 'empty.git'}", f"--work-tree={folder}")
 
+    @classmethod
+    def mirroring(cls, address: str, commit: str = "HEAD") -> "Repository":
+        git.resolve_commit(address, commit)
+        return cls(git.cached(address), "--git-dir=.", address=address)
+
     def git(self, *arguments: str, given: bytes = b"") -> bytes:
-        variables = {name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_REPOSITORY}
         command = ["git", "--no-optional-locks", *self._options, *arguments]
-        done = subprocess.run(command, cwd=self.top, env=variables, input=given, capture_output=True, check=False)
+        done = subprocess.run(command, cwd=self.top, env=git.variables(), input=given, capture_output=True, check=False)
         if done.returncode:
             raise BadInput(f"git cannot read {self.top}: {log_end(done.stderr.decode(errors='replace'))}")
         return done.stdout
@@ -93,6 +119,17 @@ class Repository:
         except BadInput:
             return None
 
+    def _rows(self, *arguments: str) -> list[str]:
+        return list(filter(None, os.fsdecode(self.git(*arguments)).split("\0")))
+
+    @cached_property
+    def _is_shallow(self) -> bool:
+        return self.answer("rev-parse", "--is-shallow-repository") == "true"
+
+    @cached_property
+    def _origin(self) -> str:
+        return self._address or self.answer("remote", "get-url", "origin") or str(self.top)
+
     def find_commit(self, revision: str) -> str | None:
         return self.answer("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
 
@@ -100,89 +137,109 @@ class Repository:
         if found := self.find_commit(revision):
             return found
         names = (self.answer("for-each-ref", "--format=%(refname:short)") or "").split()
-        shallow = self.answer("rev-parse", "--is-shallow-repository") == "true"
-        remedy = "The clone is shallow: fetch that commit first." if shallow else nearest(revision, names)
+        remedy = "The clone is shallow: fetch that commit first." if self._is_shallow else nearest(revision, names)
         raise BadInput(f"{self.top} has no commit, branch or tag '{revision}'.", remedy)
 
     def version(self, commit: str | None) -> str:
-        """The last release that was tagged, for a build that would ask git."""
-        release = parse(self.answer("describe", "--tags", "--abbrev=0", commit or "HEAD") or "")
+        """The last release that was tagged, for a build that would ask git. A shallow clone's origin has its tags."""
+        tag = self.answer("describe", "--tags", "--abbrev=0", commit or "HEAD")
+        if tag is None and self._is_shallow and (whole := self._whole_history):
+            ancestors = (self.answer("rev-list", "--first-parent", commit or "HEAD") or "").split()
+            if pushed := next(filter(whole.find_commit, ancestors), None):
+                tag = whole.answer("describe", "--tags", "--abbrev=0", pushed)
+        release = parse(tag or "")
         return release.public if release else "0"
 
-    def at(self, commit: str) -> Files:
-        rows = [
-            row.split("\t", 1)
-            for row in os.fsdecode(self.git("ls-tree", "-rzl", "--full-tree", commit)).split("\0")
-            if row
-        ]
-        entries = {path: about.split() for about, path in rows}
-        entries = {path: entries[path] for path in _without_history(entries)}
-        blobs = {path: (mode, name) for path, (mode, kind, name, _) in entries.items() if kind == "blob"}
-        check_size(
-            {path: int(entries[path][3]) for path in blobs}, f"The commit {commit[:10]}", "Use a script instead."
-        )
-        self._read(sorted(set(blobs.values()) - self._blobs.keys()))
-        files = {path: self._blobs[key] for path, key in blobs.items()}
-        for path in sorted(entries.keys() - blobs.keys()):
-            files |= self._submodule(path, entries[path][2])
-        return files
+    @cached_property
+    def _whole_history(self) -> "Repository | None":
+        with suppress(Unavailable):
+            return Repository.mirroring(self._origin)
+        return None
 
-    def _read(self, wanted: list[tuple[str, str]]) -> None:
-        names = "".join(f"{name}\n" for _, name in wanted).encode()
-        printed, start = self.git("cat-file", "--batch", given=names) if wanted else b"", 0
+    def at(self, commit: str) -> Files:
+        limit, entries = Limit(f"The commit {commit[:10]}", "Use a script instead."), []
+        for entry in self._entries(commit, ""):
+            limit.count(entry.path, entry.size)
+            entries.append(entry)
+        unread = {entry.key: entry for entry in entries if entry.key not in self._blobs}
+        for entry in unread.values():
+            self._held.count(entry.path, entry.size)
+        for repository in {entry.repository for entry in unread.values()}:
+            self._blobs |= repository._read([key for key, entry in unread.items() if entry.repository is repository])
+        return {entry.path: self._blobs[entry.key] for entry in entries}
+
+    def _entries(self, commit: str, prefix: str, depth: int = 0) -> Iterator[_Entry]:
+        rows = (row.split("\t", 1) for row in self._rows("ls-tree", "-rzl", "--full-tree", commit))
+        listed = {path: about.split() for about, path in rows}
+        for path in _without_leftovers(listed, ()):
+            mode, kind, name, size = listed[path]
+            if kind == "blob":
+                yield _Entry(prefix + path, int(size), self, (mode, name))
+            elif depth < git.DEEPEST_SUBMODULE and (inner := self._submodule(commit, path, name)):
+                yield from inner._entries(name, f"{prefix}{path}/", depth + 1)
+
+    def _read(self, wanted: list[tuple[str, str]]) -> Iterator[tuple[tuple[str, str], Blob]]:
+        printed, start = self.git("cat-file", "--batch", given="".join(f"{name}\n" for _, name in wanted).encode()), 0
         for mode, name in wanted:
             body = printed.index(b"\n", start) + 1
             end = body + int(printed[start:body].split()[2])
-            self._blobs[mode, name], start = Blob(printed[body:end], _MODES.get(mode, "file")), end + 1
+            yield (mode, name), Blob(printed[body:end], _MODES.get(mode, "file"))
+            start = end + 1
 
-    def _submodule(self, path: str, commit: str) -> Files:
-        """One that is not checked out is empty, as it is in the working tree."""
-        if not (self.top / path / ".git").exists():
-            return {}
-        inner = Repository(self.top / path)
-        return {f"{path}/{name}": blob for name, blob in inner.at(inner.commit(commit)).items()}
+    def _submodule(self, commit: str, path: str, pinned: str) -> "Repository | None":
+        """Where `pinned` can be read. A submodule that the user has and does not check out is empty in every commit."""
+        inner = Repository(self.top / path) if not self._address and (self.top / path / ".git").exists() else None
+        if inner and inner.find_commit(pinned):
+            return inner
+        if not (inner or self._address) and self.answer("rev-parse", "--verify", "--quiet", f":0:{path}"):
+            return None
+        listing = self.answer(*git.LIST_SETTINGS, f"{commit}:.gitmodules") or ""
+        address = inner._origin if inner else git.submodule_addresses(self._origin, listing).get(path)
+        if address is None or not (inner or git.may_refer(self._origin, address)):
+            return None
+        try:
+            return Repository.mirroring(address, pinned)
+        except Unavailable as error:
+            reason = f"The submodule {path} of {commit[:10]} is at {pinned[:10]}, which is not here. {error.reason}"
+            raise BadInput(reason, "Fetch the submodule's whole history.") from error
 
     def working_tree(self) -> Files:
-        tracked, untracked = (
-            list(filter(None, os.fsdecode(self.git("ls-files", "-z", *flags)).split("\0")))
-            for flags in (["--cached"], ["--others", "--exclude-standard"])
-        )
-        names = _without_history([*tracked, *_without_leftovers(untracked)])
-        paths = {name.rstrip("/"): self.top / name for name in names}
-        plain = {name: path for name, path in paths.items() if path.is_symlink() or path.is_file()}
-        sizes = {name: path.lstat().st_size for name, path in plain.items()}
-        check_size(sizes, f"The working tree {self.top}", "List what the program does not need in .gitignore.")
-        files = {name: read_blob(path) for name, path in plain.items()}
-        for name in sorted(paths.keys() - plain.keys()):
-            if (paths[name] / ".git").exists():
-                files |= {f"{name}/{path}": blob for path, blob in Repository(paths[name]).working_tree().items()}
-        return files
+        limit = Limit(f"The working tree {self.top}", "List what the program does not need in .gitignore.")
+        found = {}
+        for name, is_untracked in self._working_files("", tracked=True):
+            limit.count(name, (self.top / name).lstat().st_size)
+            found[name] = is_untracked
+        return {name: read_blob(self.top / name, untracked=is_untracked) for name, is_untracked in found.items()}
+
+    def _working_files(self, prefix: str, *, tracked: bool) -> Iterator[tuple[str, bool]]:
+        """Each path, and whether it is untracked. So is all of a repository that merely lies in this one."""
+        untracked = set(self._rows("ls-files", "-z", "--others", "--exclude-standard"))
+        for name in _without_leftovers(sorted({*self._rows("ls-files", "-z", "--cached"), *untracked}), untracked):
+            path, is_tracked = self.top / name, tracked and name not in untracked
+            if path.is_symlink() or path.is_file():
+                yield prefix + name, not is_tracked
+            elif (path / ".git").exists():
+                yield from Repository(path)._working_files(f"{prefix}{name.rstrip('/')}/", tracked=is_tracked)
 
 
-def _without_history(names: Collection[str]) -> list[str]:
-    """`git add --all` commits repro's own reports too, and setuptools would take their folder for a package."""
-    folders = [name.removesuffix(HISTORY_LOCK) for name in names if f"/{name}".endswith(f"/{HISTORY_LOCK}")]
-    beside = {folder + name for folder in folders for name in _BESIDE_RUNS}
-    plans = (PurePosixPath(name) for name in names if name.endswith("/plan.json"))
-    runs = tuple(f"{plan.parent}/" for plan in plans if f"{plan.parent.parent}/" in folders)
-    return [name for name in names if name not in beside and not name.startswith(runs)]
+def _without_leftovers(names: Collection[str], untracked: Collection[str]) -> list[str]:
+    """Runs of repro, virtual environments and caches are no part of a project, even if nothing ignores them.
 
-
-def _without_leftovers(untracked: list[str]) -> list[str]:
-    """Earlier runs of repro, virtual environments and caches are no part of a project, even if nothing ignores them."""
-    paths = {name: PurePosixPath(name) for name in untracked}
-    folders = {path.parent for path in paths.values() if path.name == "pyvenv.cfg" or _is_plan_of_run(path, paths)}
-    folders.discard(PurePosixPath())
-    marks = [path for path in paths.values() if path.name == HISTORY_LOCK or path.match("reports/latest")]
-    beside = {mark.with_name(name) for mark in marks for name in _BESIDE_RUNS}
+    `git add --all` commits repro's reports too, and setuptools would take their folder for a package.
+    """
+    marks = [PurePosixPath(name) for name in names if name.endswith((HISTORY_LOCK, "latest", "plan.json", ".cfg"))]
+    loose = [path for path in marks if str(path) in untracked]
+    reports = {path.parent for path in marks if path.name == HISTORY_LOCK}
+    reports |= {path.parent for path in loose if path.match("reports/latest")}
+    folders = {path.parent for path in marks if path.name == "plan.json" and path.parent.parent in reports}
+    for path in loose:
+        has_trials = any(str(path.with_name(name)) in untracked for name in ("trials.jsonl", ".busy"))
+        if path.name == "pyvenv.cfg" or (path.name == "plan.json" and has_trials):
+            folders.add(path.parent)
+    inside = tuple(f"{folder}/" for folder in folders)
+    beside = {str(folder / name) for folder in reports for name in _BESIDE_RUNS}
     return [
         name
-        for name, path in paths.items()
-        if path not in beside and folders.isdisjoint(path.parents) and _LEFTOVERS.isdisjoint(path.parts)
+        for name in names
+        if not (name in beside or name.startswith(inside) or (name in untracked and _CACHES & set(name.split("/"))))
     ]
-
-
-def _is_plan_of_run(path: PurePosixPath, untracked: Container[str]) -> bool:
-    return path.name == "plan.json" and any(
-        str(path.with_name(name)) in untracked for name in ("trials.jsonl", ".busy")
-    )
