@@ -64,9 +64,9 @@ _ENDS_LIKE_A_SECRET = re.compile(
     r"(?:PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|APIKEY|(?:^|_)(?:KEY|PASS|PWD|AUTH|CREDENTIALS?))$"
 )
 _STANDS_IN = re.compile(
-    r"^[ ),;+$%{<(\[*!~/]|\$[{(]|\{\w*\}|\(hidden:|^[A-Z]+(?:_[A-Z]+)+,?$|\.\.\.|[:?] *$"
+    r"^[ ),;+$%{<(\[*!~/]|\$[{(]|\{\w*\}|\(hidden:|^[A-Z]+(?:_[A-Z]+)+,?$|\.\.\.|…|\*\*\*|`|[:?] *$"
     r"|(?i:^(?:your|my|some|test|fake|dummy|example|change|replace|insert|required|optional)[a-z_ -]*$|xxx"
-    r"|^[a-z_-]*(?:password|secret|token|key)$)"
+    r"|^[a-z_-]*(?:password|secret|token|key|value)$)"
 )
 _CODE = re.compile(r"[A-Za-z_.]+\d{0,3}[,;:)\]}]*|[\w.]+[(\[].*|[a-z_]\w*(?:\.[a-z_]\w*)+[,;:)\]}]*")
 _RANDOM_PART = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z0-9]{12})\d*+[A-Za-z]++\d++[A-Za-z]++\d")

@@ -22,6 +22,7 @@ from repro.environments.locking.sources import (
 from repro.environments.projects.trees import Blob, Files, below
 from repro.environments.store import cache
 from repro.errors import Unavailable
+from repro.files import is_closed
 from repro.model.base import digest, parse_stored
 from repro.model.environment import EnvironmentSpec, Source, TreeBuild
 from repro.model.plan import Plan
@@ -112,6 +113,8 @@ def _ready_to_build(source: Source, checkout: Checkout, scripts: Path) -> Iterat
         # The run may be a stranger's, and the cache is found by this key.
         if build_key(files) != source.commit:
             raise Unavailable(f"The files of {checkout.label} are not those that were planned.", "Start a new run.")
+        if any(is_closed(scripts / place) for _, (_, place) in stored):
+            folder.parent.chmod(0o700)  # The files themselves must be open to the container that builds them.
         _write(files, folder)
         return {}
 

@@ -1,9 +1,11 @@
+import gzip
 import json
 import tomllib
 from pathlib import Path
 
 import botocore.compat
 import cfnlint.api
+import moto
 import pytest
 from cfnlint.decode import cfn_yaml
 from moto.ec2.models.instance_types import INSTANCE_TYPES
@@ -76,8 +78,15 @@ def instance_types(values):
         name
         for resource in RESOURCES.values()
         if "Condition" not in resource or holds({"Condition": resource["Condition"]}, values)
-        for name in resource.get("Properties", {}).get("ComputeResources", {}).get("InstanceTypes", [])
+        for name in chosen(resource.get("Properties", {}).get("ComputeResources", {}).get("InstanceTypes", []), values)
     }
+
+
+def chosen(value, values):
+    if isinstance(value, list):
+        return value
+    condition, then, otherwise = value["Fn::If"]
+    return then if holds({"Condition": condition}, values) else otherwise
 
 
 def test_by_default_every_region_sells_the_stack_s_machines():
@@ -85,7 +94,13 @@ def test_by_default_every_region_sells_the_stack_s_machines():
     sold = {
         region: set(entry["enum"]) for region, entry in json.loads(data.read_text()).items() if region.count("-") > 1
     }
-    assert "g5.xlarge" not in sold["us-west-1"]
+    # cfn-lint lists every machine for a region that an account must opt in to.
+    offered = Path(moto.__file__).parent / "ec2/resources/instance_type_offerings/region"
+    for path in offered.glob("*.json.gz"):
+        sold[path.name.partition(".")[0]] &= {
+            one["InstanceType"] for one in json.loads(gzip.decompress(path.read_bytes()))
+        }
+    assert "g5.xlarge" not in sold["us-west-1"] and "m6i.xlarge" not in sold["eu-south-2"]
     assert [region for region in sold if instance_types({"AWS::Region": region}) - sold[region]] == []
     assert "g5.xlarge" in instance_types({"AWS::Region": "us-east-1"})
     assert RESOURCES["Bucket"]["DeletionPolicy"] == "RetainExceptOnCreate"
@@ -94,7 +109,9 @@ def test_by_default_every_region_sells_the_stack_s_machines():
 def test_each_card_and_each_zone_is_a_choice():
     none = instance_types({"AWS::Region": "us-east-1", "T4": "false", "A10G": "false"})
     assert {name.partition(".")[0] for name in none} == {"m6i"}
-    assert instance_types({"AWS::Region": "us-west-1", "A10G": "true", "A100": "true"}) == SIZES.keys()
+    assert instance_types({"AWS::Region": "us-west-1", "A10G": "true", "A100": "true"}) == {
+        name for name in SIZES if not name.startswith("m5.")
+    }
     zones = [subnet["AvailabilityZone"]["Fn::If"][2] for subnet in of_type("EC2::Subnet")]
     assert zones == [{"Ref": "ZoneA"}, {"Ref": "ZoneB"}]
 

@@ -24,7 +24,7 @@ class Size(NamedTuple):
 SIZES = {
     **{
         f"{family}.{size}": Size(cpus, cpus * 4 * 2**30, gpus)
-        for family, gpus in (("m6i", 0), ("g4dn", 1), ("g5", 1))
+        for family, gpus in (("m6i", 0), ("m5", 0), ("g4dn", 1), ("g5", 1))
         for size, cpus in (("xlarge", 4), ("2xlarge", 8), ("4xlarge", 16))
     },
     "g4dn.12xlarge": Size(48, 192 * 2**30, 4),

@@ -11,17 +11,17 @@ Parameters:
     Type: Number
     MinValue: 4
     Default: 16
-    Description: The most vCPUs at once in each of the queues cpu, t4 and a10g.
+    Description: For each of the queues cpu, t4 and a10g. Batch may pass it by one machine, which has up to 48 vCPUs.
   T4:
     Type: String
-    AllowedValues: ["true", "false"]
-    Default: "true"
-    Description: Add the queue t4, of g4dn machines.
+    AllowedValues: [auto, "true", "false"]
+    Default: auto
+    Description: Add the queue t4, of g4dn machines. auto adds it in the regions that are known to sell them.
   A10G:
     Type: String
     AllowedValues: [auto, "true", "false"]
     Default: auto
-    Description: Add the queue a10g, of g5 machines. auto leaves it out in the regions that are known not to sell them.
+    Description: Add the queue a10g, of g5 machines. auto adds it in the regions that are known to sell them.
   A100:
     Type: String
     AllowedValues: ["true", "false"]
@@ -55,14 +55,50 @@ Conditions:
   DefaultZoneA: !Equals [!Ref ZoneA, ""]
   DefaultZoneB: !Equals [!Ref ZoneB, ""]
   AnyPort: !Equals [!Ref Outbound, ALL]
-  RegionLacksA10G: !Or
+  # A stack that asks for a machine which its region does not sell is rolled back. One Or holds ten conditions at most.
+  AmericaSellsBoth: !Or
+    - !Equals [!Ref AWS::Region, ca-central-1]
+    - !Equals [!Ref AWS::Region, sa-east-1]
+    - !Equals [!Ref AWS::Region, us-east-1]
+    - !Equals [!Ref AWS::Region, us-east-2]
+    - !Equals [!Ref AWS::Region, us-west-2]
+  EuropeSellsBoth: !Or
+    - !Equals [!Ref AWS::Region, eu-central-1]
+    - !Equals [!Ref AWS::Region, eu-north-1]
+    - !Equals [!Ref AWS::Region, eu-west-1]
+    - !Equals [!Ref AWS::Region, eu-west-2]
+    - !Equals [!Ref AWS::Region, eu-west-3]
+  SellsBoth: !Or
+    - !Condition AmericaSellsBoth
+    - !Condition EuropeSellsBoth
+    - !Equals [!Ref AWS::Region, ap-east-1]
+    - !Equals [!Ref AWS::Region, ap-northeast-1]
+    - !Equals [!Ref AWS::Region, ap-northeast-2]
+    - !Equals [!Ref AWS::Region, ap-south-1]
+    - !Equals [!Ref AWS::Region, ap-southeast-2]
+  SellsT4: !Or
+    - !Condition SellsBoth
+    - !Equals [!Ref AWS::Region, af-south-1]
     - !Equals [!Ref AWS::Region, ap-northeast-3]
     - !Equals [!Ref AWS::Region, ap-southeast-1]
+    - !Equals [!Ref AWS::Region, eu-south-1]
+    - !Equals [!Ref AWS::Region, me-south-1]
     - !Equals [!Ref AWS::Region, us-west-1]
-  WithT4: !Equals [!Ref T4, "true"]
+  SellsA10G: !Or
+    - !Condition SellsBoth
+    - !Equals [!Ref AWS::Region, ap-southeast-3]
+    - !Equals [!Ref AWS::Region, eu-south-2]
+    - !Equals [!Ref AWS::Region, il-central-1]
+    - !Equals [!Ref AWS::Region, me-central-1]
+  LacksM6i: !Or
+    - !Equals [!Ref AWS::Region, ap-southeast-4]
+    - !Equals [!Ref AWS::Region, eu-south-2]
+  WithT4: !Or
+    - !Equals [!Ref T4, "true"]
+    - !And [!Equals [!Ref T4, auto], !Condition SellsT4]
   WithA10G: !Or
     - !Equals [!Ref A10G, "true"]
-    - !And [!Equals [!Ref A10G, auto], !Not [!Condition RegionLacksA10G]]
+    - !And [!Equals [!Ref A10G, auto], !Condition SellsA10G]
   WithA100: !Equals [!Ref A100, "true"]
   WithCloudFront: !Equals [!Ref CloudFront, "true"]
   WithEmail: !Not [!Equals [!Ref Email, ""]]
@@ -231,7 +267,7 @@ Resources:
       ComputeResources:
         Type: !Ref Market
         AllocationStrategy: !If [OnSpot, SPOT_PRICE_CAPACITY_OPTIMIZED, BEST_FIT_PROGRESSIVE]
-        InstanceTypes: [m6i.xlarge, m6i.2xlarge, m6i.4xlarge]
+        InstanceTypes: !If [LacksM6i, [m5.xlarge, m5.2xlarge, m5.4xlarge], [m6i.xlarge, m6i.2xlarge, m6i.4xlarge]]
         Ec2Configuration: [{ImageType: ECS_AL2023}]
         MinvCpus: 0
         MaxvCpus: !Ref MaxVcpus

@@ -23,7 +23,7 @@ def suggested_parameters(ec2: Service) -> str:
     sold = zones_selling(ec2, SIZES)
     zones_of = {
         family: set.intersection(*(sold.get(name, set()) for name in SIZES if name.startswith(f"{family}.")))
-        for family in ("m6i", "g4dn", "g5", "p4d")
+        for family in ("m6i", "g4dn", "g5", "p4d", "m5")
     }
     pairs = combinations(sorted(set().union(*sold.values())), 2)
     best = max(pairs, key=lambda pair: [len(zones & set(pair)) for zones in zones_of.values()], default=())
