@@ -9,7 +9,15 @@ from functools import cached_property
 
 from repro.backends.apptainer_runner import ApptainerRunner, find_apptainer
 from repro.backends.base import Launch
-from repro.backends.containers import WORKER_ARGUMENTS, memory_limit, places_for, readable_guest, worker_container
+from repro.backends.containers import (
+    WORKER_ARGUMENTS,
+    ReadableData,
+    container_user,
+    memory_limit,
+    places_for,
+    readable_guest,
+    worker_container,
+)
 from repro.backends.machine import describe_machine
 from repro.backends.process import WorkerProcess
 from repro.environments.building import checks, roots
@@ -44,6 +52,7 @@ class ApptainerBackend:
             raise MachineFailure("There is no apptainer on the PATH.", remedy)
         self._program, self._progress, self._offline = program, progress, offline
         self._runner = ApptainerRunner(program, progress, offline=offline)
+        self._data = ReadableData(container_user(), progress)
         kernel = numbers(platform.release().partition("-")[0])
         self._limits_processes = self._has_own_users() and kernel >= _COUNTS_BY_NAMESPACE
 
@@ -87,7 +96,7 @@ class ApptainerBackend:
         return [] if self._limits_processes else ["processes"]
 
     def launch(self, launch: Launch) -> WorkerProcess:
-        container = worker_container(launch, readable_guest())
+        container = worker_container(self._data.given(launch), readable_guest())
         if self._limits_processes:
             limited = ["/bin/sh", "-c", _WITHIN_LIMIT, str(launch.limits.processes), *container.python]
             container = replace(container, python=limited)
@@ -98,4 +107,5 @@ class ApptainerBackend:
         return WorkerProcess(start.command, start.variables, "/", places, held.close)
 
     def close(self) -> None:
+        self._data.close()
         self._runner.close()

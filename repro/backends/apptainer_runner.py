@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from repro.backends.containers import BASE_VARIABLES
+from repro.backends.containers import BASE_VARIABLES, container_user
 from repro.environments.building import checks
-from repro.environments.building.containers import Container, container_user
+from repro.environments.building.containers import Container
 from repro.environments.store import cache
 from repro.environments.store.children import run_tied
 from repro.environments.store.engine import REPOSITORY
@@ -73,7 +73,7 @@ class ApptainerRunner:
     @contextmanager
     def invocation(self, container: Container, arguments: Sequence[str], *, gpus: bool = False) -> Iterator[Invocation]:
         """What starts the container. Its /tmp is a folder on this machine's disk, which ends with the block."""
-        user, group = container_user()
+        user, group = container_user().uid, container_user().gid
         with scratch_folder() as folder:
             (folder / "tmp").mkdir()
             (folder / "tmp").chmod(0o1777)
@@ -133,4 +133,6 @@ def _variables(container: Container, home: Path, gpus: bool) -> dict[str, str]:
         inside["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [inside.get("LD_LIBRARY_PATH"), DRIVER_FOLDER]))
         inside.setdefault("TRITON_LIBCUDA_PATH", DRIVER_FOLDER)
     own = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(home), "APPTAINER_CONFIGDIR": str(home / "config")}
+    if gpus:  # Where a site has nvidia-container-cli bring the cards, it brings only these.
+        own["NVIDIA_VISIBLE_DEVICES"] = inside.get("CUDA_VISIBLE_DEVICES") or "all"
     return own | {f"APPTAINERENV_{name}": value for name, value in inside.items()}

@@ -11,7 +11,7 @@ from functools import cached_property
 from docker.errors import DockerException
 
 from repro.backends.base import Launch
-from repro.backends.containers import readable_guest
+from repro.backends.containers import ReadableData, container_user, readable_guest
 from repro.backends.docker_channel import AttachedContainer
 from repro.backends.docker_gpus import HAS_A_CARD, GpuRequest, first_that_works, has_nvidia_runtime, requests_for
 from repro.backends.docker_remote import Volumes, describe_engine, sees_our_files
@@ -51,8 +51,9 @@ class DockerBackend:
         self._gpu_requests: dict[tuple[object, ...], GpuRequest] = {}
         self._guard = threading.Lock()
         self._exit = ExitStack()
+        self._info, self._data = self._runner.info, ReadableData(container_user(self._runner.security), progress)
+        self._exit.callback(self._data.close)
         with engine.engine_faults():
-            self._info = self._client.info()
             engine.remove_abandoned(self._client)
 
     @staticmethod
@@ -85,7 +86,7 @@ class DockerBackend:
         if spec.image:
             return False
         # Under these, what a build wrote would belong to a user that this one cannot act for.
-        if spec.sources and {"name=rootless", "name=userns"} & set(self._info.get("SecurityOptions") or []):
+        if spec.sources and {"name=rootless", "name=userns"} & set(self._runner.security):
             return False
         return not self._volumes() and not os.statvfs(cache_folder()).f_flag & os.ST_NOEXEC
 
@@ -134,6 +135,7 @@ class DockerBackend:
 
     def launch(self, launch: Launch) -> AttachedContainer:
         volumes, gpus = self._volumes(), self._gpu_request(launch) if launch.gpus else None
+        launch = launch if volumes else self._data.given(launch)
         with engine.engine_faults():
             mount = volumes.mount if volumes else bind
             arguments = container_arguments(launch, readable_guest(), self._info["MemTotal"], mount, gpus)

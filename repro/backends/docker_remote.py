@@ -9,11 +9,12 @@ from typing import Any
 from docker.errors import APIError, DockerException
 from docker.types import Mount
 
+from repro.backends.containers import User, container_user
 from repro.backends.docker_gpus import requests_for
 from repro.backends.docker_runner import DockerRunner
 from repro.backends.machine import cards_from, processor_from, visible_cards
 from repro.backends.sandbox import sandbox_arguments
-from repro.environments.building.containers import Container, container_user
+from repro.environments.building.containers import Container
 from repro.environments.store import cache, context, engine
 from repro.model.machine import Machine
 
@@ -71,7 +72,7 @@ class Volumes:
         holder = self._runner.create(sandbox_arguments(Container(self._image, ["unused"]), [], host_config=mounts))
         try:
             if not read_only:
-                archive: Any = _folder_owned_by("volume", *container_user())
+                archive: Any = _folder_owned_by("volume", container_user(self._runner.security))
             elif path.is_file():
                 status = path.stat()
                 file = context.Member(f"volume/{path.name}", str(path), status, int(status.st_mtime))
@@ -89,7 +90,7 @@ class Volumes:
                 self._client.api.remove_volume(volume["Name"])
 
 
-def _folder_owned_by(name: str, user: int, group: int) -> bytes:
+def _folder_owned_by(name: str, user: User) -> bytes:
     header = tarfile.TarInfo(name)
-    header.type, header.mode, header.uid, header.gid = tarfile.DIRTYPE, 0o755, user, group
+    header.type, header.mode, header.uid, header.gid = tarfile.DIRTYPE, 0o755, user.uid, user.gid
     return header.tobuf() + bytes(2 * tarfile.BLOCKSIZE)

@@ -12,7 +12,7 @@ from docker.errors import APIError, DockerException
 from docker.utils.socket import STDERR, frames_iter
 
 from repro.backends.docker_gpus import GpuRequest
-from repro.backends.sandbox import sandbox_arguments
+from repro.backends.sandbox import for_engine, sandbox_arguments
 from repro.cancellation import on_cancel
 from repro.environments.building.containers import Container
 from repro.environments.store import cache, context, engine
@@ -26,6 +26,9 @@ _UNTIL_INPUT_CLOSES = 'exec 3<&0; "$@" </dev/null 3<&- & job=$!; (read -r line <
 class DockerRunner:
     def __init__(self, client: engine.Client, labels: dict[str, str], progress: Progress, *, offline: bool) -> None:
         self._client, self._labels, self._progress, self._offline = client, labels, progress, offline
+        with engine.engine_faults():
+            self.info: dict[str, Any] = client.info()
+        self.security: list[str] = self.info.get("SecurityOptions") or []
 
     def image_of_root(self, root: Path) -> str:
         entry, tag = f"images/{root.name}", f"{engine.REPOSITORY}:{root.name}"
@@ -49,7 +52,7 @@ class DockerRunner:
 
     def create(self, arguments: dict[str, Any]) -> str:
         """A container that is not started yet, from `sandbox_arguments`."""
-        api = self._client.api
+        api, arguments = self._client.api, for_engine(arguments, self.security)
         host_config = api.create_host_config(**arguments["host_config"])
         return str(api.create_container(**arguments | {"host_config": host_config}, labels=self._labels)["Id"])
 

@@ -1,15 +1,15 @@
 """What a Docker container is allowed: the arguments that create it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from docker.types import LogConfig, Mount
 
 from repro.backends.base import Launch
-from repro.backends.containers import BASE_VARIABLES, WORKER_ARGUMENTS, memory_limit, worker_container
+from repro.backends.containers import BASE_VARIABLES, WORKER_ARGUMENTS, container_user, memory_limit, worker_container
 from repro.backends.docker_gpus import GpuRequest, runtime_request
-from repro.environments.building.containers import Container, container_user
+from repro.environments.building.containers import Container
 
 Mounter = Callable[[str, Path, bool], Mount]
 """From a place in the container, a path of this machine, and whether it is read-only."""
@@ -36,7 +36,6 @@ def sandbox_arguments(
         "entrypoint": container.python,
         "command": list(arguments),
         "environment": BASE_VARIABLES | dict(container.env) | cards,
-        "user": "{}:{}".format(*container_user()),
         "working_dir": "/",
         "hostname": "localhost",
         "detach": False,
@@ -46,7 +45,6 @@ def sandbox_arguments(
             "network_mode": "none",
             "read_only": True,
             "cap_drop": ["ALL"],
-            "security_opt": ["no-new-privileges"],
             "tmpfs": {"/tmp": "rw,exec,nosuid,nodev,mode=1777"},
             "mounts": mounts,
             "log_config": LogConfig(type="none"),
@@ -54,6 +52,15 @@ def sandbox_arguments(
             **(host_config or {}),
         },
     }
+
+
+def for_engine(arguments: dict[str, Any], security: Collection[str]) -> dict[str, Any]:
+    """With what depends on an engine's security options."""
+    user = container_user(security)
+    # SELinux lets a container read only files with its label, and those that are mounted are the user's to label.
+    options = ["no-new-privileges", *(["label=disable"] if "name=selinux" in security else [])]
+    host_config = arguments["host_config"] | {"security_opt": options, "group_add": list(user.groups)}
+    return arguments | {"user": f"{user.uid}:{user.gid}", "host_config": host_config}
 
 
 def container_arguments(

@@ -39,11 +39,6 @@ class ContainerRunner(Protocol):
         """Run Python in the same sandbox as a trial, and give its exit status."""
 
 
-def container_user() -> tuple[int, int]:
-    """Never root."""
-    return (os.getuid(), os.getgid()) if os.getuid() else (1000, 1000)
-
-
 def open_to_all(folder: Path, *, writable: bool = False) -> None:
     """The container's user may not be this one, and this machine's umask may have shut it out."""
     wanted = 0o666 if writable else 0o444
