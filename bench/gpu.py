@@ -20,10 +20,10 @@ from repro.backends.choose import open_backend
 from repro.bundled import bundled
 from repro.environments.locking.locks import read_lock
 from repro.matrix.load import parse_matrix
-from repro.matrix.plan import plan_matrix
 from repro.model.backends import BACKENDS, DOCKER
 from repro.model.environment import HOST_SPEC
 from repro.model.matrix import Limits
+from repro.planning.matrices import plan_matrix
 from repro.runs.execute import Options
 from repro.runs.lifecycle import run_plan
 from repro.terminal import Terminal

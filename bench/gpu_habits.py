@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from repro.matrix.load import parse_matrix
-from repro.matrix.plan import plan_matrix
+from repro.planning.matrices import plan_matrix
 from repro.runs.execute import Options
 from repro.runs.lifecycle import run_plan
 from repro.terminal import Terminal

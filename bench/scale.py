@@ -12,8 +12,8 @@ from pathlib import Path
 from bench.common import REPRO, timed, write_project
 from bench.worlds import noisy
 from repro.matrix.load import load_matrix
-from repro.matrix.plan import plan_matrix
 from repro.model.run import RanOn, Trial
+from repro.planning.matrices import plan_matrix
 from repro.runs.folder import RunFolder
 
 ROUNDS = 50

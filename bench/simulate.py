@@ -10,12 +10,13 @@ from typing import Any, Literal
 from bench.worlds import HISTORIES, NOISES, World, bad_seeds, crashes
 from repro.analysis.results import analyse
 from repro.execution.rounds import run_rounds
-from repro.matrix.plan import BISECTION_ROUNDS, default_rounds
 from repro.model.lock import Lock
 from repro.model.matrix import Cell
 from repro.model.plan import METHOD, Bisection, Plan, PlannedClaim, PlannedScenario, Program, Version
 from repro.model.results import Results
 from repro.model.run import Failure, Obstacle, RanOn, Run, Trial
+from repro.planning.bisecting import BISECTION_ROUNDS
+from repro.planning.planner import default_rounds
 
 METRICS = ("value", "seconds", "loss", "error", "accuracy")
 """A trial gives its number under each of these names, since the name decides how a claim is tested."""

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 from repro import errors
 
 if TYPE_CHECKING:
+    from repro.api.bisecting import bisect
     from repro.api.cloud import cancel, status, submit
-    from repro.api.explaining import ExplainResult, explain
-    from repro.api.investigating import bisect, compare
-    from repro.api.records import ReplayResult, RunResult
+    from repro.api.comparing import compare
+    from repro.api.explaining import explain
+    from repro.api.records import ExplainResult, ReplayResult, RunResult, VerifyResult
     from repro.api.running import open_run, run
     from repro.api.sharing import publish, replay
     from repro.api.triaging import TriageResult, triage
-    from repro.api.verified import VerifyResult
     from repro.api.verifying import verify
     from repro.model.results import ClaimResult
     from repro.progress import Progress
@@ -47,17 +47,17 @@ __all__ = [
 # Each is imported on first use, which keeps `import repro` and `repro --help` quick.
 _MODULES = {
     "ClaimResult": "model.results",
-    "ExplainResult": "api.explaining",
+    "ExplainResult": "api.records",
     "Progress": "progress",
     "Published": "remote.publish",
     "ReplayResult": "api.records",
     "RunResult": "api.records",
     "TriageResult": "api.triaging",
-    "VerifyResult": "api.verified",
+    "VerifyResult": "api.records",
     "verify": "api.verifying",
-    "bisect": "api.investigating",
+    "bisect": "api.bisecting",
     "cancel": "api.cloud",
-    "compare": "api.investigating",
+    "compare": "api.comparing",
     "explain": "api.explaining",
     "open_run": "api.running",
     "publish": "api.sharing",

@@ -4,7 +4,7 @@ import posixpath
 
 from repro.analysis.comparisons.base import Case, Finding
 from repro.analysis.observations import Evidence
-from repro.model.matrix import ENVIRONMENT, Cell
+from repro.model.matrix import ENVIRONMENT, Cell, is_factor
 from repro.model.observed import Seen
 from repro.model.placeholders import placeholders
 
@@ -34,17 +34,18 @@ def _differing(case: Case) -> list[str]:
 
 
 def _factors(case: Case) -> list[str]:
-    return [name for name in _differing(case) if name != ENVIRONMENT]
+    return [name for name in _differing(case) if is_factor(name)]
 
 
 def _if_no_factor_was_seen(case: Case) -> tuple[list[Seen], list[Seen]] | None:
-    """What the trials of each side saw, unless the program was told of a factor that differs."""
+    """What the trials of each side saw, unless the program was given a factor or a variable that differs."""
     before, after = (_seen(case.evidence, cell) for cell in case.cells)
     if not before or not after or case.baseline == case.candidate:
         return None
     filled_in = placeholders(case.program.command or []).intersection([*_factors(case), ENVIRONMENT])
     was_read = _factors(case) and any(seen.read_params for seen in before + after)
-    return None if filled_in or was_read else (before, after)
+    was_set = any(name != ENVIRONMENT and not is_factor(name) for name in _differing(case))
+    return None if filled_in or was_read or was_set else (before, after)
 
 
 def _nothing_was_seen(case: Case) -> bool:
@@ -80,7 +81,8 @@ def _source_reads_none(case: Case) -> bool:
     """Not for a mixed cell: a factor that is never read is rightly cleared."""
     reads, differing = case.program.reads, _differing(case)
     is_claimed = any((claim.baseline, claim.candidate) == case.cells for claim in case.scenario.claims)
-    return reads is not None and bool(differing) and {ENVIRONMENT, *reads}.isdisjoint(differing) and is_claimed
+    only_factors = bool(differing) and differing == _factors(case)
+    return reads is not None and only_factors and set(reads).isdisjoint(differing) and is_claimed
 
 
 def factors_unread(case: Case) -> Finding:

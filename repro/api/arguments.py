@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from repro.errors import BadInput
+from repro.errors import BadInput, nearest
+from repro.model.terms import FLAGS, flag_of
+from repro.model.terms import PathLike as PathLike
 from repro.progress import SILENT, Progress
 
 T = TypeVar("T")
-PathLike = str | os.PathLike[str]
 ShowProgress = bool | Progress
 """True for progress bars on standard error, or an object of your own that is told of the progress."""
 
@@ -47,16 +48,19 @@ def as_mapping(pairs: Mapping[str, T] | None) -> Mapping[str, T]:
     return pairs or {}
 
 
+def check_keywords(terms: Mapping[str, object], kind: type) -> None:
+    for name in terms.keys() - kind.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument '{name}'. {nearest(name, kind.__annotations__)}")
+
+
 def command_line(command: str, *operands: object, **flags: object) -> str:
-    """The command that runs it again. The caller leaves out what ties it to one folder."""
+    """The command that runs it again, without what ties it to one folder."""
     words = [as_typed(operand) for operand in operands if operand is not None]
     for name, value in flags.items():
-        if _DEFAULTS.get(name) != (os.fspath(value) if isinstance(value, os.PathLike) else value):
-            words += _flag("--" + name.rstrip("_").replace("_", "-"), value)
+        typed = os.fspath(value) if isinstance(value, os.PathLike) else value
+        if name not in ("out", "resume") and not (name in FLAGS and FLAGS[name].default == typed):
+            words += _flag(flag_of(name), value)
     return shlex.join(["repro", command, *words])
-
-
-_DEFAULTS = {"file": "matrix.yaml", "backend": "auto"}
 
 
 def _flag(flag: str, value: object) -> Iterator[str]:

@@ -9,10 +9,10 @@ from typing import TypedDict
 from repro.api.arguments import PathLike
 from repro.errors import BadInput, nearest
 from repro.matrix.load import load_matrix
-from repro.matrix.plan import plan_matrix
 from repro.model.backends import JOB_BACKENDS, LOCAL
 from repro.model.jobs import JobOptions, Submission
 from repro.model.units import parse_bytes, parse_seconds
+from repro.planning.matrices import plan_matrix
 from repro.privacy.ownership import check_sendable, including
 from repro.remote.cloud.site import ADDRESSES, Inputs, parse_site
 from repro.remote.cloud.split import split

@@ -7,7 +7,8 @@ from typing import Any
 from repro.api.arguments import PathLike, typed_pairs
 from repro.errors import BadInput
 from repro.matrix.load import load_matrix
-from repro.matrix.plan import Planned, plan_matrix
+from repro.model.plan import Planned
+from repro.planning.matrices import plan_matrix
 from repro.runs.preview import preview
 
 SEEDS = range(2**31)

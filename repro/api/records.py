@@ -10,7 +10,9 @@ from repro.escapes import printable
 from repro.model.base import Record
 from repro.model.explanation import Explanation
 from repro.model.manifest import Original
+from repro.model.matrix import Verdict
 from repro.model.results import ClaimResult, Results
+from repro.model.verification import REPORTED_SCRIPT, Answer, Symptom
 from repro.report import words
 from repro.report.explanation import explanation_document, explanation_lines
 from repro.report.notebook import render_notebook
@@ -81,6 +83,59 @@ class RunResult(Results):
 
     def _repr_html_(self) -> str:
         return render_notebook(RunFolder(self.folder).read(), self, str(self.report))
+
+
+class VerifyResult(RunResult):
+    """`verification` holds the answer. Its main fields can also be read here."""
+
+    @property
+    def answer(self) -> Answer:
+        assert self.verification
+        return self.verification
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.answer.verdict
+
+    @property
+    def symptom(self) -> Symptom | None:
+        return self.answer.symptom
+
+    @property
+    def package(self) -> str:
+        return self.answer.package
+
+    @property
+    def good(self) -> str | None:
+        return self.answer.good
+
+    @property
+    def bad(self) -> str:
+        return self.answer.bad
+
+    @property
+    def edits(self) -> list[str]:
+        return self.answer.edits
+
+    @property
+    def also_seen(self) -> list[Symptom]:
+        return self.answer.also_seen
+
+    @property
+    def script(self) -> Path:
+        """The script as it was run."""
+        return self.folder / "scripts" / Path(REPORTED_SCRIPT).stem / REPORTED_SCRIPT
+
+    @property
+    def comment(self) -> Path:
+        """Markdown to paste below the report."""
+        return self.folder / "summary.md"
+
+    def document(self) -> dict[str, object]:
+        return super().document() | {"script": str(self.script), "comment": str(self.comment)}
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}\nScript: {self.script}\nComment to paste: {self.comment}"
 
 
 class SideBySide(Record):

@@ -1,21 +1,34 @@
 """From a report as it was pasted to a verdict."""
 
 import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, get_args, overload
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Unpack, get_args, overload
 
-from repro.api.arguments import PathLike, ShowProgress, as_typed, command_line, optional_path, progress_for
+from repro.api.arguments import (
+    PathLike,
+    ShowProgress,
+    as_typed,
+    check_keywords,
+    command_line,
+    optional_path,
+    progress_for,
+)
 from repro.errors import BadInput, nearest
 from repro.intake.bug_reports.sources import load_script, load_source
 from repro.intake.bug_reports.understanding import Overrules, understand, whole_text
 from repro.intake.pin_files import load_pins
-from repro.model.verification import Symptom, Understood
+from repro.model.backends import AUTO
+from repro.model.terms import ReportTerms
+from repro.model.verification import REPORTED_SCRIPT, Symptom, Understood
 from repro.report.understood import understood_lines
 
 if TYPE_CHECKING:
-    from repro.api.verified import VerifyResult
+    from repro.api.records import VerifyResult
+    from repro.model.plan import Plan, Planned
 
 BUILDS = ("pypi", "conda")
+_TRUST = "Use a container, or read the script (--dry-run shows it) and add --trust."
 
 
 class DryRun(Understood):
@@ -47,38 +60,38 @@ def verify(  # type: ignore[misc]
     explain: bool = False,
     dry_run: bool = False,
     trust: bool = False,
-    margin: str | float | None = None,
-    rtol: float | None = None,
-    atol: float | None = None,
-    env: Mapping[str, object] | None = None,
-    hf: str | Sequence[str] | None = None,
-    rounds: int | None = None,
-    timeout: str | float | None = None,
-    backend: str = "auto",
-    out: PathLike | None = None,
-    resume: bool = False,
-    offline: bool = False,
     progress: ShowProgress = False,
+    **terms: Unpack[ReportTerms],
 ) -> "VerifyResult | DryRun":
     """Read a bug report, and find out whether it is right. The first seven keywords only overrule what it says."""
+    check_keywords(terms, ReportTerms)
     read: dict[str, object] = {"good": good, "bad": bad, "package": package, "symptom": symptom}
     read |= {"script": script, "build": build, "pins": pins}
     flags = _overrules({name: as_typed(value) for name, value in read.items() if value is not None})
-    source = load_source(os.fspath(report), offline)
+    source = load_source(os.fspath(report), terms.get("offline", False))
     understood = understand(source, flags)
     if dry_run:
         return DryRun(**dict(understood))
 
     # These take long to import, which a dry run need not wait for.
-    from repro.api.verified import Request, run_verification
+    from repro.api.questions import question_of, run_question
+    from repro.api.records import VerifyResult
+    from repro.backends.choose import sandbox_backend
+    from repro.planning.verifying import plan_verification
 
-    terms = {"margin": margin, "rtol": rtol, "atol": atol, "env": env, "hf": hf, "rounds": rounds, "timeout": timeout}
-    terms |= {"offline": offline}
-    command = command_line("verify", report, **read, bisect=bisect, trust=trust, backend=backend, **terms)
-    request = Request(
-        command, terms, optional_path(script), bisect, trust, backend, optional_path(out), resume, explain
-    )
-    return run_verification(understood, whole_text(source), request, progress_for(progress))
+    shown, again = progress_for(progress), command_line("verify", report, **read, bisect=bisect, trust=trust, **terms)
+    for line in understood_lines(understood):
+        shown.note(line)
+    if not trust:
+        terms["backend"] = sandbox_backend(terms.get("backend", AUTO), _TRUST)
+
+    def plan(scratch: Path, earlier: "Plan | None") -> "Planned":
+        (scratch / REPORTED_SCRIPT).write_text(understood.script, encoding="utf-8")
+        whole, beside = _with_files_beside(understood, optional_path(script), scratch)
+        question, text = question_of(scratch / REPORTED_SCRIPT, None, again, terms), whole_text(source)
+        return plan_verification(whole, question, shown, search=bisect, earlier=earlier, text=text, beside=beside)
+
+    return VerifyResult(**dict(run_question(plan, terms, shown, explain=explain)))
 
 
 def _overrules(typed: dict[str, Any]) -> Overrules:
@@ -89,3 +102,24 @@ def _overrules(typed: dict[str, Any]) -> Overrules:
         name: load(typed[name]) for name, load in (("script", load_script), ("pins", load_pins)) if name in typed
     }
     return Overrules(**typed | files)
+
+
+def _with_files_beside(report: Understood, own_script: Path | None, folder: Path) -> tuple[Understood, list[Path]]:
+    """A script that the user gives brings the files and modules that it names, where they lie directly beside it.
+
+    A script from the report brings none: its text must not choose among this machine's files.
+    """
+    copies, unmet = [], []
+    for need in report.needs:
+        name = {"file": need.name.removeprefix("./"), "module": f"{need.name}.py"}.get(need.kind, "")
+        if (
+            own_script
+            and re.fullmatch(r"\w[\w .+-]*", name)
+            and name != REPORTED_SCRIPT
+            and (own_script.parent / name).is_file()
+        ):
+            (folder / name).write_bytes((own_script.parent / name).read_bytes())
+            copies.append(folder / name)
+        else:
+            unmet.append(need)
+    return report.model_copy(update={"needs": unmet}), copies

@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from repro.cli.options import Commands, add_backend, add_command, add_matrix, keywords, print_json, show
+from repro.cli.options import Commands, add_command, add_terms, keywords, print_json, show
 from repro.errors import BadInput, Unavailable
 
 if TYPE_CHECKING:
@@ -15,15 +15,14 @@ NAMES = "environments of the matrix (default: all that this machine can use)"
 def register(commands: Commands) -> None:
     lock = add_command(commands, "lock", _lock, "resolve environments, and save their locks in images/")
     lock.add_argument("environments", nargs="*", metavar="ENV", help=NAMES)
-    add_matrix(lock)
+    add_terms(lock, ["file"])
     mode = lock.add_mutually_exclusive_group()
     mode.add_argument("--refresh", action="store_true", help="resolve again, even where the lock is current")
     mode.add_argument("--check", action="store_true", help="resolve nothing; exit 1 if a lock is missing or stale")
 
     build = add_command(commands, "build", _build, "build environments to images, or install them in the cache")
     build.add_argument("environments", nargs="*", metavar="ENV", help=NAMES)
-    add_matrix(build)
-    add_backend(build)
+    add_terms(build, ["file", "backend"])
     build.add_argument("--offline", action="store_true", help="use only current locks and cached files")
     build.add_argument("--dockerfile", action="store_true", help="print each Dockerfile, and build nothing")
 

@@ -2,8 +2,8 @@
 
 import argparse
 
-from repro.cli.investigate import SPEC, add_terms
-from repro.cli.options import Commands, Once, Pairs, add_command, keywords, pair, show
+from repro.cli.options import SPEC, Commands, Pairs, add_command, add_terms, keywords, pair, show
+from repro.model.terms import FLAGS
 
 
 def register(commands: Commands) -> None:
@@ -19,13 +19,11 @@ def register(commands: Commands) -> None:
         metavar="NAME=PATH",
         help="where this machine has a `data:` input of that run",
     )
-    parser.add_argument(
-        "--metric",
-        action=Once,
-        metavar="M",
-        help="failed, time, memory, output, warnings or any (the default); for a run, the metric of one of its claims",
+    add_terms(
+        parser,
+        [name for name in FLAGS if name not in ("margin", "better", "rounds")],
+        metric="failed, time, memory, output, warnings or any (the default); for a run, one of its claims' metrics",
     )
-    add_terms(parser)
 
 
 def _explain(args: argparse.Namespace) -> int:

@@ -3,21 +3,8 @@
 import argparse
 from pathlib import Path
 
-from repro.cli.options import (
-    Commands,
-    Once,
-    Pairs,
-    add_backend,
-    add_command,
-    add_matrix,
-    add_out,
-    add_resume,
-    pair,
-    show_run,
-)
-
-SPEC = "pins such as torch=1.13.1,numpy=1.24, or the name of an environment"
-EXPLAIN = "then find the line and the call, and write a minimal script"
+from repro.cli.options import EXPLAIN, SPEC, Commands, Once, add_command, add_terms, show_run
+from repro.model.terms import FLAGS
 
 
 def register(commands: Commands) -> None:
@@ -27,7 +14,7 @@ def register(commands: Commands) -> None:
         required=True,
         action="append",
         metavar="SPEC",
-        help=f"git:REV, `.` (the working tree), patch=FILE, {SPEC}",
+        help=f"git:REV, `.` (the working tree), patch=FILE, env.NAME=VALUE, {SPEC}",
     )
     compare.add_argument("--candidate", action="append", metavar="SPEC", help="the same, for the side said to be worse")
     compare.add_argument(
@@ -62,53 +49,16 @@ def _add_question(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--fail-on", action="append", metavar="VERDICTS", help="exit 1 on these verdicts, as in reproduced,not_run"
     )
-    parser.add_argument(
-        "--metric",
-        action=Once,
-        metavar="M",
-        help="failed (the default), time, memory, output, warnings, any (compare only), or a printed metric's name",
-    )
-    parser.add_argument(
-        "--margin",
-        metavar="X",
-        help="how much worse counts: a percentage, or an absolute amount (default: 10%%; 0.25 to bisect a failure)",
-    )
-    parser.add_argument("--better", choices=("lower", "higher"), help="which way is better (default: lower)")
-    parser.add_argument("--rounds", type=int, metavar="N", help="the most rounds for one comparison")
-    add_terms(parser)
-
-
-def add_terms(parser: argparse.ArgumentParser) -> None:
-    """The flags that `explain` has too."""
-    parser.add_argument("--fails-with", metavar="TYPE", help="the exception or signal that is the bug")
-    parser.add_argument("--warns-with", metavar="PATTERN", help="the warning that is the bug, as a regular expression")
-    parser.add_argument("--rtol", type=float, metavar="X", help="for output: the relative tolerance (default: 1e-4)")
-    parser.add_argument("--atol", type=float, metavar="X", help="for output: the absolute tolerance (default: 1e-6)")
-    parser.add_argument(
-        "--env", type=pair, action=Pairs, metavar="NAME=VALUE", help="an environment variable for both sides"
-    )
-    parser.add_argument(
-        "--param",
-        type=pair,
-        action=Pairs,
-        metavar="NAME=VALUE",
-        help="a setting for both sides, which the script reads in REPRO_PARAMS",
-    )
-    parser.add_argument("--hf", action="append", metavar="MODEL", help="a Hugging Face model that the script loads")
-    parser.add_argument("--timeout", metavar="TIME", help="the time limit of one trial (default: 10m)")
-    add_matrix(parser)
-    add_backend(parser)
-    add_out(parser)
-    add_resume(parser)
+    add_terms(parser, FLAGS)
 
 
 def _compare(args: argparse.Namespace) -> int:
-    from repro.api.investigating import compare
+    from repro.api.comparing import compare
 
     return show_run(args, compare, progress=True)
 
 
 def _bisect(args: argparse.Namespace) -> int:
-    from repro.api.investigating import bisect
+    from repro.api.bisecting import bisect
 
     return show_run(args, bisect, progress=True)

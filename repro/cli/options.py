@@ -3,12 +3,12 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from repro.errors import UnexpectedVerdict
-from repro.model.backends import AUTO, BACKEND_CHOICES
+from repro.model.terms import FLAGS, flag_of
 
 if TYPE_CHECKING:
     from repro.api.records import RunResult
@@ -18,6 +18,8 @@ else:
     Commands = argparse._SubParsersAction
 
 Handler = Callable[[argparse.Namespace], int]
+SPEC = "pins such as torch=1.13.1,numpy=1.24, or the name of an environment"
+EXPLAIN = "then find the line and the call, and write a minimal script"
 _NOT_FLAGS = ("handler", "subcommand", "json", "argv")
 
 
@@ -28,28 +30,23 @@ def add_command(commands: Commands, name: str, handler: Handler, summary: str) -
     return parser
 
 
-def add_matrix(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-f", "--file", type=Path, default=Path("matrix.yaml"), help="the matrix (default: matrix.yaml)"
-    )
-
-
-def add_backend(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--backend",
-        choices=BACKEND_CHOICES,
-        default=AUTO,
-        help="where trials run (default: docker if an engine answers, else local)",
-    )
-
-
-def add_out(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, metavar="DIR", help="the run's folder (default: reports/<run>)")
-
-
-def add_resume(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--resume", action="store_true", help="continue the run in --out (default: reports/latest)")
-    parser.add_argument("--offline", action="store_true", help="download nothing; a claim that needs to is not_run")
+def add_terms(parser: argparse._ActionsContainer, names: Iterable[str], **helps: str) -> None:
+    """The flags of these fields of `Terms`. `helps` are for those that mean something else to this command."""
+    forms: dict[str, dict[str, Any]] = {
+        "text": {},
+        "once": {"action": Once},
+        "integer": {"type": int},
+        "number": {"type": float},
+        "path": {"type": Path},
+        "list": {"action": "append"},
+        "pairs": {"type": pair, "action": Pairs},
+        "switch": {"action": "store_true"},
+    }
+    for name in names:
+        flag = FLAGS[name]
+        more = {key: getattr(flag, key) for key in ("metavar", "choices", "default") if getattr(flag, key)}
+        spellings = filter(None, (flag.short, flag_of(name)))
+        parser.add_argument(*spellings, help=helps.get(name, flag.help), **forms[flag.form], **more)
 
 
 def pair(typed: str) -> tuple[str, str]:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from repro.cli import cloud
-from repro.cli.options import Commands, add_command, add_matrix, print_json
+from repro.cli.options import Commands, add_command, add_terms, print_json
 
 
 def register(commands: Commands) -> None:
@@ -13,7 +13,7 @@ def register(commands: Commands) -> None:
         "folder", type=Path, metavar="DIR", nargs="?", default=Path(), help="where to write them (default: here)"
     )
     doctor = add_command(commands, "doctor", _doctor, "check this machine, an AWS stack or a Slurm cluster")
-    add_matrix(doctor)
+    add_terms(doctor, ["file"])
     doctor.add_argument("--offline", action="store_true", help="do not check that images and torch builds exist")
     cloud.add_site_check(doctor)
     add_command(commands, "schema", _schema, "print the JSON Schema of matrix.yaml")
@@ -33,7 +33,7 @@ def _init(args: argparse.Namespace) -> int:
 def _doctor(args: argparse.Namespace) -> int:
     if cloud.wants_site_check(args):
         return cloud.doctor(args)
-    from repro.runs.doctor import describe, examine
+    from repro.api.doctor import describe, examine
 
     document = examine(args.file, offline=args.offline)
     if args.json:

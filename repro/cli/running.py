@@ -3,31 +3,18 @@
 import argparse
 from pathlib import Path
 
-from repro.cli.options import (
-    Commands,
-    Pairs,
-    add_backend,
-    add_command,
-    add_matrix,
-    add_out,
-    add_resume,
-    keywords,
-    pair,
-    print_json,
-    show_run,
-)
+from repro.cli.options import Commands, Pairs, add_command, add_terms, keywords, pair, print_json, show_run
+from repro.model.terms import RunTerms
 
 
 def register(commands: Commands) -> None:
     run = add_command(commands, "run", _run, "test the claims of matrix.yaml, and write the report")
     _add_selection(run)
-    add_backend(run)
-    add_out(run)
-    add_resume(run)
+    add_terms(run, RunTerms.__annotations__)
     _add_check(run)
     plan = add_command(commands, "plan", _plan, "show what would run here, and what would not")
     _add_selection(plan)
-    add_backend(plan)
+    add_terms(plan, ["backend"])
     plan.add_argument("--offline", action="store_true", help="do not check that images and torch builds exist")
     report = add_command(commands, "report", _report, "make a run's results and report again from its trials")
     report.add_argument(
@@ -47,7 +34,7 @@ def _add_check(parser: argparse.ArgumentParser) -> None:
 
 def _add_selection(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help="SCENARIO or SCENARIO/CLAIM (default: all)")
-    add_matrix(parser)
+    add_terms(parser, ["file"])
     parser.add_argument("--seed", type=int, help="round n has this seed plus n (default: the matrix's)")
     for flag, metavar, summary in (
         ("--only", "FACTOR=VALUE", "keep the claims that have this value"),

@@ -3,19 +3,8 @@
 import argparse
 import sys
 
-from repro.cli.options import (
-    Commands,
-    Pairs,
-    add_backend,
-    add_command,
-    add_include,
-    add_out,
-    add_resume,
-    keywords,
-    pair,
-    show,
-    show_run,
-)
+from repro.cli.options import Commands, Pairs, add_command, add_include, add_terms, keywords, pair, show, show_run
+from repro.model.terms import RunTerms
 
 
 def register(commands: Commands) -> None:
@@ -33,9 +22,7 @@ def register(commands: Commands) -> None:
     replay.add_argument(
         "--data", type=pair, action=Pairs, metavar="NAME=PATH", help="where this machine has a `data:` input"
     )
-    add_backend(replay)
-    add_out(replay)
-    add_resume(replay)
+    add_terms(replay, RunTerms.__annotations__)
 
     history = add_command(commands, "history", _history, "write the page of each claim's verdicts over time")
     history.add_argument(

@@ -3,20 +3,8 @@
 import argparse
 from pathlib import Path
 
-from repro.cli.investigate import EXPLAIN
-from repro.cli.options import (
-    Commands,
-    Once,
-    Pairs,
-    add_backend,
-    add_command,
-    add_out,
-    add_resume,
-    keywords,
-    pair,
-    show,
-    show_run,
-)
+from repro.cli.options import EXPLAIN, Commands, Once, add_command, add_terms, keywords, show, show_run
+from repro.model.terms import FLAGS, ReportTerms
 
 
 def register(commands: Commands) -> None:
@@ -49,21 +37,12 @@ def register(commands: Commands) -> None:
         metavar="FILE",
         help="add the pins of a requirements.txt, environment.yml or pyproject.toml",
     )
-    terms = parser.add_argument_group("how it is measured")
-    terms.add_argument("--margin", metavar="X", help="how much slower or larger counts (default: 10%%)")
-    terms.add_argument("--rtol", type=float, metavar="X", help="for output: the relative tolerance (default: 1e-4)")
-    terms.add_argument("--atol", type=float, metavar="X", help="for output: the absolute tolerance (default: 1e-6)")
-    terms.add_argument(
-        "--env", type=pair, action=Pairs, metavar="NAME=VALUE", help="an environment variable for every trial"
+    add_terms(
+        parser.add_argument_group("how it is measured and run"),
+        [name for name in FLAGS if name in ReportTerms.__annotations__],
+        margin="how much slower or larger counts (default: 10%%)",
+        timeout="the time limit of one trial (default: 40s for a hang, else 10m)",
     )
-    terms.add_argument("--hf", action="append", metavar="MODEL", help="fetch this Hugging Face model for the trials")
-    terms.add_argument("--rounds", type=int, metavar="N", help="the most rounds for one comparison")
-    terms.add_argument(
-        "--timeout", metavar="TIME", help="the time limit of one trial (default: 40s for a hang, else 10m)"
-    )
-    add_backend(parser)
-    add_out(parser)
-    add_resume(parser)
 
 
 def _verify(args: argparse.Namespace) -> int:

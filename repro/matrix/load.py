@@ -15,7 +15,7 @@ from repro.matrix.document import Location, Node, read_document
 from repro.matrix.hints import describe_problem, empty_key_problem
 from repro.model.base import NewerFormat
 from repro.model.environment import HOST
-from repro.model.matrix import ENVIRONMENT, MATRIX_VERSION, Matrix
+from repro.model.matrix import MATRIX_VERSION, Matrix, is_factor
 
 MAX_BYTES = 4 * 2**20
 MAX_PROBLEMS = 10
@@ -89,11 +89,11 @@ def factor_value(typed: str) -> Any:
 def _is_factor(location: Location) -> bool:
     match location:
         case ("scenarios", _, "params", factor, *_):
-            return factor != ENVIRONMENT
+            return is_factor(str(factor))
         case ("scenarios", _, "claims", _, "baseline" | "candidate" | "params" | "across", factor, *_):
-            return factor != ENVIRONMENT
+            return is_factor(str(factor))
         case ("scenarios", _, "claims", _, "expect", _, "when", factor, *_):
-            return factor != ENVIRONMENT
+            return is_factor(str(factor))
     return False
 
 

@@ -10,6 +10,8 @@ from repro.model.environment import EnvironmentSpec, MajorMinor
 from repro.model.units import TYPED_QUANTITY, Bytes, Margin, Seconds
 
 ENVIRONMENT = "environment"
+VARIABLE = "env."
+"""In a cell, it begins the key of an environment variable, whose name is in capitals."""
 FAILED = "failed"
 MATRIX_VERSION = 2
 """The version of the matrix files that repro writes. It reads the earlier ones too."""
@@ -19,6 +21,18 @@ Better = Literal["lower", "higher"]
 Verdict = Literal["reproduced", "not_reproduced", "inconclusive", "not_run"]
 FailureKind = Literal["exception", "signal", "out_of_memory", "timeout"]
 Text = Annotated[str, StringConstraints(min_length=1)]
+
+_SETTING = re.compile(rf"{ENVIRONMENT}|{re.escape(VARIABLE)}[A-Z_][A-Z0-9_]*")
+
+
+def is_factor(key: str) -> bool:
+    """Whether this key of a cell is the program's to read. repro itself applies any other."""
+    return _SETTING.fullmatch(key) is None
+
+
+def variables_of(cell: Cell) -> dict[str, str]:
+    keys = (key for key in cell if key.startswith(VARIABLE) and not is_factor(key))
+    return {key.removeprefix(VARIABLE): str(cell[key]) for key in keys}
 
 
 def _compiles(pattern: str) -> str:
@@ -136,10 +150,15 @@ class ClaimTerms(Record):
     requires: Requires = Requires()
 
 
-class Claim(ClaimTerms):
+class Measure(ClaimTerms):
+    """A claim without its sides."""
+
     metric: Text | None = None
     margin: Annotated[Margin, TYPED_QUANTITY] = Margin(amount=0.1, relative=True)
     """A percentage of the baseline, or a bare number for an absolute amount."""
+
+
+class Claim(Measure):
     baseline: Cell
     candidate: Cell
     params: Cell = {}
@@ -170,7 +189,9 @@ class ScenarioTerms(Record):
     """The most trials that may run at once. Only for a program whose copies do not meet, and no claim on time."""
 
 
-class Scenario(ScenarioTerms):
+class Setup(ScenarioTerms):
+    """A scenario without its claims."""
+
     script: Text | None = None
     """A Python script, relative to this file."""
     command: Text | None = None
@@ -189,6 +210,9 @@ class Scenario(ScenarioTerms):
     start: Literal["auto", "fork", "cold"] = "auto"
     preload: list[Text] = []
     """More modules for the worker to import before it forks."""
+
+
+class Scenario(Setup):
     claims: Annotated[dict[Name, Claim], Field(min_length=1)]
 
 

@@ -1,13 +1,16 @@
 """A plan: all that a run will do, with nothing left to look up in matrix.yaml."""
 
 import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Final, Literal
 
 from pydantic import StringConstraints
 
 from repro.model.base import InsidePath, Name, Record, Versioned, digest
 from repro.model.environment import EnvironmentSpec
-from repro.model.lock import Sha256
+from repro.model.lock import Lock, Sha256
 from repro.model.matrix import ENVIRONMENT, MODEL_NAME, MODEL_REVISION, Cell, ClaimTerms, ScenarioTerms, Verdict
 from repro.model.sides import Checkout
 from repro.model.units import Margin
@@ -118,6 +121,11 @@ class PlannedClaim(ClaimTerms):
         return f"{self.name}:{cell_id(self.across)}"
 
     @property
+    def is_alone(self) -> bool:
+        """Whether it is about one cell: does it fail, or warn, there at all?"""
+        return cell_id(self.baseline) == cell_id(self.candidate)
+
+    @property
     def changes(self) -> frozenset[str]:
         """The factors in which the two sides differ. 1, 1.0 and true are three values."""
         before, after = (
@@ -207,3 +215,17 @@ class Plan(Versioned):
     seed: int = 0
     environments: dict[Name, EnvironmentSpec]
     scenarios: list[PlannedScenario]
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A plan, and what its run's folder is made from."""
+
+    plan: Plan
+    scripts: dict[str, Path]
+    """For each scenario, the folder that its files are relative to."""
+    matrix_text: str = ""
+    locks: Mapping[str, Lock] = field(default_factory=dict)
+    """Locks that are already chosen, by environment."""
+    files: Mapping[str, str | bytes] = field(default_factory=dict)
+    """More files for the run's folder, by path."""

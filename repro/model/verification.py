@@ -6,6 +6,7 @@ from repro.model.base import Record
 from repro.model.matrix import FailsWith, Pattern, Reported, Verdict
 from repro.model.reasons import Reason, reason
 
+REPORTED_SCRIPT = "reported.py"
 Symptom = Literal["failure", "time", "memory", "output", "warning"]
 Build = Literal["pypi", "conda", "cpu", "cuda", "other"]
 """PyPI's wheel, conda-forge's package, a wheel of PyTorch's own index, or a build that is on no registry."""

@@ -8,22 +8,23 @@ from typing import Any
 from packaging import version as pep440
 
 from repro.environments.locking.releases import common_python, releases
-from repro.environments.projects.git import commits_between
+from repro.environments.projects.git import Commit, commits_between
+from repro.environments.projects.trees import Repository
 from repro.errors import BadInput, Unavailable, nearest
 from repro.intake.pin_files import script_header
-from repro.matrix.plan import BISECTION_ROUNDS, Planned
 from repro.model.environment import EnvironmentSpec
-from repro.model.matrix import ENVIRONMENT, FAILED
-from repro.model.plan import Bisection, Plan, PlannedClaim, Version
+from repro.model.plan import Plan, Planned, Version
 from repro.model.symptoms import ANY
-from repro.model.units import Margin
-from repro.planning.checkouts import WORKING_TREE, Checkouts
-from repro.planning.commit_line import Line, commit_line
+from repro.planning.checkouts import COMMIT, WORKING_TREE, Checkouts
 from repro.planning.pins import checked, read_spec, with_pin
-from repro.planning.question import Question, as_name, plan_question
+from repro.planning.planner import History, Side
+from repro.planning.question import Question, as_name
 from repro.planning.stated_pins import with_stated_pins
 from repro.progress import Progress
 
+BISECTION_ROUNDS = 120
+"""One undecided version can turn an answer into a range, so a bisection may go on for longer than a claim."""
+MOST_COMMITS = 3_000
 FAILURE_MARGIN = "0.25"
 """Showing a failure rate to be under 0.1 takes 50 rounds for each good version; under this, 20."""
 _ANY = EnvironmentSpec(python="3")
@@ -40,8 +41,16 @@ class Range:
     every: bool = False
 
 
+@dataclass(frozen=True)
+class _Versions:
+    history: History
+    specs: dict[str, EnvironmentSpec]
+    checkouts: Checkouts | None = None
+    """Where the versions have files of their own."""
+
+
 def plan_bisection(
-    question: Question, over: Range, progress: Progress, earlier: Plan | None = None, scratch: Path | None = None
+    question: Question, over: Range, progress: Progress, scratch: Path, earlier: Plan | None = None
 ) -> Planned:
     """`earlier` is the plan of the run that is being resumed: a release made since then does not change it."""
     if question.metric == ANY:
@@ -49,73 +58,51 @@ def plan_bisection(
         raise BadInput("--metric: a bisection follows one symptom, not any.", remedy)
     if question.program and not (over.git or over.package):
         over = replace(over, git=WORKING_TREE)
-    if question.metric == FAILED and question.margin is None and not question.is_pytest:
-        question = replace(question, margin=FAILURE_MARGIN)
-    if question.rounds is None:
-        question = replace(question, rounds=BISECTION_ROUNDS)
     if bool(over.git) == bool(over.package):
         raise BadInput("Give one of --package and --git.")
     if over.git and over.versions:
         raise BadInput("--versions goes with --package, not --git.")
-    plan_question(question, {}, {"end": "good"}, {"end": "bad"})  # Bad input is refused before any registry is asked.
-    side = read_spec(over.rest, question) if over.rest else None
-    rest = side.spec.model_dump(mode="json", exclude_defaults=True) if side else {}
-    notes = list(side.notes) if side else []
-    if not side and question.script.is_file() and (header := script_header(question.source())):
+    question = question.with_defaults(rounds=BISECTION_ROUNDS)
+    measures, shared = question.measures(FAILURE_MARGIN), read_spec(over.rest, question) if over.rest else Side()
+    subject = question.subject(measures, replace(shared, name="good"), replace(shared, name="bad"))
+    rest, notes = shared.spec.model_dump(mode="json", exclude_defaults=True) if over.rest else {}, list(shared.notes)
+    if not over.rest and question.script.is_file() and (header := script_header(question.source())):
         rest, notes = with_stated_pins(rest, header, "the script's header", question.offline)
     for note in notes:
         progress.note(note)
     try:
-        line, checkouts = _line(question, over, rest, progress, scratch or Path())
+        found = _versions(question, over, rest, progress, scratch)
     except Unavailable as error:
         raise BadInput(error.reason, error.remedy) from error
-    line = _as_before(line, earlier)
-    names = {version.label: version.environment for version in line.versions}
-    ends = [{ENVIRONMENT: names[label], **(side.factors if side else {})} for label in (line.good, line.bad)]
-    planned = plan_question(
-        question, {names[end]: line.environments[names[end]] for end in (line.good, line.bad)}, *ends
+    history = replace(found.history, versions=_as_before(found.history.versions, earlier), every=over.every)
+    progress.note(f"Searching {len(history.versions)} versions of {history.package}.")
+    sides = {v.label: replace(shared, name=v.environment, spec=found.specs[v.environment]) for v in history.versions}
+    return question.plan(
+        subject,
+        measures,
+        sides[history.good],
+        sides[history.bad],
+        others=list(sides.values()),
+        history=history,
+        attach=found.checkouts.attach if found.checkouts else None,
     )
-    scenario = planned.plan.scenarios[0]
-    bisection = Bisection(
-        package=line.package,
-        versions=line.versions,
-        good=line.good,
-        bad=line.bad,
-        every=over.every,
-        claim=_for_search(scenario.claims[0]) if question.is_pytest else scenario.claims[0],
-        otherwise=scenario.claims[1:],
-    )
-    scenario = scenario.model_copy(update={"claims": [], "bisection": bisection})
-    progress.note(f"Searching {len(line.versions)} versions of {line.package}.")
-    plan = planned.plan.model_copy(update={"environments": line.environments, "scenarios": [scenario]})
-    return checkouts.attach(replace(planned, plan=plan))
 
 
-def _for_search(claim: PlannedClaim) -> PlannedClaim:
-    margin = Margin(amount=float(FAILURE_MARGIN), relative=False)
-    return claim.model_copy(update={"margin": margin}) if claim.metric == FAILED else claim
-
-
-def _line(
-    question: Question, over: Range, rest: dict[str, Any], progress: Progress, scratch: Path
-) -> tuple[Line, Checkouts]:
+def _versions(question: Question, over: Range, rest: dict[str, Any], progress: Progress, scratch: Path) -> _Versions:
     if over.git and question.program:
-        return commit_line(question, over.git, (over.good, over.bad), rest, progress, scratch)
+        return _trees(question, over, rest, progress, scratch)
+    found = _commits(question, over, rest, progress) if over.git else _releases(question, over, rest, progress)
+    if not question.is_pytest:
+        return found
     checkouts = Checkouts(question, scratch, progress)
-    line = _commits(question, over, rest, progress) if over.git else _releases(question, over, rest, progress)
-    if question.is_pytest:
-        checkouts.take_tests_from(checkouts.tree(WORKING_TREE))
-        stated = {name: spec.model_dump(mode="json", exclude_defaults=True) for name, spec in line.environments.items()}
-        line = replace(line, environments={name: checkouts.add(name, None, pins) for name, pins in stated.items()})
-    return line, checkouts
+    checkouts.take_tests_from(checkouts.tree(WORKING_TREE))
+    stated = {name: spec.model_dump(mode="json", exclude_defaults=True) for name, spec in found.specs.items()}
+    return _Versions(found.history, {name: checkouts.add(name, None, pins) for name, pins in stated.items()}, checkouts)
 
 
-def _as_before(line: Line, earlier: Plan | None) -> Line:
+def _as_before(versions: list[Version], earlier: Plan | None) -> list[Version]:
     before = earlier and earlier.scenarios[0].bisection
-    if not earlier or not before or line.versions[: len(before.versions)] != before.versions:
-        return line
-    environments = {version.environment: line.environments[version.environment] for version in before.versions}
-    return replace(line, versions=before.versions, environments=environments)
+    return before.versions if before and versions[: len(before.versions)] == before.versions else versions
 
 
 def _with_torch(question: Question, rest: dict[str, Any], package: str, progress: Progress) -> dict[str, Any]:
@@ -128,7 +115,7 @@ def _with_torch(question: Question, rest: dict[str, Any], package: str, progress
     return rest | {"torch": newest}
 
 
-def _releases(question: Question, over: Range, rest: dict[str, Any], progress: Progress) -> Line:
+def _releases(question: Question, over: Range, rest: dict[str, Any], progress: Progress) -> _Versions:
     assert over.package
     package = "torch" if over.package == "pytorch" else over.package
     rest = _with_torch(question, rest, package, progress)
@@ -156,7 +143,7 @@ def _releases(question: Question, over: Range, rest: dict[str, Any], progress: P
     ):
         progress.note(f"Picked Python {python}, which suits every version.")
         specs = {name: spec.model_copy(update={"python": python}) for name, spec in specs.items()}
-    return Line(package, versions, specs, good, bad)
+    return _Versions(History(package, versions, good, bad), specs)
 
 
 def _in_order(labels: list[str]) -> list[str]:
@@ -173,7 +160,7 @@ def _release(package: str, typed: str, found: list[str]) -> str:
     raise BadInput(f"{package} has no release {typed} that can be installed here.", nearest(typed, found))
 
 
-def _commits(question: Question, over: Range, rest: dict[str, Any], progress: Progress) -> Line:
+def _commits(question: Question, over: Range, rest: dict[str, Any], progress: Progress) -> _Versions:
     assert over.git
     git = str(Path(over.git).resolve()) if Path(over.git).exists() else over.git
     sources = rest.get("sources", {})
@@ -183,14 +170,42 @@ def _commits(question: Question, over: Range, rest: dict[str, Any], progress: Pr
     rest = _with_torch(question, rest, package, progress)
     with progress.task(f"Reading the history of {package}"):
         commits, bad = commits_between(git, over.good, over.bad)
-    versions = [
-        Version(
-            label=commit.hash, environment=f"{package}-{commit.hash[:12]}", title=commit.subject, parents=commit.parents
-        )
-        for commit in commits
-    ]
+    history = _history_of(package, commits, bad)
     specs = {}
-    for version in versions:
+    for version in history.versions:
         source = sources.get(package, {}) | {"git": git, "commit": version.label, "branch": None}
         specs[version.environment] = checked(rest | {"sources": sources | {package: source}}, over.git)
-    return Line(package, versions, specs, versions[0].label, bad)
+    return _Versions(history, specs)
+
+
+def _trees(question: Question, over: Range, rest: dict[str, Any], progress: Progress, scratch: Path) -> _Versions:
+    """The tests are the working tree's where the user stands in the repository, and otherwise the bad end's."""
+    assert over.git
+    git = over.git
+    local = Repository.around(Path(git).resolve()) if Path(git).is_dir() else None
+    if git == WORKING_TREE and local is None:
+        raise BadInput("This folder is in no git repository.", "Give --git or --package.")
+    good, bad = (end.removeprefix(COMMIT) for end in (over.good, over.bad))
+    if local:
+        git, good, bad = str(local.top), local.commit(good), local.commit(bad)
+    elif Path(git).exists():
+        git = str(Path(git).resolve())
+    with progress.task("Reading the history"):
+        commits, bad = commits_between(git, good, bad, MOST_COMMITS)
+        checkouts = Checkouts(question, scratch, progress, local or Repository.mirroring(git, bad))
+        tests = checkouts.tree(WORKING_TREE if checkouts.stands_inside else COMMIT + bad)
+        checkouts.take_tests_from(tests)
+        history = _history_of(checkouts.project_name(tests), commits, bad)
+        specs = {
+            version.environment: checkouts.add(version.environment, checkouts.tree(COMMIT + version.label), rest)
+            for version in history.versions
+        }
+    return _Versions(history, specs, checkouts)
+
+
+def _history_of(package: str, commits: list[Commit], bad: str) -> History:
+    versions = [
+        Version(label=one.hash, environment=f"{package}-{one.hash[:12]}", title=one.subject, parents=one.parents)
+        for one in commits
+    ]
+    return History(package, versions, versions[0].label, bad)

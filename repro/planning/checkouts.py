@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,6 @@ from repro.environments.projects.project_metadata import Project, read_project
 from repro.environments.projects.trees import Files, Repository, below, read_blob
 from repro.errors import BadInput
 from repro.files import is_closed
-from repro.matrix.plan import Planned
 from repro.model.environment import EnvironmentSpec
 from repro.model.plan import Program
 from repro.model.sides import Checkout
@@ -148,12 +147,9 @@ class Checkouts:
                 self._said.add(remark)
                 self._progress.note(remark)
 
-    def attach(self, planned: Planned) -> Planned:
-        """The plan with the sides' files. No matrix can state those, so the run keeps none."""
-        if not self._checkouts:
-            return planned
-        [scenario], folder = planned.plan.scenarios, self._scratch / "files"
-        program, root = scenario.program, planned.scripts[scenario.name]
+    def attach(self, program: Program, root: Path) -> tuple[Program, Path]:
+        """The program with the sides' files, and the folder that holds them all."""
+        folder = self._scratch / "files"
         if self._files:  # Otherwise the side has only a patch.
             program = self._in_trees(program, root)
         for name in program.files:
@@ -161,9 +157,7 @@ class Checkouts:
             shutil.copy(root / name, folder / name)
         files = program.files | self._store.write(folder)
         program = program.model_copy(update={"files": files, "checkouts": self._checkouts})
-        program = program.model_copy(update={"private": self._private(program, folder)})
-        plan = planned.plan.model_copy(update={"scenarios": [scenario.model_copy(update={"program": program})]})
-        return replace(planned, plan=plan, scripts={scenario.name: folder}, matrix_text="", files={".gitignore": "*\n"})
+        return program.model_copy(update={"private": self._private(program, folder)}), folder
 
     def _private(self, program: Program, folder: Path) -> list[str]:
         """Also closes to other users each copy in `folder` whose original is closed to them."""

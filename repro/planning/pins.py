@@ -1,7 +1,7 @@
 """A SPEC from the command line: some pins, or the name of an environment."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -14,33 +14,30 @@ from repro.errors import BadInput, Unavailable, nearest
 from repro.intake.pin_files import load_pins, script_header
 from repro.matrix.load import load_matrix
 from repro.model.environment import HOST, HOST_SPEC, EnvironmentSpec
-from repro.model.matrix import Cell
+from repro.model.matrix import VARIABLE, is_factor, variables_of
+from repro.planning.planner import Side
 from repro.planning.question import ONE_VALUE, Question, as_name, typed_factors
 from repro.planning.stated_pins import SUFFIXES, with_stated_pins
 
 _KEYS = ("python", "torch", "cuda", "torch_from", "companions", "as_of", "index", "interpreter", "image", "base")
 _FACTOR = "param."
-_BETWEEN = re.compile(r"\s*,\s*(?![^\[]*\])|\s+(?=[\w.-]+[<>~!=])")
-
-
-@dataclass(frozen=True)
-class Side:
-    name: str
-    spec: EnvironmentSpec
-    factors: Cell
-    named: bool
-    """It is a matrix's environment, or the host, and so is left as it stands."""
-    notes: tuple[str, ...] = ()
-    """Each pin of a file or of the script's header that is not used."""
+_BARE_VARIABLE = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+=")
+_OUTSIDE_QUOTES = r'(?=(?:[^"]*"[^"]*")*[^"]*$)'
+_BETWEEN = re.compile(r"(?:\s*,\s*(?![^\[]*\])|\s+(?=[\w.-]+[<>~!=]))" + _OUTSIDE_QUOTES)
+_OPERATOR = re.compile(r"\s*([<>~!=]?=|[<>])\s*" + _OUTSIDE_QUOTES)
 
 
 def read_spec(typed: str, question: Question) -> Side:
-    words = [word for word in _BETWEEN.split(re.sub(r"\s*([<>~!=]?=|[<>])\s*", r"\1", typed.strip())) if word]
-    words = list(dict.fromkeys(words))
+    """A SPEC of settings alone has the environment of the script's header, or else the host's."""
+    words = [word for word in _BETWEEN.split(_OPERATOR.sub(r"\1", typed.strip())) if word]
+    words = list(dict.fromkeys(VARIABLE + word if _BARE_VARIABLE.match(word) else word for word in words))
     _refuse_slips(words)
     pairs = [word.partition("=")[::2] for word in words if "=" in word]
-    factors = typed_factors({key.removeprefix(_FACTOR): value for key, value in pairs if key.startswith(_FACTOR)})
-    pins = [("torch" if key == "pytorch" else key, value) for key, value in pairs if not key.startswith(_FACTOR)]
+    settings = Side(
+        factors=typed_factors({key.removeprefix(_FACTOR): value for key, value in pairs if key.startswith(_FACTOR)}),
+        variables=variables_of({key: value.strip('"') for key, value in pairs}),
+    )
+    pins = [("torch" if key == "pytorch" else key, value) for key, value in pairs if not _is_setting(f"{key}=")]
     names = [word for word in words if "=" not in word] + [value for key, value in pins if key == "environment"]
     pins = [pin for pin in pins if pin[0] != "environment"]
     if not words or len(names) > 1 or len(dict(pins)) < len(pins) or not all(value.strip("=") for _, value in pins):
@@ -52,7 +49,7 @@ def read_spec(typed: str, question: Question) -> Side:
     header = script_header(question.source()) if question.script.is_file() else None
     if not pins and not files and (base or not header):
         unused = (f"The script's header is not used: {names[0]} is run as it is.",) if header else ()
-        return Side(names[0] if names else HOST, base or HOST_SPEC, factors, named=True, notes=unused)
+        return replace(settings, name=names[0] if names else HOST, spec=base or HOST_SPEC, notes=unused)
     stated = base.model_dump(mode="json", exclude_defaults=True) if base else {}
     stated |= {key: value.lstrip("=") for key, value in pins if key in _KEYS}
     if isinstance(stated.get("companions"), str):
@@ -67,13 +64,17 @@ def read_spec(typed: str, question: Question) -> Side:
         stated, said = with_stated_pins(stated, file, origin, question.offline)
         notes += said
     name = as_name("-".join([*names, *(f"{key}-{value.lstrip('=')}" for key, value in pins)]) or "header")
-    return Side(
-        name,
-        checked(stated or ({"python": "latest"} if header else {}), typed),
-        factors,
-        named=False,
-        notes=tuple(notes),
-    )
+    spec = checked(stated or ({"python": "latest"} if header else {}), typed)
+    return replace(settings, name=name, spec=spec, named=False, notes=tuple(notes))
+
+
+def _is_setting(word: str) -> bool:
+    return word.startswith((_FACTOR, VARIABLE)) or _BARE_VARIABLE.match(word) is not None
+
+
+def has_pins(typed: str) -> bool:
+    """Whether a SPEC says anything of its environment."""
+    return any(word and not _is_setting(word) for word in _BETWEEN.split(typed.strip()))
 
 
 def _refuse_slips(words: list[str]) -> None:
@@ -85,13 +86,8 @@ def _refuse_slips(words: list[str]) -> None:
             raise BadInput(f"'{word}' is a range of versions, and a side needs one.", remedy)
         if colon := re.fullmatch(r"([\w.-]+)(?::\s*|\s+|@)(\d[\w.+]*)", word):
             raise BadInput(f"'{word}' is not a pin.", f"Did you mean {colon[1]}={colon[2]}?")
-        if equals and re.fullmatch(r"env\.\w+|[A-Z][A-Z0-9]*(_[A-Z0-9]+)+", key):
-            variable = key.removeprefix("env.")
-            raise BadInput(
-                f"'{word}' looks like a variable, and a side cannot set one.",
-                f"--env sets it for both sides. To compare two values, make {variable} a factor in a matrix, with "
-                f"`command: env {variable}={{{variable}}} python ...`.",
-            )
+        if key.startswith(VARIABLE) and (is_factor(key) or not equals):
+            raise BadInput(f"'{word}' sets no variable.", f"Write it like {VARIABLE}OMP_NUM_THREADS=4, in capitals.")
         if value.startswith("[") or (seen and not equals and re.fullmatch(r"\d[\d.]*|true|false", word)):
             raise BadInput(f"{key if equals else [*seen][-1]} takes one value here, not a list.", ONE_VALUE)
         if equals and seen.setdefault(key, value) != value:

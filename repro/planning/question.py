@@ -1,55 +1,53 @@
-"""A question asked on the command line, written as the matrix that asks the same."""
+"""A question about one program, asked with flags or by a report: what it measures, and its plan."""
 
 import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import yaml
 from pydantic import JsonValue, ValidationError
 
 from repro.errors import BadInput
-from repro.matrix.document import Location, read_document
-from repro.matrix.load import MatrixFile, factor_value, problems_of
-from repro.matrix.plan import Planned, plan_matrix
-from repro.matrix.symptoms import ONLY_FOR
-from repro.model.environment import HOST, EnvironmentSpec
-from repro.model.matrix import FAILED, MATRIX_VERSION, Cell, FailsWith, Matrix
-from repro.model.symptoms import ANY, MEMORY, SYMPTOMS, TIME
+from repro.matrix.document import Location
+from repro.matrix.load import factor_value, problems_of
+from repro.model.base import R
+from repro.model.environment import HOST
+from repro.model.lock import Lock
+from repro.model.matrix import FAILED, MATRIX_VERSION, Cell, Claim, Measure, Setup
+from repro.model.plan import Planned
+from repro.model.symptoms import ANY, TIME
+from repro.model.terms import FLAGS, MATRIX, flag_of
+from repro.planning.claims import check_claims, each_symptom
 from repro.planning.commands import command_text, files_beside, pytest_position
+from repro.planning.planner import Claimed, Inquiry, Side, make_plan
+from repro.planning.program import Subject, read_subject
 
-CLAIM = "worse"
-ROUNDS_TO_WATCH = 10
 ONE_VALUE = (
     "For a verdict on each of several values, use `across` in a matrix; for versions, `repro bisect --versions`."
 )
+_BENCHMARKS = "benchmarks"
+Measures = Mapping[str, Measure]
+"""By the names of their claims."""
 
 
 @dataclass(frozen=True)
 class Question:
     script: Path
-    metric: str = FAILED
-    margin: str | None = None
-    better: str | None = None
-    fails_with: str | FailsWith | None = None
-    rounds: int | None = None
-    timeout: str | None = None
-    params: Mapping[str, JsonValue] = field(default_factory=dict)
-    matrix: Path = Path("matrix.yaml")
-    """Where the names of environments are looked up."""
-    offline: bool = False
+    stated: Mapping[str, Any] = field(default_factory=dict)
+    """The terms that were given, by their keys in a scenario or a claim."""
     command: str = ""
-    models: Sequence[str] = ()
-    warns_with: str | None = None
-    rtol: float | None = None
-    atol: float | None = None
-    env: Mapping[str, str] = field(default_factory=dict)
-    lead: str | None = None
-    """With the metric `any`, the symptom that is asked about. The others are only watched, for a few rounds."""
     program: Sequence[str] = ()
     """A command to run in place of `script`, which then only lends its name."""
+    matrix: Path = Path(MATRIX)
+    """Where the names of environments are looked up."""
+    offline: bool = False
+
+    @property
+    def metric(self) -> str:
+        return str(self.stated.get("metric", FAILED))
 
     @property
     def is_pytest(self) -> bool:
@@ -63,6 +61,63 @@ class Question:
             return self.script.read_text(errors="replace")
         except OSError as error:
             raise BadInput(f"{self.script}: cannot be read: {error.strerror}.") from error
+
+    def with_defaults(self, **defaults: Any) -> Self:
+        return replace(self, stated={**defaults, **self.stated})
+
+    def measure(self, **changes: Any) -> Measure:
+        """`changes` take the place of the given terms, and None leaves one out."""
+        stated = {key: value for key, value in self.stated.items() if key not in Setup.model_fields}
+        return _validated(Measure, stated | {"metric": self.metric} | changes)
+
+    def measures(self, failure_margin: str | None = None) -> Measures:
+        """`failure_margin` is for failures, where none is given for them."""
+        if self.metric == ANY:
+            return each_symptom(self.measure())
+        if self.metric != FAILED:
+            return {"worse": self.measure()}
+        if self.is_pytest:  # The given margin is then the benchmarks'.
+            tests = self.measure(margin=failure_margin)
+            return {"tests": tests, _BENCHMARKS: self.measure(metric=TIME, fails_with=None)}
+        return {"worse": self.measure(margin=self.stated.get("margin", failure_margin))}
+
+    def subject(self, measures: Measures, baseline: Side, candidate: Side, **needs: Any) -> Subject:
+        """Read the program, and refuse bad input. The sides need no environments yet, so no registry is asked."""
+        stated = {key: value for key, value in self.stated.items() if key in Setup.model_fields}
+        if self.program:
+            factors = {*stated.get("params", ()), *baseline.cell, *candidate.cell}
+            stated["command"] = command_text(self.program, factors)
+            needs |= {"pytest": self.is_pytest, "found": [] if self.is_pytest else files_beside(self.program)}
+        else:
+            stated["script"] = str(self.script.absolute())
+        subject = read_subject(as_name(self.script.stem), _validated(Setup, stated), Path.cwd(), _refusal, **needs)
+        claims = {name: _claim(measure, baseline, candidate) for name, measure in measures.items()}
+        check_claims(subject, claims, [baseline.name, candidate.name])
+        return subject
+
+    def plan(
+        self,
+        subject: Subject,
+        measures: Measures,
+        baseline: Side | None,
+        candidate: Side,
+        *,
+        locks: Mapping[str, Lock] | None = None,
+        files: Mapping[str, str] | None = None,
+        **more: Any,
+    ) -> Planned:
+        """`locks` and `files` go into the run's folder. `more` are fields of the `Inquiry`."""
+        claims = [
+            Claimed(name, measure, baseline, candidate, only_benchmarks=name == _BENCHMARKS)
+            for name, measure in measures.items()
+        ]
+        inquiry = Inquiry(subject, claims, family=[claim for claim in claims if not claim.only_benchmarks], **more)
+        files, text = dict(files or {}), ""
+        if inquiry.attach:  # The run's folder often lies in the checkout.
+            files[".gitignore"] = "*\n"
+        elif baseline and not (self.program or inquiry.fix):
+            text = _matrix_text(subject, measures, baseline, candidate)
+        return make_plan([inquiry], self.command, matrix_text=text, locks=locks or {}, files=files)
 
 
 def as_name(text: str) -> str:
@@ -83,118 +138,39 @@ def _typed_factor(name: str, typed: str) -> JsonValue:
     return value
 
 
-class _Flags(MatrixFile):
-    """The user typed flags, not this matrix, so a refusal names the flag."""
-
-    def refusal(self, location: Location, problem: str) -> BadInput:
-        return _refusal(location, problem)
+def _validated(kind: type[R], stated: Mapping[str, Any]) -> R:
+    try:
+        return kind.model_validate({key: value for key, value in stated.items() if value not in (None, {}, [])})
+    except ValidationError as error:
+        raise _refusal(*next(iter(problems_of(error).items()))) from error
 
 
 def _refusal(location: Location, problem: str) -> BadInput:
-    keys = [str(key) for key in location[2:] if key not in ("claims", CLAIM, *SYMPTOMS)]
-    key = {"params": "param", "models": "hf"}.get(keys[0], keys[0]) if keys else "script"
-    return BadInput(problem if key in ("script", "command", "files") else f"--{key.replace('_', '-')}: {problem}")
+    """It names the flag that states this place in a scenario."""
+    key = next(iter(location[2:] if location and location[0] == "claims" else location), None)
+    keywords = {flag.key or name: name for name, flag in FLAGS.items()} | {s: s for s in ("baseline", "candidate")}
+    return BadInput(f"{flag_of(keywords[str(key)])}: {problem}" if key in keywords else problem)
 
 
-def plan_question(
-    question: Question, environments: dict[str, EnvironmentSpec], baseline: Cell, candidate: Cell
-) -> Planned:
-    """The plan's matrix text runs the copy of the script that the run's folder holds."""
-    if not question.is_pytest:
-        return _plan(question, environments, baseline, candidate)
-    timed = replace(question, metric=TIME, fails_with=None)
-    if question.metric == FAILED:  # The margin is then the benchmarks'.
-        question = replace(question, margin=None)
-    planned = _plan(question, environments, baseline, candidate)
-    [scenario] = planned.plan.scenarios
-    claims = scenario.claims
-    if question.metric == FAILED:
-        benchmarks = _plan(timed, environments, baseline, candidate).plan.scenarios[0].claims[0]
-        claims = [claims[0].model_copy(update={"name": "tests"})]
-        claims.append(benchmarks.model_copy(update={"name": "benchmarks", "only_benchmarks": True}))
-    program = scenario.program.model_copy(update={"pytest": True})
-    scenario = scenario.model_copy(update={"claims": claims, "program": program})
-    return replace(planned, plan=planned.plan.model_copy(update={"scenarios": [scenario]}))
+def _claim(measure: Measure, baseline: Side, candidate: Side) -> Claim:
+    terms = {key: getattr(measure, key) for key in Measure.model_fields if key in measure.model_fields_set}
+    return Claim(**terms, baseline=baseline.cell, candidate=candidate.cell)
 
 
-def _plan(question: Question, environments: dict[str, EnvironmentSpec], baseline: Cell, candidate: Cell) -> Planned:
-    name = as_name(question.script.stem)
-    claim = {
-        "metric": question.metric,
-        "margin": question.margin,
-        "better": question.better,
-        "fails_with": _failure(question.fails_with),
-        "warns_with": question.warns_with,
-        "rtol": question.rtol,
-        "atol": question.atol,
-        "baseline": baseline,
-        "candidate": candidate,
+def _matrix_text(subject: Subject, measures: Measures, baseline: Side, candidate: Side) -> str:
+    """A matrix that asks the same, of the copy of the script that the run's folder holds."""
+    program, claims = subject.program, {}
+    for name, measure in measures.items():
+        claims[name] = _claim(measure, baseline, candidate).model_dump(mode="json", exclude_defaults=True)
+        claims[name] |= {"margin": str(measure.margin)} if "margin" in claims[name] else {}
+        claims[name] |= {"better": measure.better} if "better" in measure.model_fields_set else {}
+    scenario = {"script": os.path.normpath(f"scripts/{subject.name}/{program.workdir}/{program.script}")}
+    scenario |= subject.setup.model_dump(mode="json", exclude_defaults=True, exclude={"script"})
+    files = {"files": [f"scripts/{subject.name}"]} if len(program.files) > 1 else {}
+    sides = (side for side in (baseline, candidate) if side.name != HOST)
+    matrix = {
+        "version": MATRIX_VERSION,
+        "environments": {side.name: side.spec.model_dump(mode="json", exclude_defaults=True) for side in sides},
+        "scenarios": {subject.name: {**scenario, **files, "claims": claims}},
     }
-    scenario: dict[str, Any] = {
-        "params": typed_factors(question.params),
-        "rounds": question.rounds,
-        "timeout": question.timeout,
-        "models": list(question.models) or None,
-        "env": dict(question.env),
-    }
-    specs = {
-        key: spec.model_dump(mode="json", exclude_defaults=True) for key, spec in environments.items() if key != HOST
-    }
-
-    def stated(script: str) -> dict[str, Any]:
-        scenarios = {
-            name: _stated(
-                {
-                    **(_command(question, baseline, candidate) or {"script": script}),
-                    **scenario,
-                    "claims": _claims(question, _stated(claim)),
-                }
-            )
-        }
-        return _stated({"version": MATRIX_VERSION, "environments": specs, "scenarios": scenarios})
-
-    try:
-        matrix = Matrix.model_validate(stated(str(question.script.absolute())))
-    except ValidationError as error:
-        raise _refusal(*next(iter(problems_of(error).items()))) from error
-    saved = stated(f"scripts/{name}/{question.script.name}")
-    text = yaml.dump(saved, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
-    text = "" if question.program else text  # A matrix cannot name the folder that a command starts in.
-    return plan_matrix(_Flags(matrix, Path("arguments"), text, read_document("{}", "")), command=question.command)
-
-
-def _command(question: Question, baseline: Cell, candidate: Cell) -> dict[str, Any]:
-    if not question.program:
-        return {}
-    text = command_text(question.program, {*question.params, *baseline, *candidate})
-    return {"command": text, "files": [] if question.is_pytest else files_beside(question.program)}
-
-
-def _failure(named: str | FailsWith | None) -> dict[str, Any] | None:
-    return named.model_dump(exclude_none=True) if isinstance(named, FailsWith) else {"type": named} if named else None
-
-
-def _claims(question: Question, claim: dict[str, Any]) -> dict[str, Any]:
-    """The claims on `any` are named after their symptoms, and the one that is asked about comes first."""
-    if question.metric != ANY:
-        return {CLAIM: claim}
-    claims = {}
-    for symptom in sorted(SYMPTOMS, key=lambda symptom: symptom != question.lead):
-        metric, is_watched = SYMPTOMS[symptom], question.lead not in (None, symptom)
-        terms = {key: value for key, value in claim.items() if ONLY_FOR.get(key, metric) == metric}
-        if is_watched:
-            terms = {key: value for key, value in terms.items() if key not in ("margin", "fails_with", "warns_with")}
-            terms |= {"rounds": min(ROUNDS_TO_WATCH, question.rounds or ROUNDS_TO_WATCH), "causes": False}
-        elif question.lead is None and metric not in (TIME, MEMORY):
-            terms.pop("margin", None)
-        claims[symptom] = terms | {"metric": metric}
-    return claims
-
-
-def _stated(mapping: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in mapping.items() if value not in (None, {})}
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: object) -> bool:
-        return True
+    return yaml.safe_dump({key: value for key, value in matrix.items() if value}, sort_keys=False, allow_unicode=True)

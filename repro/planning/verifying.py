@@ -1,19 +1,21 @@
 """Plan `repro verify`."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from pathlib import Path
 
 from repro.errors import BadInput, Unavailable
 from repro.intake.bug_reports.claim.mentions import numbers
 from repro.intake.bug_reports.claim.shown_output import largest_difference
 from repro.intake.bug_reports.setup import releases
-from repro.matrix.plan import Planned
 from repro.model.environment import EnvironmentSpec
-from repro.model.matrix import ENVIRONMENT, Cell, Requires
-from repro.model.plan import Plan, PlannedClaim, Verification, Version
+from repro.model.matrix import Measure, Requires
+from repro.model.plan import Plan, Planned, Verification, Version
 from repro.model.symptoms import ANY, SYMPTOMS
 from repro.model.units import Margin
 from repro.model.verification import Understood
-from repro.planning.question import Question, as_name, plan_question
+from repro.planning.claims import each_symptom
+from repro.planning.planner import Side
+from repro.planning.question import Question, as_name
 from repro.planning.sides import Sides
 from repro.progress import Progress
 
@@ -26,24 +28,35 @@ FINE = 2e-4
 ROUNDS_ALONE = 10
 ROUNDS_IF_INTERMITTENT = 150
 """A failure that comes in one run of thirty is then missed less than once in a hundred times."""
+_DOES = {
+    "failure": "fails",
+    "time": "is slower",
+    "memory": "needs more memory",
+    "output": "gives another output",
+    "warning": "gives a warning",
+}
 Environments = dict[str, EnvironmentSpec]
 
 
 def plan_verification(
-    report: Understood, question: Question, progress: Progress, *, search: bool = False, earlier: Plan | None = None
+    report: Understood,
+    question: Question,
+    progress: Progress,
+    *,
+    search: bool = False,
+    earlier: Plan | None = None,
+    text: str = "",
+    beside: Sequence[Path] = (),
 ) -> Planned:
-    """`earlier` is the plan of the run that is being resumed: a release made since then does not change it."""
-    hangs = report.fails_with is not None and report.fails_with.kind == "timeout"
-    question = replace(
-        question,
-        metric=ANY if report.good or report.symptom is None else SYMPTOMS[report.symptom],
-        lead=report.symptom,
-        fails_with=report.fails_with,
-        warns_with=report.warns_with,
-        timeout=question.timeout or (HANG_TIMEOUT if hangs else None),
-    )
-    question = _fine_enough(question, report, progress)
-    plan_question(question, {}, {"end": "good"}, {"end": "bad"})  # Bad input is refused before any registry is asked.
+    """`earlier` is the plan of the run that is being resumed: a release made since then does not change it.
+
+    `text` is the report's own, which the run keeps. `beside` are the files that go with the script.
+    """
+    question = question.with_defaults(title=report.title or None, report=report.url, reported=report.reported)
+    if report.fails_with and report.fails_with.kind == "timeout":
+        question = question.with_defaults(timeout=HANG_TIMEOUT)
+    measures = _measures(_fine_enough(question, report, progress), report)
+    subject = question.subject(measures, Side("good"), Side("bad"), found=list(map(str, beside)), as_reported=True)
     before = earlier.scenarios[0].verification if earlier else None
     if earlier and before and _as_read(before.understood) == _as_read(report) and bool(before.versions) == search:
         plan, environments = before, earlier.environments
@@ -52,35 +65,42 @@ def plan_verification(
             plan, environments = _choose(report, question, search)
     for note in plan.understood.notes[len(report.notes) :]:
         progress.note(note)
-    bad: Cell = {ENVIRONMENT: _name(report, plan.bad)}
-    good: Cell = {ENVIRONMENT: _name(report, plan.good)} if plan.good else bad | {"end": "good"}
-    ends = {str(cell[ENVIRONMENT]): environments[str(cell[ENVIRONMENT])] for cell in (good, bad)}
-    planned = plan_question(question, ends, good, bad)
-    scenario = planned.plan.scenarios[0]
-    # Each round has new workers, so forking would save little, and a failure may depend on a fresh heap.
-    cold = {"cold": "a report's script is run as its reporter ran it", "preload": []}
-    changes = {
-        "title": report.title or None,
-        "report": report.url,
-        "reported": report.reported,
-        "verification": plan,
-        "claims": [_claim(claim, plan) for claim in scenario.claims],
-        "program": scenario.program.model_copy(update=cold | {"capture": True}),
-    }
-    whole = planned.plan.model_copy(
-        update={"environments": environments, "scenarios": [scenario.model_copy(update=changes)]}
+    sides = {name: Side(name, spec) for name, spec in environments.items()}
+    title = f"With {report.package} {plan.bad}, the script"
+    return question.plan(
+        subject,
+        {symptom: one.model_copy(update={"title": f"{title} {_DOES[symptom]}"}) for symptom, one in measures.items()},
+        sides[_name(report, plan.good)] if plan.good else None,
+        sides[_name(report, plan.bad)],
+        others=list(sides.values()),
+        verification=plan,
+        files={"report.md": text},
     )
-    return replace(planned, plan=whole, matrix_text=planned.matrix_text if plan.good else "")
+
+
+def _measures(question: Question, report: Understood) -> dict[str, Measure]:
+    """The report's symptom comes first. Where there is a good version, the others are watched for a few rounds."""
+    gpus = None if report.prefers_gpu else int(any(need.kind == "gpu" for need in report.needs))
+    lead, terms = report.symptom, {"causes": False, "requires": Requires(gpus=gpus)}
+    terms |= {"fails_with": report.fails_with, "warns_with": report.warns_with}
+    if lead and not report.good:
+        return {lead: question.measure(metric=SYMPTOMS[lead], **terms)}
+    measures = each_symptom(question.measure(metric=ANY, **terms), lead)
+    for symptom in measures.keys() - {lead} if lead else ():
+        watched = {"rounds": ROUNDS_TO_WATCH, "fails_with": None, "warns_with": None}
+        margin = {"margin": PLAINLY} if symptom in ("time", "memory") else {}
+        measures[symptom] = measures[symptom].model_copy(update=watched | margin)
+    return measures
 
 
 def _fine_enough(question: Question, report: Understood, progress: Progress) -> Question:
     """A report about the ninth decimal place must not be answered with the default tolerance."""
     gap = largest_difference([*report.shown, *report.wanted])
-    if gap is None or not gap < FINE or question.rtol is not None or question.atol is not None:
+    if gap is None or not gap < FINE or question.stated.keys() & {"rtol", "atol"}:
         return question
     rtol = float(f"{gap / 10:.0e}")
     progress.note(f"The outputs in the report differ by only {gap:.1e} of their size, so rtol is {rtol:g} and atol 0.")
-    return replace(question, rtol=rtol, atol=0.0)
+    return question.with_defaults(rtol=rtol, atol=0.0)
 
 
 def _as_read(report: Understood) -> Understood:
@@ -91,27 +111,8 @@ def _name(report: Understood, version: str) -> str:
     return as_name(f"{report.package}-{version}")
 
 
-def _claim(claim: PlannedClaim, plan: Verification) -> PlannedClaim:
-    report = plan.understood
-    needs_gpu = any(need.kind == "gpu" for need in report.needs)
-    symptom = claim.name if plan.good else report.symptom
-    what = {"failure": "fails", "time": "is slower", "memory": "needs more memory", "warning": "gives a warning"}
-    title = f"With {report.package} {plan.bad}, the script {what.get(symptom or '', 'gives another output')}"
-    changes = {
-        "name": symptom,
-        "title": title,
-        "causes": False,
-        "baseline": claim.baseline if plan.good else claim.candidate,
-    }
-    watched: dict[str, object] = {}
-    if report.symptom not in (None, symptom):
-        watched = {"rounds": ROUNDS_TO_WATCH} | ({"margin": PLAINLY} if symptom in ("time", "memory") else {})
-    requires = Requires(gpus=None if report.prefers_gpu else int(needs_gpu))
-    return claim.model_copy(update=changes | watched | {"requires": requires})
-
-
 def _choose(report: Understood, question: Question, search: bool) -> tuple[Verification, Environments]:
-    fetched = {model.partition("@")[0] for model in question.models}
+    fetched = {model.partition("@")[0] for model in question.stated.get("models", ())}
     own_script = "script" in report.origins and report.origins["script"].flag
     # With --script, what the script only seems to lack is left for the trials to show.
     doubtful = ("gpu", "file", "name", "download", "module") if own_script else ("gpu",)
@@ -139,7 +140,7 @@ def _choose(report: Understood, question: Question, search: bool) -> tuple[Verif
         other_version=other_version,
         guessed_build=sides.guessed_build,
         blocking_needs=blocking,
-        rounds_alone=question.rounds or (ROUNDS_IF_INTERMITTENT if report.intermittent else ROUNDS_ALONE),
+        rounds_alone=question.stated.get("rounds") or (ROUNDS_IF_INTERMITTENT if report.intermittent else ROUNDS_ALONE),
         versions=versions,
     )
     return plan, environments

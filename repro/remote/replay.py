@@ -16,11 +16,11 @@ from repro.environments.building.tree_builds import checkout_of
 from repro.errors import BadInput, Unavailable
 from repro.execution.placement import place
 from repro.files import write_whole
-from repro.matrix.plan import Planned, new_run_id
 from repro.model.manifest import ORIGINAL, Original
-from repro.model.plan import METHOD, Plan
+from repro.model.plan import METHOD, Plan, Planned
 from repro.model.results import Results
 from repro.model.run import Obstacle, Run
+from repro.planning.planner import new_run_id
 from repro.progress import SILENT, Progress
 from repro.remote.fetch import open_source
 from repro.remote.sandbox import TRUST, Admitted, Terms, admit

@@ -9,8 +9,8 @@ from pathlib import Path
 from repro.cancellation import interruptible
 from repro.environments.store.cache import releasing_holds
 from repro.errors import BadInput, MachineFailure, nearest
-from repro.matrix.plan import Planned
 from repro.model.backends import BACKEND_CHOICES
+from repro.model.plan import Planned
 from repro.model.results import Results
 from repro.progress import Progress
 from repro.runs.execute import Options, execute

@@ -7,9 +7,8 @@ from typing import Any
 
 from repro.environments.locking.locks import current_lock
 from repro.errors import BadInput
-from repro.matrix.plan import Planned
 from repro.model.base import digest
-from repro.model.plan import Plan, PlannedScenario
+from repro.model.plan import Plan, Planned, PlannedScenario
 from repro.progress import SILENT, Progress
 from repro.runs.folder import RunFolder, point_latest
 

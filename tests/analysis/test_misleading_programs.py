@@ -6,10 +6,9 @@ import random
 import pytest
 
 from bench.simulate import bisection_of, claim_on, line_of, simulate
-from repro.matrix.syntax import parse
-from repro.matrix.traits import traits_of
 from repro.model.metrics import DURATION, ERROR, LOSS, MEMORY, SCORE, SPEED, UNKNOWN, kind_of
 from repro.model.run import Failure
+from repro.planning.source import parse, traits_of
 from repro.report.terminal import terminal_lines
 from tests.support.project import Project
 

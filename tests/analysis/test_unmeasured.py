@@ -11,12 +11,12 @@ from repro.analysis.judge import Judge
 from repro.analysis.observations import Evidence
 from repro.analysis.statistics.intervals import Sampling
 from repro.backends.base import PYTHON_PATH
-from repro.matrix.factors import factors_read
 from repro.matrix.load import parse_matrix
-from repro.matrix.plan import plan_matrix
 from repro.model.observed import Printed
 from repro.model.plan import PlannedScenario, Program
 from repro.model.run import RanOn, Trial
+from repro.planning.matrices import plan_matrix
+from repro.planning.source import factors_read
 from tests.support.project import Project
 from tests.support.trials import one_trial
 

@@ -30,8 +30,10 @@ def report_with(shown):
     ],
 )
 def test_the_tolerance_is_finer_than_the_difference_shown(shown, given, tolerances):
-    question = _fine_enough(Question(Path("script.py"), rtol=given), report_with(shown), Progress())
-    assert (question.rtol, question.atol) == tolerances
+    question = _fine_enough(
+        Question(Path("script.py"), {"rtol": given} if given else {}), report_with(shown), Progress()
+    )
+    assert (question.measure().rtol, question.measure().atol) == tolerances
 
 
 @pytest.mark.parametrize(

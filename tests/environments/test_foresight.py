@@ -8,10 +8,10 @@ import yaml
 
 from repro.environments.locking.availability import check_availability
 from repro.matrix.load import load_matrix
-from repro.matrix.plan import plan_matrix
 from repro.model.backends import DOCKER, LOCAL
 from repro.model.environment import EnvironmentSpec
 from repro.model.machine import Gpu, Machine
+from repro.planning.matrices import plan_matrix
 from repro.runs.foresight import foresee
 from tests.support.environments import wheel
 

@@ -9,8 +9,8 @@ import pytest
 from repro.errors import BadInput
 from repro.execution.parallel import trials_at_once
 from repro.matrix.load import load_matrix
-from repro.matrix.plan import plan_matrix
 from repro.model.machine import Gpu, Machine
+from repro.planning.matrices import plan_matrix
 from tests.support.project import Project, alive, as_in_a_terminal, wait_until
 
 GIB = 2**30

@@ -11,8 +11,8 @@ import yaml
 
 from repro.errors import BadInput
 from repro.matrix.load import load_matrix, parse_matrix
-from repro.matrix.plan import plan_matrix
 from repro.matrix.schema import matrix_schema
+from repro.planning.matrices import plan_matrix
 from tests.support.project import ROOT
 
 GOOD = """\

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from repro.errors import BadInput
 from repro.matrix.load import parse_matrix
-from repro.matrix.plan import plan_matrix
 from repro.model.base import parse_stored
 from repro.model.plan import Plan
+from repro.planning.matrices import plan_matrix
 from tests.support.properties import seeded
 
 PATH = Path("/nowhere/matrix.yaml")

@@ -5,9 +5,9 @@ import pytest
 
 from repro.errors import BadInput
 from repro.matrix.load import load_matrix
-from repro.matrix.plan import plan_matrix
-from repro.matrix.start import choose_start
 from repro.model.placeholders import fill
+from repro.planning.matrices import plan_matrix
+from repro.planning.source import choose_start
 from tests.support.project import ROOT, Project
 
 

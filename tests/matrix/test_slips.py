@@ -4,7 +4,7 @@ import pytest
 
 from repro.errors import BadInput
 from repro.matrix.load import parse_matrix
-from repro.matrix.plan import plan_matrix
+from repro.planning.matrices import plan_matrix
 
 MATRIX = """\
 version: 1
@@ -91,7 +91,7 @@ def test_a_slip_is_refused_with_what_was_meant(tmp_path, old, new, line, said):
 
 def test_a_variable_is_no_factor_for_a_program_that_reads_none(tmp_path):
     threads = sides("{OMP_NUM_THREADS: 1}", "{OMP_NUM_THREADS: 4}")
-    with pytest.raises(BadInput, match=r"command: env OMP_NUM_THREADS=\{OMP_NUM_THREADS\}"):
+    with pytest.raises(BadInput, match=r"write env\.OMP_NUM_THREADS"):
         plan(tmp_path, *threads, script="print(1)")
     assert plan(tmp_path, *threads, script="os.environ.update(repro_helper.params())")
 

@@ -10,7 +10,6 @@ from repro.analysis.results import analyse
 from repro.environments.locking.locks import current_lock, read_lock
 from repro.errors import BadInput
 from repro.matrix.load import load_matrix, parse_matrix
-from repro.matrix.plan import plan_matrix
 from repro.model import migrations
 from repro.model.base import NewerFormat, parse_stored
 from repro.model.history import History
@@ -20,6 +19,7 @@ from repro.model.plan import Plan, cell_id
 from repro.model.results import Results
 from repro.model.run import Obstacle, Trial
 from repro.model.triage import Triage
+from repro.planning.matrices import plan_matrix
 from repro.progress import SILENT
 from repro.remote import catalog
 from repro.remote.fetch import open_source

@@ -9,7 +9,7 @@ import pytest
 import repro
 from repro.errors import BadInput
 from repro.matrix.load import load_matrix
-from repro.matrix.plan import plan_matrix
+from repro.planning.matrices import plan_matrix
 from repro.remote.sandbox import Terms, admit
 from repro.runs.folder import RunFolder
 from tests.support.sharing import SCRIPT, add_rounds, start_run

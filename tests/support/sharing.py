@@ -9,10 +9,10 @@ import requests
 
 from repro.analysis.results import analyse
 from repro.matrix.load import load_matrix
-from repro.matrix.plan import plan_matrix
 from repro.model.history import Entry, Outcome
 from repro.model.lock import Lock, PipPackage
 from repro.model.run import RanOn, Trial
+from repro.planning.matrices import plan_matrix
 from repro.runs.folder import RunFolder
 
 SCRIPT = """\

@@ -7,9 +7,8 @@ from functools import partial
 from repro.analysis.investigations import investigation_of
 from repro.analysis.results import analyse
 from repro.errors import BadInput, ReproError, nearest
-from repro.matrix.plan import Planned
 from repro.model.jobs import Attempt, Closing, Job, Submission
-from repro.model.plan import Plan, PlannedScenario
+from repro.model.plan import Plan, Planned, PlannedScenario
 from repro.model.run import Trial
 from repro.progress import Progress
 from repro.remote.cloud.job_environments import from_inside, in_container, runnable, unpack

@@ -9,7 +9,7 @@ import pytest
 from repro.cli.main import main
 from repro.intake.bug_reports.bug_report import LARGEST_REPORT
 from repro.matrix.load import load_matrix
-from repro.matrix.plan import plan_matrix
+from repro.planning.matrices import plan_matrix
 from tests.support.intake import ALERT, FIXTURES, FUSED_ADAM
 
 REPORTS = [*sorted((FIXTURES / "env-blocks").glob("*.txt")), FIXTURES / "fused_adam_report.txt"]

@@ -4,8 +4,8 @@ import os
 import pytest
 
 from repro.matrix.load import load_matrix
-from repro.matrix.plan import plan_matrix
 from repro.model.jobs import JobOptions
+from repro.planning.matrices import plan_matrix
 from repro.remote.cloud.site import Inputs
 from repro.remote.cloud.split import split
 

@@ -12,12 +12,12 @@ from repro.environments.building.local import local_stack
 from repro.errors import MachineFailure, Unavailable
 from repro.files import cache_folder
 from repro.matrix.load import load_matrix
-from repro.matrix.plan import plan_matrix
 from repro.model.backends import AUTO, BACKENDS, LOCAL, BackendKind
 from repro.model.environment import HOST_SPEC, EnvironmentSpec
 from repro.model.machine import Machine
 from repro.model.matrix import Limits
 from repro.model.units import show_bytes
+from repro.planning.matrices import plan_matrix
 from repro.progress import SILENT
 from repro.runs.foresight import foresee
 
