@@ -20,7 +20,7 @@ from repro.environments.locking.sources import (
     stated_build_requires,
 )
 from repro.environments.projects.trees import Blob, Files, below
-from repro.environments.store import cache
+from repro.environments.store import cache, strangers
 from repro.errors import Unavailable
 from repro.files import is_closed
 from repro.model.base import digest, parse_stored
@@ -83,7 +83,7 @@ def _version_lines(blob: Blob) -> str:
 
 
 def cache_entry(key: str) -> str:
-    return f"packages/{key}"
+    return f"packages/{strangers.apart(key)}"
 
 
 @contextmanager

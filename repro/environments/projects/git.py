@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import urljoin
 
 from repro.environments.building.checks import log_end
-from repro.environments.store import cache
+from repro.environments.store import cache, strangers
 from repro.environments.store.children import run_tied
 from repro.environments.store.downloads import local_path
 from repro.errors import BadInput, Unavailable
@@ -19,6 +19,12 @@ _HASH = re.compile(r"[0-9a-f]{7,64}")
 _FULL_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _REFS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+refs/remotes/*:refs/remotes/*")
 _OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+_ANONYMOUS = {
+    **dict.fromkeys(("HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "NETRC"), os.devnull),
+    **dict.fromkeys(("GIT_ASKPASS", "SSH_ASKPASS", "GIT_CONFIG_PARAMETERS", "GIT_CONFIG_COUNT", "XDG_CONFIG_HOME"), ""),
+    "GIT_ALLOW_PROTOCOL": "http:https",
+}
+"""Without the user's credentials, keys and local repositories, which a submodule could name too."""
 DEEPEST_SUBMODULE = 8
 MAX_COMMITS = 20_000
 LIST_SETTINGS = ("config", "--null", "--list", "--blob")
@@ -31,7 +37,8 @@ class _Refused(Exception):
 def variables() -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if name not in _OF_ANOTHER_REPOSITORY}
     # An address may be a stranger's, and git's `ext` transport runs a command.
-    return inherited | {"GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+    ours = {"GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+    return inherited | ours | (_ANONYMOUS if strangers.at_work() else {})
 
 
 def _git(repository: Path, *arguments: str, places: Mapping[str, str] | None = None) -> str:
@@ -47,7 +54,7 @@ def _git(repository: Path, *arguments: str, places: Mapping[str, str] | None = N
 
 
 def _entry(git: str) -> str:
-    return f"git/{digest(git)[:16]}"
+    return f"git/{strangers.apart(digest(git))[:16]}"
 
 
 def _is_local(git: str) -> bool:

@@ -1,0 +1,40 @@
+"""A stranger's run has its own builds in the cache, and gets nothing that takes the user's credentials."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from repro.environments.store import cache
+from repro.model.base import digest
+from repro.model.run import Run
+
+_stranger: ContextVar[str | None] = ContextVar("stranger", default=None)
+
+
+@contextmanager
+def kept_apart(run: Run) -> Iterator[None]:
+    """What is built in the block serves only runs of the same files and locks, so no other stranger's either."""
+    brought = [[one.program.files for one in run.plan.scenarios], {name: lock.key for name, lock in run.locks.items()}]
+    token = _stranger.set(digest(brought))
+    try:
+        yield
+    finally:
+        _stranger.reset(token)
+
+
+def at_work() -> bool:
+    return _stranger.get() is not None
+
+
+def apart(key: str) -> str:
+    """The key of a cache entry, for whoever is at work. The user's own keys stay as they are."""
+    return digest([key, _stranger.get()]) if at_work() else key
+
+
+def mark_private(sha256: str) -> None:
+    """Remember that this download took credentials. The mark outlives the file and what was unpacked from it."""
+    (cache.writable("private") / sha256).touch()
+
+
+def is_private(sha256: str) -> bool:
+    return cache.path_of(f"private/{sha256}").exists()
