@@ -8,11 +8,9 @@ from repro.files import read_text
 from repro.intake.alerts import tags
 from repro.intake.alerts.alert_list import SIDE, list_lines, read_list
 from repro.intake.alerts.alert_table import read_table, read_tables
-from repro.intake.alerts.tables import workbook
-from repro.intake.alerts.tables.columns import Choices
-from repro.intake.alerts.tables.delimited import split_text
-from repro.intake.alerts.tables.sides import join_files
-from repro.intake.alerts.tables.table import Table
+from repro.intake.alerts.tables import table
+from repro.intake.alerts.tables.columns import Choices, join_files
+from repro.intake.alerts.tables.table import Table, split_text
 from repro.intake.alerts.tables.tools import read_tool_output
 from repro.intake.text import plain
 from repro.model.matrix import Better
@@ -36,7 +34,7 @@ def load_alert(
     choices = Choices(column, before, after, better, unit)
     if later is not None:
         return _read_two(file, later, choices)
-    if file.lower().endswith(workbook.SUFFIXES):
+    if file.lower().endswith(table.SUFFIXES):
         return _with_rows(read_tables(_tables(file), file, choices), file)
     return parse_alert(read_text(file, LARGEST_ALERT), file, choices)
 
@@ -70,8 +68,8 @@ def _read_two(earlier: str, later: str, choices: Choices) -> Alert:
 
 
 def _tables(file: str) -> list[Table]:
-    if file.lower().endswith(workbook.SUFFIXES):
-        tables = workbook.read_workbook(file)
+    if file.lower().endswith(table.SUFFIXES):
+        tables = table.read_workbook(file)
     else:
         text = read_text(file, LARGEST_ALERT)
         tables = read_tool_output(text, file) or split_text(text)

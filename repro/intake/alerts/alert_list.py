@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from repro.errors import BadInput
 from repro.intake.alerts import tags
 from repro.intake.alerts.tables.cells import REMARK, Numbers
-from repro.intake.alerts.tables.changes import stated_move
-from repro.intake.alerts.tables.direction import SAY_WHICH, Move, hint_in, orient
+from repro.intake.alerts.tables.changes import SAY_WHICH, Move, hint_in, orient, stated_move
 from repro.intake.alerts.tables.words import better_stated, sense_of
 from repro.intake.text import split_bullet
 from repro.model.matrix import Better

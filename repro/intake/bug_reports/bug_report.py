@@ -5,14 +5,11 @@ import re
 from repro.errors import BadInput
 from repro.intake.bug_reports.claim import versions
 from repro.intake.bug_reports.claim.mentions import numbers, same_release
-from repro.intake.bug_reports.claim.series import own_mentions
-from repro.intake.bug_reports.claim.subject import choose_package
+from repro.intake.bug_reports.claim.versions import choose_package, own_mentions
 from repro.intake.bug_reports.reading import Reading, read
-from repro.intake.bug_reports.setup import prose, releases, setups
-from repro.intake.bug_reports.setup.fields import read_field
-from repro.intake.bug_reports.setup.listings import read_flattened_rows, read_listing
-from repro.intake.bug_reports.text.code import code_blocks
-from repro.intake.bug_reports.text.layout import statements
+from repro.intake.bug_reports.setup import releases, setups
+from repro.intake.bug_reports.setup.facts import read_field, read_flattened_rows, read_listing, statements
+from repro.intake.bug_reports.text.syntax import code_blocks
 from repro.intake.bug_reports.vocabulary import LIBRARIES, NEIGHBOURS, Fact, package_name
 from repro.intake.pin_files import Pin, python_for, read_pins
 from repro.intake.text import plain, split_bullet

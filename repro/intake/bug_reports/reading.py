@@ -11,7 +11,7 @@ from itertools import groupby, islice
 from repro.intake.bug_reports.claim.cues import sentiment
 from repro.intake.bug_reports.claim.mentions import Mention, mentions_in
 from repro.intake.bug_reports.claim.roles import HINTED, Lean
-from repro.intake.bug_reports.script import names
+from repro.intake.bug_reports.text import syntax
 from repro.intake.bug_reports.text.blocks import HEADING, WIDEST, Block, Line, folded, split_report
 from repro.intake.bug_reports.text.snippets import Snippet, read_snippet
 from repro.intake.pin_files import Pins, read_pins, script_header
@@ -59,7 +59,7 @@ class Reading:
         for number, text in (line for snippet in self.snippets for line in snippet.code):
             if comment := re.search(r"(?:^|\s)#+ ?(.*)", text[:WIDEST]):
                 module = re.search(r"\b(\w+)\.__version__[^\w#]*#\W*\d", text[:WIDEST])
-                found.append(Line(number, f"{names.module_of(module[1])} {comment[1]}" if module else comment[1]))
+                found.append(Line(number, f"{syntax.module_of(module[1])} {comment[1]}" if module else comment[1]))
         return found
 
     @property
@@ -200,7 +200,7 @@ def _inline_code(lines: list[Line]) -> list[Snippet]:
     """The whole of a short example may stand in a sentence. A bare name such as `torch.sum()` is none."""
     spans = (Line(number, code) for number, text in lines for code in re.findall(r"`([^`(]+\([^`]+\))`", text))
     found = (read_snippet(Block([line], "python")) for line in spans)
-    return list(islice((one for one in found if one.code and one.tree and not names.unknown(one.tree)), 1))
+    return list(islice((one for one in found if one.code and one.tree and not syntax.unknown(one.tree)), 1))
 
 
 def read(text: str) -> Reading:

@@ -8,9 +8,8 @@ from repro.errors import BadInput
 from repro.intake.bug_reports.claim import failures, symptoms, versions
 from repro.intake.bug_reports.claim.exhibits import Exhibit, differing, evidence, find_exhibits, is_of
 from repro.intake.bug_reports.claim.mentions import Mention, numbers
-from repro.intake.bug_reports.claim.series import own_mentions
 from repro.intake.bug_reports.claim.shown_output import sort_output
-from repro.intake.bug_reports.claim.subject import choose_package, package_of
+from repro.intake.bug_reports.claim.versions import choose_package, own_mentions, package_of
 from repro.intake.bug_reports.reading import Reading, read
 from repro.intake.bug_reports.script import needs
 from repro.intake.bug_reports.script.assembly import Script, make_script

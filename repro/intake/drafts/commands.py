@@ -6,8 +6,17 @@ from pathlib import Path
 
 from repro.errors import BadInput
 from repro.files import read_text
-from repro.intake.drafts import saving
-from repro.intake.drafts.draft import Draft, choose_name
+from repro.intake.drafts.draft import (
+    Draft,
+    Files,
+    add_draft,
+    choose_name,
+    draft_files,
+    first_free,
+    numbered,
+    open_draft,
+    write_new,
+)
 from repro.intake.drafts.draft_triage import draft_triage
 from repro.model.intake import BugReport, Offer, Written
 from repro.model.triage import Alert, Triage
@@ -38,40 +47,40 @@ def import_report(file: str, to: Destination, url: str | None = None) -> tuple[B
     if to.out and (to.matrix or to.add):
         raise BadInput("--out makes a new matrix in a folder, so it cannot go with -f or --add.")
     report = read_report(read_text(file, LARGEST_REPORT), file)
-    draft = saving.open_draft(choose_name(to.name, file, "report"), to.joins)
+    draft = open_draft(choose_name(to.name, file, "report"), to.joins)
     offers = draft_import(report, draft, url)
     if to.dry_run:
         return report, offers, None
-    folders = itertools.chain([Path()], saving.numbered(Path("imported", draft.name)))
-    folder = to.out or saving.first_free(folders, lambda folder: saving.draft_files(draft, folder / MATRIX))
+    folders = itertools.chain([Path()], numbered(Path("imported", draft.name)))
+    folder = to.out or first_free(folders, lambda folder: draft_files(draft, folder / MATRIX))
     return report, offers, _save(draft, to, folder, {})
 
 
 def save_triage(file: str, alert: Alert, result: Triage, to: Destination, pages: dict[str, str]) -> Written | None:
     """`pages` holds the text of the report's files, by name."""
-    draft = saving.open_draft(choose_name(to.name, file, "alert"), to.joins)
+    draft = open_draft(choose_name(to.name, file, "alert"), to.joins)
     if to.dry_run:
         return None
     if result.findings:
         draft_triage(alert, result, draft)
 
     def files(folder: Path) -> dict[Path, str]:
-        own = saving.draft_files(draft, folder / MATRIX) if result.findings and not (to.add or to.matrix) else {}
+        own = draft_files(draft, folder / MATRIX) if result.findings and not (to.add or to.matrix) else {}
         return {folder / name: text for name, text in pages.items()} | own
 
-    folder = to.out or saving.first_free(saving.numbered(Path("reports", f"triage-{draft.name}")), files)
+    folder = to.out or first_free(numbered(Path("reports", f"triage-{draft.name}")), files)
     written = _save(draft, to, folder, {folder / name: text for name, text in pages.items()})
     return written.model_copy(update={"page": str(folder / "index.html")})
 
 
-def _save(draft: Draft, to: Destination, folder: Path, beside: saving.Files) -> Written:
+def _save(draft: Draft, to: Destination, folder: Path, beside: Files) -> Written:
     matrix = to.joins or to.matrix or folder / MATRIX
     if not draft.scenarios:
-        saving.write_new(beside, "Choose another folder with --out.")
+        write_new(beside, "Choose another folder with --out.")
         return Written()
     if to.add:
-        saving.add_draft(draft, matrix, beside)
+        add_draft(draft, matrix, beside)
     else:
         remedy = "Choose another place or --name, or add to an existing matrix with --add."
-        saving.write_new({**beside, **saving.draft_files(draft, matrix)}, remedy)
+        write_new({**beside, **draft_files(draft, matrix)}, remedy)
     return Written(matrix=str(matrix), script=str(matrix.parent / draft.script_path), scenarios=list(draft.scenarios))

@@ -5,7 +5,7 @@ import textwrap
 from typing import Any
 
 from repro.intake.bug_reports.setup.offers import OLDEST_PYTHON, imported_packages, offer, python_of
-from repro.intake.bug_reports.text.code import parse
+from repro.intake.bug_reports.text.syntax import parse
 from repro.intake.bug_reports.vocabulary import LIBRARIES
 from repro.intake.drafts.draft import Draft
 from repro.model.environment import HOST

@@ -1,6 +1,6 @@
 import pytest
 
-from repro.intake.bug_reports.text.code import code_blocks
+from repro.intake.bug_reports.text.syntax import code_blocks
 from tests.support.intake import FUSED_ADAM
 
 CODE = "import torch\n\ndef f(x):\n    return x.sum()\n\nprint(f(torch.ones(3)))"

@@ -4,7 +4,7 @@ import pytest
 
 from repro.errors import BadInput
 from repro.intake.bug_reports.claim.shown_output import largest_difference
-from repro.intake.bug_reports.script import loops
+from repro.intake.bug_reports.script import assembly
 from repro.intake.bug_reports.sources import Source
 from repro.intake.bug_reports.understanding import Overrules, understand
 
@@ -131,7 +131,7 @@ def test_the_timeit_command_becomes_a_script():
 
 
 def test_an_endless_loop_in_a_function_ends_but_a_generator_is_kept(monkeypatch, capsys):
-    monkeypatch.setattr(loops, "_START", loops._START.replace(str(loops.LOOP_SECONDS), "0.01"))
+    monkeypatch.setattr(assembly, "_START", assembly._START.replace(str(assembly.LOOP_SECONDS), "0.01"))
     code = "def ones():\n    while True:\n        yield 1\n"
     code += "def main():\n    while True:\n        next(ones())\n    print('end')"
     report = read(f"A memory leak in numpy 2.0.0.\n```python\n{code}\n```")

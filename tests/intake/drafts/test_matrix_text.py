@@ -5,9 +5,8 @@ import pytest
 
 from repro.errors import BadInput
 from repro.intake.bug_reports.bug_report import read_report
-from repro.intake.drafts.draft import Draft
+from repro.intake.drafts.draft import Draft, add_to_matrix
 from repro.intake.drafts.draft_import import draft_import
-from repro.intake.drafts.matrix_text import add_to_matrix
 from repro.matrix.load import parse_matrix
 from tests.support.intake import FUSED_ADAM
 

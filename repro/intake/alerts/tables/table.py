@@ -1,12 +1,22 @@
-"""A table as cells of text, and how to find tables among the rows of a file."""
+"""A table as cells of text, and how to find tables in CSV, Markdown, lined-up columns or a workbook."""
 
+import csv
+import re
+import warnings
+import zipfile
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
 
+from repro.errors import BadInput
+from repro.intake.alerts import tags
 from repro.intake.alerts.tables.cells import is_number
-from repro.intake.alerts.tables.names import LABEL, is_heading, version_in
-from repro.intake.alerts.tables.words import unit_named
+from repro.intake.alerts.tables.words import LABEL, is_heading, unit_named, version_in
+from repro.intake.text import plain
 
 SAMPLE = 600
 """This many rows decide what a column is."""
@@ -149,3 +159,144 @@ def _spread(groups: list[str], below: list[str]) -> list[str]:
     for index in range(1, len(below)):
         spread[index] = spread[index] or (spread[index - 1] if below[index] else "")
     return spread
+
+
+_GAP = "\ue001"
+"""Stands for a run of spaces, which `plain` would shorten."""
+_SEPARATORS = "\t;|,"
+_RULE = re.compile(rf"[-=:|+,; \t\"{_GAP}\u2500-\u257f]*|\"?sep=.\"?")
+_BARS = str.maketrans(dict.fromkeys("│┃║", "|"))
+
+
+def split_text(text: str) -> list[Table]:
+    marked = re.sub(r"(?<=\S) {2,}(?=\S)", _GAP, text.translate(_BARS)).replace("\t", "\ue000")
+    rows = plain(marked).replace("\ue000", "\t").split("\n")
+    _join_quoted(rows)
+    sample = [row for row in rows if row][:SAMPLE]
+    separator = max([*_SEPARATORS, _GAP, " "], key=lambda separator: _evidence(sample, separator))
+    if not _evidence(sample, separator)[0]:
+        return []
+    tables = find_tables(_lines(rows, separator))
+    if separator in _SEPARATORS:
+        return tables
+    # Only a header tells lined-up columns from a list or from prose.
+    return [_with_index_column(table) for table in tables] if any(table.header for table in tables) else []
+
+
+def _join_quoted(rows: list[str]) -> None:
+    """A spreadsheet's cell may hold a line break, as in "before" above "(ms)". The lines keep their numbers."""
+    for at in range(len(rows) - 1):
+        row = rows[at]
+        if row.count('"') % 2 and re.match(r'[^",;\t]*"(?:[,;\t]|$)', rows[at + 1]):
+            rows[at : at + 2] = "", f"{row} {rows[at + 1]}"
+
+
+def _evidence(rows: list[str], separator: str) -> tuple[float, bool]:
+    """How well a separator fits. A comma wins only outright, since it is also in names and decimal numbers."""
+    lines = _lines(rows, separator)
+    numbered = [line for line in lines if line.has_number]
+    if separator in _SEPARATORS:
+        return len(numbered) * (1 if separator == "," else 2), separator != ","
+    # With spaces, the rows must be as wide as a line without numbers, which is their header.
+    widths = {
+        len(line.cells) + index for line in lines if not line.has_number and len(line.cells) > 1 for index in (0, 1)
+    }
+    return sum(len(line.cells) in widths for line in numbered) * (1.5 if separator == _GAP else 0.9), False
+
+
+def _lines(rows: list[str], separator: str) -> list[TableRow]:
+    """A line is a record, so that one stray quotation mark cannot swallow the rows below it."""
+    lines: list[TableRow] = []
+    for number, row in enumerate(rows, 1):
+        if _RULE.fullmatch(row):
+            if lines and "--" in row and lines[-1].number == number - 1:
+                lines[-1] = replace(lines[-1], underlined=True)
+        elif len(row) > tags.LONGEST_ROW:
+            lines.append(TableRow(number, [row[:200]], fault=f"it is longer than {tags.LONGEST_ROW:,} characters"))
+        elif row.count('"') % 2 and separator in row:
+            lines.append(TableRow(number, [row], fault="it has a quotation mark that is not closed"))
+        else:
+            lines.append(TableRow(number, [tags.with_leading_minus(cell.strip()) for cell in _cells(row, separator)]))
+    return lines
+
+
+def _cells(row: str, separator: str) -> list[str]:
+    if separator == _GAP:
+        return row.split(_GAP)
+    row = row.replace(_GAP, " ")
+    if separator == " ":
+        return _words(row)
+    with suppress(csv.Error):
+        bare = row.removeprefix("|").removesuffix("|")
+        return next(csv.reader([bare], delimiter=separator, skipinitialspace=True))
+    return [row]
+
+
+def _words(row: str) -> list[str]:
+    """A unit, a spread or a mark stays with the number or the name before it."""
+    cells: list[str] = []
+    for word in row.split():
+        continues = cells and not is_number(word) and is_number(f"{cells[-1]} {word}")
+        if continues or (cells and (word.startswith("(") or cells[-1].endswith("±"))):
+            cells[-1] += f" {word}"
+        else:
+            cells.append(word)
+    return cells
+
+
+def _with_index_column(table: Table) -> Table:
+    """pandas prints no name above its index."""
+    if table.header and all(len(line.cells) == len(table.header) + 1 for line in table.lines):
+        return replace(table, header=["", *table.header])
+    return table
+
+
+SUFFIXES = (".xlsx", ".xlsm")
+LARGEST_UNPACKED = 256 * 2**20
+MOST_COLUMNS = 200
+
+
+def read_workbook(file: str) -> list[Table]:
+    """Hidden sheets are left out. A formula counts by the value that was saved with it."""
+    import openpyxl  # Slow to import, and most alerts are text.
+
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if sum(member.file_size for member in archive.infolist()) > LARGEST_UNPACKED:
+                raise BadInput(f"{file}: unpacks to more than the limit of {LARGEST_UNPACKED >> 20} MiB.")
+        with warnings.catch_warnings(action="ignore"), Path(file).open("rb") as stream:
+            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            return [table for sheet in sheets for table in find_tables(_sheet_rows(sheet), sheet.title)]
+    except OSError as error:
+        raise BadInput(f"{file}: cannot be read: {error.strerror or error}.") from error
+    except (zipfile.BadZipFile, KeyError, ValueError, TypeError, SyntaxError) as error:
+        raise BadInput(f"{file}: not an .xlsx workbook, or a damaged one.", "Save it again, or as CSV.") from error
+
+
+def _sheet_rows(sheet: Any) -> list[TableRow]:
+    sheet.reset_dimensions()
+    rows = [[_text(cell) for cell in row[:MOST_COLUMNS]] for row in islice(sheet.iter_rows(), 4 * tags.MOST_ROWS)]
+    used = sorted({index for row in rows for index, cell in enumerate(row) if cell})
+    return [
+        TableRow(number, [row[index] if index < len(row) else "" for index in used])
+        for number, row in enumerate(rows, 1)
+        if any(row)
+    ]
+
+
+def _text(cell: Any) -> str:
+    """A cell shown as 15.9% holds 0.159, and one shown as 12 ms holds 12."""
+    value = cell.value
+    if not isinstance(value, int | float) or isinstance(value, bool):
+        return "" if value is None else " ".join(plain(str(value)[: tags.LONGEST_ROW]).split())
+    parts = cell.number_format.split(";")[0].split('"')
+    if "%" in "".join(parts[::2]).replace("\\%", ""):
+        return f"{_digits(100 * value)}%"
+    return f"{_digits(value)} {parts[1].strip()}" if len(parts) == 3 and not parts[2] else _digits(value)
+
+
+def _digits(number: float) -> str:
+    """With a fourth decimal, 1.234 cannot be taken for a thousand."""
+    text = f"{number:.12g}"
+    return text + "0" if text[-4:-3] == "." and "e" not in text else text

@@ -1,18 +1,21 @@
-"""Choose the good and the bad version: the pair that agrees best with all that the report says and shows."""
+"""Choose the package, and its good and bad version: the pair that agrees best with all that the report says."""
 
 import re
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
 
 from repro.errors import BadInput
-from repro.intake.bug_reports.claim.mentions import Mention, numbers, padded
+from repro.intake.bug_reports.claim.mentions import Mention, numbers, padded, same_release
 from repro.intake.bug_reports.claim.roles import HINTED, PAIRED, RELATED, SAID, Lean
+from repro.intake.bug_reports.reading import Reading
 from repro.intake.bug_reports.setup import releases
 from repro.intake.bug_reports.text.blocks import Line
+from repro.intake.bug_reports.text.syntax import module_of
+from repro.intake.bug_reports.vocabulary import is_plausible, package_name
 
 INSTALLED = 1.5
 """What the reporter runs usually has the bug."""
@@ -221,3 +224,127 @@ def as_typed(version: str, flag: str) -> str:
     if not re.fullmatch(r"v?\d{1,4}(?:\.\w{1,20}){0,5}(?:\+[\w.]{1,50})?", version):
         raise BadInput(f"{flag}: '{version}' is not a version.", f"Give one such as {flag} 2.5.1.")
     return version.removeprefix("v")
+
+
+NEAR = 16
+"""A report seldom spans more series than this."""
+_LAST_MINOR = {
+    "torch": {0: 4, 1: 14, 2: 30},
+    "numpy": {1: 26, 2: 12},
+    "scipy": {0: 19, 1: 30},
+    "pandas": {0: 25, 1: 5, 2: 3, 3: 5},
+    "scikit-learn": {0: 24, 1: 20},
+    "transformers": {2: 11, 3: 5, 4: 57, 5: 50},
+    "torchvision": {0: 50},
+    "tokenizers": {0: 40},
+    "pillow": dict.fromkeys(range(2, 16), 5),
+}
+"""For each major version. That of the newest leaves room for releases to come."""
+
+
+def own_mentions(mentions: Sequence[Mention], package: str) -> list[Mention]:
+    """With those that name no package, where they are near enough to its versions to be among them."""
+    named = [mention for mention in mentions if mention.package == package and is_plausible(package, mention.version)]
+    anchors = list({numbers(mention.version)[:2] for mention in named if "." in mention.version})
+    is_named = set(named)
+    own = [one for one in mentions if one in is_named or (one.package is None and _fits(package, one, anchors))]
+    # "v2" may be the name of an API, unless there is a 2.x too.
+    majors = {numbers(mention.version)[0] for mention in own if "." in mention.version}
+    return [mention for mention in own if numbers(mention.version)[0] in majors]
+
+
+def _fits(package: str, mention: Mention, anchors: Sequence[tuple[int, ...]]) -> bool:
+    major, minor = (*numbers(mention.version), 0)[:2]
+    same_major = [anchor[1] for anchor in anchors if anchor[0] == major]
+    # "0.5" and "1.0" are more often values.
+    if mention.version.count(".") == 1 and (major == 0 or minor == 0) and not mention.points and not mention.listed:
+        return mention.version != "1.0" and any(abs(minor - other) <= 3 for other in same_major)
+    if "." not in mention.version or any(abs(minor - other) <= 3 for other in same_major):
+        return True
+    if package not in _LAST_MINOR:
+        return not anchors or any(abs(major - anchor[0]) <= 1 for anchor in anchors)
+    place = _place(package, (major, minor))
+    if place is None or (major == 0 and mention.version.count(".") == 1 and minor < 10 and not same_major):
+        return False
+    places = [found for anchor in anchors if (found := _place(package, anchor)) is not None]
+    reach = NEAR * (3 if package == "transformers" else 1)
+    return not places or any(abs(place - other) <= reach for other in places)
+
+
+def _place(package: str, version: tuple[int, ...]) -> int | None:
+    """How many series came before this one. None if there is no such series."""
+    last = _LAST_MINOR[package]
+    if version[1] > last.get(version[0], -1):
+        return None
+    return sum(minors + 1 for major, minors in last.items() if major < version[0]) + version[1]
+
+
+_REPOSITORIES = {
+    "pytorch/vision": "torchvision",
+    "pytorch/audio": "torchaudio",
+    "pyg-team/pytorch_geometric": "torch-geometric",
+}
+_TEMPLATES = {name: rf"^\W*{name}\W+version" for name in ("transformers", "diffusers", "accelerate", "datasets")} | {
+    "numpy": r"Reproduce the code example|numpy_version|^\W*NumPy/Python version",
+    "pandas": r"Pandas version checks|copy-pastable example",
+    "pillow": r"Python and Pillow versions|versions of Pillow",
+    "scikit-learn": r"Steps/Code to Reproduce",
+    "scipy": r"SciPy/NumPy/Python version",
+    "torch": r"^\W*Is debug build|🐛 (?:Describe the )?bug",
+}
+_OTHER_VERSION = re.compile(
+    r"\b(?:older|earlier|previous|newer|(?:up|down)grad\w+) (?:(?:versions?|releases?) of )?(?=([\w-]+))", re.I
+)
+_COMPANIONS = ("numpy", "psutil", "pytest", "tqdm", "matplotlib", "pandas")
+"""Scripts about other packages import these, the first most often."""
+
+
+def package_of(repository: str | None) -> str | None:
+    return _REPOSITORIES.get(repository, package_name(repository.partition("/")[2])) if repository else None
+
+
+def choose_package(reading: Reading, mentions: Sequence[Mention], imports: list[str], home: str | None) -> str:
+    """Most points go to a package whose version changed. `home` is the package of the report's repository."""
+    points = _named(reading)
+    scores = Counter({name: 2 + points[name] + 4 * (name == home) for name in imports})
+    by_package: dict[str, list[Mention]] = defaultdict(list)
+    for mention in mentions:
+        by_package[mention.package or ""].append(mention)
+    changed = []
+    unnamed = by_package.pop("", [])
+    for package, named in by_package.items():
+        # A version with no name is this package's beyond doubt if the package is also listed with it.
+        bare = [one for one in own_mentions([*named, *unnamed], package) if not one.package]
+        is_theirs = any(same_release(one.version, other.version) for one in bare for other in named)
+        is_theirs |= imports == [package]
+        said = [one for one in (*named, *(bare if is_theirs else ())) if not one.listed]
+        scores[package] += 1 + (2 if said else 0) + (3 if any(abs(one.points) >= SAID for one in said) else 0)
+        scores[package] += 3 * any(one.line == reading.title for one in named)
+        if _differ(said) or (_differ(named) and any(one.points for one in named)):
+            scores[package] += 6
+            changed.append(package)
+        elif _differ([one for one in named if not one.line.text.startswith("[")]):
+            scores[package] += 4
+    ranked = sorted(scores, key=lambda name: (-scores[name], *(name == one for one in _COMPANIONS), name != "torch"))
+    if not ranked:
+        raise BadInput("The report does not say which package it is about.", "Name it with --package.")
+    tied = [package for package in ranked if scores[package] == scores[ranked[0]] and package in changed]
+    if len(tied) > 1 and not ("torch" in tied and all(package.startswith("torch") for package in tied)):
+        raise BadInput(f"The report changes the versions of both {tied[0]} and {tied[1]}.", "Name one with --package.")
+    return ranked[0]
+
+
+def _differ(mentions: Sequence[Mention]) -> bool:
+    fullest = max(mentions, key=lambda mention: len(numbers(mention.version)), default=None)
+    return fullest is not None and not all(same_release(one.version, fullest.version) for one in mentions)
+
+
+def _named(reading: Reading) -> Counter[str]:
+    """The points for being named in the title, in "older versions of numpy", or by the issue template."""
+    title = re.findall(r"[\w-]+", reading.title.text if reading.title else "")
+    in_title = {*title, *(part for word in title for part in word.split("-"))}
+    in_words = {word for line in reading.sentences for word in _OTHER_VERSION.findall(line.text)}
+    points = Counter({name: 3 for name, template in _TEMPLATES.items() if reading.find(template)})
+    for words in (in_title, in_words):
+        points.update({package_name(module_of(word) if word in ("np", "pd") else word): 2 for word in words})
+    return points

@@ -2,15 +2,16 @@
 
 import ast
 import re
-from collections.abc import Collection
+import shlex
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 
 from repro.intake.bug_reports.claim.cues import sentiment
-from repro.intake.bug_reports.script import calls, loops, magics, names
+from repro.intake.bug_reports.text import snippets, syntax
 from repro.intake.bug_reports.text.blocks import Line
-from repro.intake.bug_reports.text.code import after_future_imports, dotted, parse
 from repro.intake.bug_reports.text.snippets import Snippet
+from repro.intake.bug_reports.text.syntax import after_future_imports, dotted, parse
 from repro.model.verification import Need, Symptom
 
 _NOT_THE_BUG = re.compile(
@@ -74,14 +75,14 @@ def make_script(snippets: list[Snippet], symptom: Symptom | None = "failure", *,
     script.edits += [edit for snippet in snippets if not snippet.code for edit in snippet.edits]
     if symptom in ("output", None):
         _seed(script)
-    script.edits += calls.skip_pauses(script.lines)
-    script.edits += calls.call_tests(script.lines, script.tree)
-    if symptom in ("output", None) and (edits := calls.print_results(script.lines, script.tree)):
+    script.edits += skip_pauses(script.lines)
+    script.edits += call_tests(script.lines, script.tree)
+    if symptom in ("output", None) and (edits := print_results(script.lines, script.tree)):
         script.edits, script.output_guessed = [*script.edits, *edits], True
     arguments = next((one.shell.arguments for one in reversed(snippets) if one.shell.arguments), [])
-    script.edits += calls.give_arguments(script.lines, arguments)
+    script.edits += give_arguments(script.lines, arguments)
     if not hangs:
-        script.edits += loops.end_endless_loops(script.lines, script.tree)
+        script.edits += end_endless_loops(script.lines, script.tree)
     _complete(script, {name: value for snippet in snippets for name, value in snippet.shell.variables.items()})
     script.edits = list(dict.fromkeys(script.edits))
     return script
@@ -115,7 +116,7 @@ class _Kept:
     is_cleared: bool = False
 
     def add(self, snippet: Snippet, tree: ast.Module) -> None:
-        self.names |= names.defined(names.with_timed_code(tree))
+        self.names |= syntax.defined(syntax.with_timed_code(tree))
         self.trees.add(ast.dump(tree))
         self.acts |= _does_something(snippet)
         self.on_gpu |= "cuda" in snippet.text
@@ -133,7 +134,7 @@ class _Kept:
             return "it shows the same on a GPU"
         if snippet.block.language != "ipython" and ast.dump(tree) in self.trees:
             return "it repeats an earlier one"
-        lacking = [name for name in names.unknown(tree) if name not in self.names and name not in later]
+        lacking = [name for name in syntax.unknown(tree) if name not in self.names and name not in later]
         if lacking and "*" not in self.names and "*" not in later:
             return f"it uses `{lacking[0]}`, which the report does not define"
         return None
@@ -143,7 +144,7 @@ def _choose(found: list[Snippet], edits: list[str]) -> list[Snippet]:
     """All blocks in order, but for those that would stop the script or that repeat another."""
     reasons: dict[int, str] = {}
     kept = _Kept()
-    defined = [names.defined(one.tree) if one.tree else set() for one in found]
+    defined = [syntax.defined(one.tree) if one.tree else set() for one in found]
     later = {name: index for index, own in enumerate(defined) for name in own}
     for index, snippet in enumerate(found):
         for name in [name for name in defined[index] if later[name] == index]:
@@ -193,7 +194,7 @@ def _seed(script: Script) -> None:
     imports = [node.end_lineno or 0 for node in takewhile(_is_preamble, script.tree.body)]
     for call, use in uses.items():
         module = call.partition(".")[0]
-        later = any(module in names.defined(node) for node in script.tree.body[len(imports) :])
+        later = any(module in syntax.defined(node) for node in script.tree.body[len(imports) :])
         if re.search(use, text) and not later:
             script.lines.insert(max(imports, default=0), Line(0, call))
             script.edits.append(f"added `{call}`, so that both sides get the same inputs")
@@ -208,17 +209,140 @@ def _complete(script: Script, variables: dict[str, str]) -> None:
     top = [f"os.environ[{name!r}] = {value!r}" for name, value in variables.items()]
     script.edits += [f"set {name}={value}, as a shell line does" for name, value in variables.items()]
     tree = script.tree
-    missing = {name: line for name, line in names.undefined(tree).items() if name != "os" or not top}
-    called = names.called(tree)
-    unknown = [name for name in names.unknown(tree) if name != "_run_test"]
-    starred = "*" in names.defined(tree)
-    imports = [found for name in missing if (found := names.import_for(name, is_called=name in called))]
+    missing = {name: line for name, line in syntax.undefined(tree).items() if name != "os" or not top}
+    called = syntax.called(tree)
+    unknown = [name for name in syntax.unknown(tree) if name != "_run_test"]
+    starred = "*" in syntax.defined(tree)
+    imports = [found for name in missing if (found := syntax.import_for(name, is_called=name in called))]
     imports = [line for line in imports if not (starred and line.startswith("from "))]
-    imports += names.subpackage_imports(tree)
+    imports += syntax.subpackage_imports(tree)
     script.edits += [f"added `{line}`" for line in imports]
     script.needs += [Need(kind="name", name=name, line=script.origin_of(missing[name])) for name in unknown]
     added = [*(["import os"] if top else []), *top, *imports]
-    added += ["", *magics.TIMEIT.split("\n")] if "_timeit(" in script.text and "def _timeit(" not in script.text else []
-    added += ["", *calls.RUN_TEST.split("\n")] if "_run_test" in missing else []
+    added += (
+        ["", *snippets.TIMEIT.split("\n")] if "_timeit(" in script.text and "def _timeit(" not in script.text else []
+    )
+    added += ["", *RUN_TEST.split("\n")] if "_run_test" in missing else []
     after = after_future_imports(line.text for line in script.lines)
     script.lines[after:after] = [Line(0, text) for text in added]
+
+
+RUN_TEST = '''\
+def _run_test(test):
+    """As pytest, with its parameters and a folder."""
+    import inspect, itertools, pathlib, tempfile
+    axes = []
+    for names, cases in [mark.args[:2] for mark in getattr(test, "pytestmark", []) if mark.name == "parametrize"]:
+        names = names.replace(",", " ").split() if isinstance(names, str) else names
+        rows = [case.values if hasattr(case, "marks") else case if len(names) > 1 else [case] for case in cases]
+        axes.append([list(zip(names, row)) for row in rows])
+    for chosen in itertools.product(*axes):
+        folders = {"tmp_path", "tmpdir"} & set(inspect.signature(test).parameters)
+        test(**dict(sum(chosen, [])), **{name: pathlib.Path(tempfile.mkdtemp(dir=".")) for name in folders})
+'''
+_ACTS = ast.Expr | ast.If | ast.For | ast.With | ast.Try | ast.While | ast.Assert
+_RUNNER = re.compile(r"(?P<indent>\s*)(?:unittest\.main|pytest\.main|run_tests)\(.*\)\s*")
+_PAUSE = re.compile(
+    r"(?P<start>\s*(?:\w+ ?= ?)?)"
+    r"(?:input\((?:['\"].*['\"])?\)|breakpoint\(\)|(?:import i?pdb; ?)?i?pdb\.set_trace\(\))\s*"
+)
+_SHOWS = re.compile(r"\b(?:p?print|displayhook|display|_timeit|assert\w*|save\w*|dump|write|info|warning)\b")
+
+
+def call_tests(lines: list[Line], tree: ast.Module) -> list[str]:
+    """A script that only defines tests, or a function with no arguments, means them to be called.
+
+    A test runner would turn the exception that the report shows into an exit code.
+    """
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    found = {
+        name: call for node in tree.body if (name := getattr(node, "name", "")) not in used and (call := _call(node))
+    }
+    for index, (number, text) in enumerate(lines):
+        if found and (runner := _RUNNER.fullmatch(text)):
+            found = {name: call for name, call in found.items() if "test" in call.lower()}
+            lines[index] = Line(number, runner["indent"] + ("; ".join(found.values()) or "pass"))
+            break
+    else:
+        if any(isinstance(node, _ACTS) and not _prepares(node) for node in tree.body):
+            return []
+        lines += [Line(0, call) for call in found.values()]
+    return [f"added a call to `{name}`" for name in found]
+
+
+def _prepares(node: ast.stmt) -> bool:
+    return bool(re.match(r"['\"]|print\(.*version|[\w.]*(?:seed|set_\w+|filterwarnings)\(", ast.unparse(node)))
+
+
+def _call(node: ast.stmt) -> str | None:
+    if isinstance(node, ast.ClassDef) and any(ast.unparse(base).endswith("TestCase") for base in node.bases):
+        return f"unittest.defaultTestLoader.loadTestsFromTestCase({node.name}).debug()"
+    if not isinstance(node, ast.FunctionDef):
+        return None
+    required = {arg.arg for arg in node.args.args[: len(node.args.args) - len(node.args.defaults)]}
+    marks = [one for one in node.decorator_list if isinstance(one, ast.Call) and ".parametrize(" in ast.unparse(one)]
+    given = {name for mark in marks for names in mark.args[:1] for name in re.findall(r"\w+", ast.unparse(names))}
+    if not required:
+        return f"{node.name}()"
+    return f"_run_test({node.name})" if required <= {*given, "tmp_path", "tmpdir"} else None
+
+
+def print_results(lines: list[Line], tree: ast.Module) -> list[str]:
+    """In a script that shows nothing, the results are the variables that nothing reads, or else the last one."""
+    if _SHOWS.search(ast.unparse(tree)):
+        return []
+    targets = (target for node in tree.body if isinstance(node, ast.Assign) for target in node.targets)
+    made = [one.id for target in targets for one in getattr(target, "elts", [target]) if isinstance(one, ast.Name)]
+    read = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    results = [name for name in dict.fromkeys(made) if name not in read and name != "_"] or made[-1:]
+    lines += [Line(0, f"print({name})") for name in results]
+    return [f"added `print({name})`, since the script prints nothing" for name in results]
+
+
+def skip_pauses(lines: list[Line]) -> list[str]:
+    """Nobody is at the keyboard in a trial."""
+    edits = []
+    for index, (number, text) in enumerate(lines):
+        if pause := _PAUSE.fullmatch(text):
+            lines[index] = Line(number, pause["start"] + "None")
+            edits.append(f"left out the pause at line {number}")
+    return edits
+
+
+def give_arguments(lines: list[Line], arguments: list[str]) -> list[str]:
+    if not arguments or not any(re.search(r"argparse|\bargv\b", line.text) for line in lines):
+        return []
+    lines.insert(
+        after_future_imports(line.text for line in lines), Line(0, f"import sys; sys.argv[1:] = {arguments!r}")
+    )
+    return [f"gave it the arguments `{shlex.join(arguments)}`, as a shell line does"]
+
+
+LOOP_SECONDS = 5
+_START = f"from time import monotonic as _now; _stop = _now() + {LOOP_SECONDS}"
+_END_CHILDREN = "import multiprocessing; [child.terminate() for child in multiprocessing.active_children()]"
+_WAY_OUT = re.compile(r"\b(?:break|exit|raise|assert|return|yield)\b")
+
+
+def end_endless_loops(lines: list[Line], tree: ast.Module) -> list[str]:
+    """Changes `lines`, and returns the edits."""
+    loops = list(_endless(tree.body, syntax.called(tree)))
+    for loop in reversed(loops):
+        number, text = lines[loop.lineno - 1]
+        bounded = re.sub(r"while[^:]*:", "while _now() < _stop:", text, count=1)
+        lines[loop.lineno - 1 : loop.lineno] = [Line(0, text[: loop.col_offset] + _START), Line(number, bounded)]
+    edits = [f"ended `while True` after {LOOP_SECONDS} s"] if loops else []
+    if loops and any(re.search(r"\b(?:mp|multiprocessing)\.Process\(", line.text) for line in lines):
+        lines.append(Line(0, _END_CHILDREN))
+        edits.append("ended the child processes after the loop")
+    return edits
+
+
+def _endless(body: list[ast.stmt], called: set[str]) -> Iterator[ast.While]:
+    """A function that the script only hands to a thread or a process serves the main loop, and must outlast it."""
+    for node in body:
+        if isinstance(node, ast.While):
+            if ast.unparse(node.test) in ("True", "1") and not _WAY_OUT.search(ast.unparse(node)):
+                yield node
+        elif isinstance(node, ast.If | ast.With) or (isinstance(node, ast.FunctionDef) and node.name in called):
+            yield from _endless(node.body, called)

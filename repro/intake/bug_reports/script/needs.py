@@ -6,9 +6,8 @@ import sys
 from collections.abc import Collection, Iterator
 
 from repro.intake.bug_reports.script.assembly import Script
-from repro.intake.bug_reports.script.names import with_timed_code
 from repro.intake.bug_reports.text.blocks import WIDEST
-from repro.intake.bug_reports.text.code import dotted, parse
+from repro.intake.bug_reports.text.syntax import dotted, parse, with_timed_code
 from repro.intake.bug_reports.vocabulary import LIBRARIES, package_name
 from repro.model.verification import Need
 

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 
 from repro.errors import BadInput
 from repro.intake.bug_reports.setup import releases
-from repro.intake.bug_reports.setup.fields import cards_in
-from repro.intake.bug_reports.setup.listings import CONDA_TORCH
+from repro.intake.bug_reports.setup.facts import CONDA_TORCH, cards_in
 from repro.intake.bug_reports.vocabulary import BLOCK, GPU, PACKAGE, Fact, Rank
 from repro.model.intake import Setup
 

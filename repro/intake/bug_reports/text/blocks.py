@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from repro.intake.bug_reports.text.code import CONTINUES, STATEMENT, margin, without_text
+from repro.intake.bug_reports.text.syntax import CONTINUES, STATEMENT, margin, without_text
 from repro.intake.text import plain, unquote, without_comments
 
 

@@ -10,7 +10,7 @@ from itertools import takewhile
 from packaging.requirements import InvalidRequirement, Requirement
 
 from repro.intake.bug_reports.text.blocks import WIDEST, Line
-from repro.intake.bug_reports.text.code import parse
+from repro.intake.bug_reports.text.syntax import parse
 from repro.intake.bug_reports.vocabulary import package_name
 
 _PROMPT = re.compile(r"\s*(?:\([\w.-]+\) ?)?(?:\[?[\w.-]+@[\w.-]+[^$#]{0,80}[$#]|[$!❯➜]|% |PS [^>]{1,80}>) ?")

@@ -1,18 +1,25 @@
-"""Take one pasted block apart: its Python, its output, and its shell lines."""
+"""Take one pasted block apart: its Python, its output, and its shell lines. Magics become plain Python."""
 
 import ast
 import re
 import textwrap
+import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby, pairwise
 
-from repro.intake.bug_reports.script import magics
 from repro.intake.bug_reports.text.blocks import PROMPT, WIDEST, Block, Line
-from repro.intake.bug_reports.text.code import LONGEST_BLOCK, STATEMENT, is_python, margin, parse, without_text
-from repro.intake.bug_reports.text.python2 import with_print_call
 from repro.intake.bug_reports.text.shell import Shell, command_in, inline_python, read_command
-from repro.intake.bug_reports.text.strays import OUTPUT, end_of_output, first_stray, looks_like_code
+from repro.intake.bug_reports.text.syntax import (
+    CONTINUES,
+    LONGEST_BLOCK,
+    STATEMENT,
+    defined,
+    is_python,
+    margin,
+    parse,
+    without_text,
+)
 
 MOST_REPAIRS = 60
 PYTHON = {"python", "python3", "py", "py3", "pycon", "ipython", "ipython3", "python-repl"}
@@ -193,10 +200,10 @@ def _with_magics(lines: list[Line], snippet: Snippet) -> list[Line]:
     for start, end in pairwise([0, *starts, len(lines)]):
         cell = []
         for number, text in lines[start:end]:
-            magic = magics.line_magic(text)
+            magic = line_magic(text)
             snippet.edits += [magic[1]] if magic else []
             cell.append(Line(number, magic[0] if magic else text))
-        if cell and (whole := magics.cell_magic(cell[0].text, [line.text for line in cell[1:]])):
+        if cell and (whole := cell_magic(cell[0].text, [line.text for line in cell[1:]])):
             snippet.edits.append(whole[1])
             cell = [Line(cell[0].number, "\n".join(whole[0]))]
         made += cell
@@ -229,3 +236,140 @@ def _repair(snippet: Snippet) -> None:
             end = end_of_output(snippet.code, index)
             snippet.output += snippet.code[index:end]
             del snippet.code[index:end]
+
+
+OUTPUT = re.compile(
+    r"[(\[]*(?:tensor|array|torch\.Size|torch\.return_types\.\w+|np\.(?:float|int)\d+)\(|[\w.]*(?:Error|Exception|Warning)\b(?::|$)"
+    r"|[A-Za-z][\w .]*: [^=]*$|(?:Output|Result)s?:?$|.*\bsys\.version_info\(major="
+)
+_KEYWORD = re.compile(r"(?:if|elif|else|for|while|with|try|except|finally|def|class|lambda|print)\b")
+
+
+def looks_like_code(text: str) -> bool:
+    text = text.strip()[:WIDEST]
+    if OUTPUT.match(text) and not _KEYWORD.match(text):
+        return False
+    is_measurement = re.fullmatch(r"[\w.]+ ?= ?[\d.]+ ?[a-zA-Zµμ]+.*", text)
+    return (
+        bool(STATEMENT.match(text) or CONTINUES.match(text) or re.match(r"print |return\b", text))
+        and not is_measurement
+    )
+
+
+def end_of_output(code: list[Line], start: int) -> int:
+    inside = (margin(line.text) > 0 or line.text.startswith((")", "]")) for line in code[start + 1 :])
+    is_inside, run = next(groupby(inside), (False, iter(())))
+    return start + 1 + (len(list(run)) if is_inside and not margin(code[start].text) else 0)
+
+
+def _computes(value: ast.expr) -> bool:
+    """`np.float32(3)` may be a printed value, and `np.float32(3) + 1` is not."""
+    inner = value.func.value if isinstance(value, ast.Call) and isinstance(value.func, ast.Attribute) else value
+    return isinstance(inner, ast.BinOp | ast.Compare | ast.Attribute | ast.Subscript) or (
+        inner is not value and isinstance(inner, ast.Call)
+    )
+
+
+def first_stray(code: list[Line], typed: set[int]) -> tuple[int | None, bool]:
+    """The index of the first line that is not Python or is a printed value, and whether the code compiles."""
+    owners = [index for index, line in enumerate(code) for _ in line.text.split("\n")]
+    text = "\n".join(line.text for line in code)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
+    except SyntaxError as error:
+        return owners[min(max((error.lineno or 1) - 1, 0), len(owners) - 1)], False
+    except (ValueError, RecursionError, MemoryError):
+        return 0, False
+    own = defined(tree)
+    for statement in (statement for statement in tree.body if statement.col_offset == 0):
+        index = owners[statement.lineno - 1]
+        line = code[index].text[:WIDEST]
+        called = re.match(r"[(\[]*(tensor|array)\(", line)
+        is_own = called and own & {called[1], "*"}
+        is_value = isinstance(statement, ast.Expr) and re.match(r"[-\[(]*(?:\d|True$|False$|nan\b)(?!.*[a-z]\()", line)
+        is_printed = isinstance(statement, ast.Expr | ast.AnnAssign) and OUTPUT.match(line) and not is_own
+        computes = isinstance(statement, ast.Expr) and _computes(statement.value) and "np." in line
+        if computes or (code[index].number in typed and not called):
+            continue
+        if (is_value or is_printed) and not _KEYWORD.match(line):
+            return index, True
+    return None, True
+
+
+LONGEST_STATEMENT = 60
+_PRINT = re.compile(
+    r"(?P<before>\s*(?:(?:for|if|else)\b.*: )?)print +(?P<values>[^\s(>=].*?)(?:(?<!\s)\s++#[^'\"]{0,200})?"
+)
+
+
+def with_print_call(code: list[Line]) -> list[Line] | None:
+    """None unless the first line is a print statement. It may go on over the next lines."""
+    if not (printed := _PRINT.fullmatch(code[0].text)):
+        return None
+    lines = [Line(code[0].number, f"{printed['before']}print({printed['values']}"), *code[1:]]
+
+    def closed_at(end: int) -> list[Line]:
+        return [*lines[:end], Line(lines[end].number, f"{lines[end].text})")]
+
+    ends = range(min(len(lines), LONGEST_STATEMENT))
+    end = next((end for end in ends if parse("\n".join(line.text for line in closed_at(end)).lstrip())), 0)
+    return [*closed_at(end), *lines[end + 1 :]]
+
+
+TIMEIT = '''\
+def _timeit(statement, names, setup="pass", number=0, repeat=5):
+    """As IPython's %timeit."""
+    import statistics, timeit
+    timer = timeit.Timer(statement, setup, globals=names)
+    number = number or max(1, timer.autorange()[0] // 2)
+    times = [1e6 * total / number for total in timer.repeat(repeat, number)]
+    print("%.4f us +- %.4f us per loop (mean +- std. dev. of %d runs, %d loops each)"
+          % (statistics.mean(times), statistics.pstdev(times), repeat, number))
+'''
+_OPTIONS = r"(?P<options>(?:\s+-[nr] ?\d+|\s+-p ?\d+|\s+-[tcqo]\b)*)"
+_LINE = re.compile(rf"(?P<indent>\s*)(?:\w+ ?= ?)?%(?P<name>[a-z]\w+){_OPTIONS}(?:\s+(?P<rest>.*))?")
+_CELL = re.compile(rf"\s*%%(?P<name>\w+){_OPTIONS}(?:\s+(?P<rest>.*))?")
+_RUN_PLAINLY = ("memit", "prun", "lprun", "mprun")
+_STOPWATCH = "_started = time.perf_counter()", 'print("Wall time: %.6f s" % (time.perf_counter() - _started))'
+
+
+def line_magic(text: str) -> tuple[str, str] | None:
+    """The Python for a line such as `%timeit f()`, and the edit in words. None for any other line."""
+    text = re.sub(r"^(\s*)timeit (?=[\w(\[-])", r"\1%timeit ", text)
+    if not (magic := _LINE.fullmatch(text)):
+        return None
+    indent, name, rest = magic["indent"], magic["name"], (magic["rest"] or "").strip()
+    if name == "timeit" and rest:
+        return indent + _timed(rest, magic["options"]), "replaced `%timeit` with the timeit module"
+    if name == "time" and rest:
+        lines = (_STOPWATCH[0], rest, _STOPWATCH[1])
+        return "\n".join(indent + line for line in lines), "replaced `%time` with time.perf_counter"
+    if name in _RUN_PLAINLY and rest:
+        return indent + rest, f"ran the statement of `%{name}` without it"
+    if name == "env" and (setting := re.fullmatch(r"(\w+)[= ](.*)", rest)):
+        return f"{indent}os.environ[{setting[1]!r}] = {setting[2]!r}", "replaced `%env` with os.environ"
+    return (f"{indent}pass" if indent else ""), f"left out `%{name}`"
+
+
+def cell_magic(first: str, body: list[str]) -> tuple[list[str], str] | None:
+    """The same for a cell that starts with `%%`."""
+    if not (magic := _CELL.fullmatch(first)):
+        return None
+    name = magic["name"]
+    if name == "timeit":
+        return [_timed("\n".join(body), magic["options"], magic["rest"])], "replaced `%%timeit` with the timeit module"
+    if name == "time":
+        return [_STOPWATCH[0], *body, _STOPWATCH[1]], "replaced `%%time` with time.perf_counter"
+    if name in ("capture", "writefile", "file", *_RUN_PLAINLY):
+        return body, f"ran the cell without `%%{name}`"
+    return [], f"left out a `%%{name}` cell"
+
+
+def _timed(statement: str, options: str, setup: str | None = None) -> str:
+    stated = {"n": "number", "r": "repeat"}
+    arguments = [repr(statement), "{**globals(), **locals()}", *([repr(setup)] if setup else [])]
+    arguments += [
+        f"{stated[flag]}={int(count)}" for flag, count in dict(re.findall(r"-([nr]) ?(\d+)", options)).items()
+    ]
+    return f"_timeit({', '.join(arguments)})"

@@ -1,6 +1,7 @@
-"""Find the Python in a report. It is parsed, and never run."""
+"""Python as it is pasted: whether it compiles, the names that it lacks, and their imports. It is never run."""
 
 import ast
+import builtins
 import re
 import textwrap
 import warnings
@@ -148,3 +149,139 @@ def after_future_imports(lines: Iterable[str]) -> int:
 def without_text(line: str) -> str:
     """Without its comment and its strings."""
     return re.sub(r"#.*|\"[^\"]*\"|'[^']*'", "", line)
+
+
+_ALIASES = {
+    "np": "numpy",
+    "pd": "pandas",
+    "nn": "torch.nn",
+    "F": "torch.nn.functional",
+    "optim": "torch.optim",
+    "dist": "torch.distributed",
+    "mp": "multiprocessing",
+    "plt": "matplotlib.pyplot",
+    "jnp": "jax.numpy",
+    "pl": "pytorch_lightning",
+    "pa": "pyarrow",
+    "xr": "xarray",
+    "nx": "networkx",
+    "th": "torch",
+}
+_MODULES = {
+    "torch",
+    "numpy",
+    "scipy",
+    "pandas",
+    "torchvision",
+    "torchaudio",
+    "transformers",
+    "sklearn",
+    "jax",
+    "pytest",
+}
+_MEMBERS = {
+    name: module
+    for module, names in {
+        "torch": "Tensor tensor autograd",
+        "torch.autograd": "Variable gradcheck",
+        "torch.nn": "Parameter Module",
+        "torch.optim": "Adam AdamW SGD",
+        "torch.utils.data": "DataLoader Dataset TensorDataset IterableDataset",
+        "torchvision": "transforms",
+        "typing": "Any Callable Dict List NamedTuple Optional Sequence Tuple Union",
+        "collections": "OrderedDict defaultdict namedtuple",
+        "copy": "deepcopy",
+        "dataclasses": "dataclass",
+        "functools": "partial",
+        "io": "BytesIO StringIO",
+        "pathlib": "Path",
+        "time": "perf_counter",
+        "PIL": "Image",
+        "tqdm": "tqdm",
+        "transformers": "AutoConfig AutoModel AutoModelForCausalLM AutoTokenizer",
+    }.items()
+    for name in names.split()
+}
+_LAYERS = re.compile(
+    r"(?:Conv(?:Transpose)?|(?:Adaptive)?(?:Max|Avg)Pool|(?:Batch|Instance)Norm)[123]d|(?:Layer|Group)Norm|Linear"
+    r"|Sequential"
+    r"|ModuleList|ModuleDict|Embedding|Dropout|ReLU|GELU|Softmax|LSTM|GRU|MultiheadAttention|MSELoss|CrossEntropyLoss"
+)
+_COMMON_MODULES = "collections contextlib copy datetime functools gc io itertools json logging math multiprocessing"
+_COMMON_MODULES += " operator os pickle random re resource sys tempfile threading time timeit tracemalloc warnings"
+_COMMON_MODULES += " argparse pathlib traceback typing unittest weakref"
+_SUBPACKAGES = {
+    "scipy": "cluster constants fft fftpack integrate interpolate io linalg ndimage optimize signal sparse"
+    " sparse.csgraph sparse.linalg spatial special stats",
+    "sklearn": "cluster datasets decomposition ensemble linear_model metrics model_selection neighbors pipeline"
+    " preprocessing svm tree",
+}
+"""These do not come with `import scipy` in older releases, but the reporter's session had often loaded them."""
+_ALWAYS = {*dir(builtins), "__file__", "__class__", "_timeit"}
+
+
+def module_of(name: str) -> str:
+    return _ALIASES.get(name, name)
+
+
+def defined(tree: ast.AST) -> set[str]:
+    names = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif isinstance(node, ast.alias):
+            names.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, ast.arg):
+            names.add(node.arg)
+        elif isinstance(name := getattr(node, "name", None), str):
+            names.add(name)
+    return names
+
+
+def with_timed_code(tree: ast.Module) -> ast.Module:
+    """With the statements that `%timeit` has turned into text, each at the line of its call."""
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call) and dotted(node.func) == "_timeit"]
+    texts = [(str(arg.value), call.lineno) for call in calls for arg in call.args if isinstance(arg, ast.Constant)]
+    inner = [ast.increment_lineno(found, line - 1) for text, line in texts if (found := parse.__wrapped__(text))]
+    return ast.Module([*tree.body, *(statement for found in inner for statement in found.body)], [])
+
+
+def undefined(tree: ast.Module) -> dict[str, int]:
+    """Each with the line of its first use, in that order. A name counts as defined wherever that happens."""
+    tree = with_timed_code(tree)
+    known = defined(tree) | _ALWAYS
+    used = sorted((node.lineno, node.col_offset, node.id) for node in ast.walk(tree) if isinstance(node, ast.Name))
+    found: dict[str, int] = {}
+    for line, _, name in used:
+        if name not in known:
+            found.setdefault(name, line)
+    return found
+
+
+def import_for(name: str, *, is_called: bool = False) -> str | None:
+    if name in _ALIASES:
+        return f"import {_ALIASES[name]} as {name}"
+    if name in _MEMBERS:
+        return f"from {_MEMBERS[name]} import {name}"
+    if _LAYERS.fullmatch(name):
+        return f"from torch.nn import {name}"
+    if name in _MODULES or name in _COMMON_MODULES.split():
+        return f"from {name} import {name}" if is_called else f"import {name}"
+    return "from builtins import print as display" if name == "display" else None
+
+
+def called(tree: ast.Module) -> set[str]:
+    return {dotted(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
+
+
+def subpackage_imports(tree: ast.Module) -> list[str]:
+    nodes = list(ast.walk(with_timed_code(tree)))
+    used = {dotted(node.value) for node in nodes if isinstance(node, ast.Attribute)}
+    imported = {node.name for node in nodes if isinstance(node, ast.alias)}
+    known = (f"{package}.{part}" for package, parts in _SUBPACKAGES.items() for part in parts.split())
+    return [f"import {name}" for name in known if name in used - imported]
+
+
+def unknown(tree: ast.Module) -> list[str]:
+    """The undefined names that no import is known for. After `import *`, nothing can be said."""
+    return [] if "*" in defined(tree) else [name for name in undefined(tree) if not import_for(name)]
