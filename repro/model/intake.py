@@ -6,13 +6,13 @@ from repro.model.base import Record
 from repro.model.environment import EnvironmentSpec
 
 
-class Commit(Record):
+class MentionedCommit(Record):
     commit: str
     package: str | None = None
     git: str | None = None
 
 
-class Setup(Record):
+class ReportedSetup(Record):
     """One machine and its software, in the reporter's words."""
 
     python: str | None = None
@@ -47,7 +47,7 @@ class CodeBlock(Record):
     imports: list[str] = []
 
 
-class Change(Record):
+class VersionChange(Record):
     """The versions that a report's sentences call good and bad."""
 
     package: str
@@ -56,12 +56,12 @@ class Change(Record):
 
 
 class BugReport(Record):
-    environments: list[Setup] = []
-    commits: list[Commit] = []
+    environments: list[ReportedSetup] = []
+    commits: list[MentionedCommit] = []
     gpus_mentioned: list[str] = []
     """Cards that the text names and that belong to none of its set-ups."""
     code_blocks: list[CodeBlock] = []
-    change: Change | None = None
+    change: VersionChange | None = None
     pip: list[str] = []
     conda: list[str] = []
     """All that a requirements.txt, an environment.yml, a pyproject.toml or a script's header asks for."""

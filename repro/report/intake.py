@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from repro.model.intake import BugReport, Offer, Setup, Written
+from repro.model.intake import BugReport, Offer, ReportedSetup, Written
 from repro.report.words import clip, listed, one_line
 
 UNSAID = "not stated"
@@ -31,7 +31,7 @@ def render_import(report: BugReport, offers: list[Offer]) -> str:
     return "\n".join(lines)
 
 
-def _setup(setup: Setup) -> Iterator[str]:
+def _setup(setup: ReportedSetup) -> Iterator[str]:
     builds = {
         "cuda": f"CUDA {setup.cuda}" + (", it seems" if setup.cuda_inferred else ""),
         "cpu": "the CPU",

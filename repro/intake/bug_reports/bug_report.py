@@ -6,14 +6,15 @@ from repro.errors import BadInput
 from repro.intake.bug_reports.claim import versions
 from repro.intake.bug_reports.claim.mentions import numbers, same_release
 from repro.intake.bug_reports.claim.versions import choose_package, own_mentions
-from repro.intake.bug_reports.reading import Reading, read
+from repro.intake.bug_reports.setup import facts as prose
 from repro.intake.bug_reports.setup import releases, setups
 from repro.intake.bug_reports.setup.facts import read_field, read_flattened_rows, read_listing, statements
+from repro.intake.bug_reports.text.report_text import ReportText, read
 from repro.intake.bug_reports.text.syntax import code_blocks
 from repro.intake.bug_reports.vocabulary import LIBRARIES, NEIGHBOURS, Fact, package_name
 from repro.intake.pin_files import Pin, python_for, read_pins
 from repro.intake.text import plain, split_bullet
-from repro.model.intake import BugReport, Change, Setup
+from repro.model.intake import BugReport, ReportedSetup, VersionChange
 
 LARGEST_REPORT = 2**20
 """Sixteen times the longest text that GitHub takes in an issue."""
@@ -41,7 +42,7 @@ def read_report(text: str, origin: str) -> BugReport:
     change = _change(reading, packages)
     if change and change.package == "torch" and not any(fact.key == "torch" for fact in facts):
         found = _with_both_sides(found, change)
-    found = found or ([Setup()] if pins else [])
+    found = found or ([ReportedSetup()] if pins else [])
     owned = set(map(prose.model_of, prose.cards(card for setup in found for card in setup.gpus)))
     return BugReport(
         environments=found,
@@ -59,7 +60,7 @@ def _release(pin: Pin) -> str | None:
     return python_for(pin) if pin.name == "python" else pin.exact
 
 
-def _change(reading: Reading, packages: set[str]) -> Change | None:
+def _change(reading: ReportText, packages: set[str]) -> VersionChange | None:
     mentions = reading.mentions({"torch", *packages, *NEIGHBOURS})
     try:
         package = choose_package(reading, mentions, [], None)
@@ -67,12 +68,14 @@ def _change(reading: Reading, packages: set[str]) -> Change | None:
     except BadInput:
         return None
     is_stated = good and good.version[0] != "<" and numbers(good.version) < numbers(bad.version)
-    return Change(package=package, good=good.version, bad=bad.version) if good and is_stated else None
+    return VersionChange(package=package, good=good.version, bad=bad.version) if good and is_stated else None
 
 
-def _with_both_sides(found: list[Setup], change: Change) -> list[Setup]:
+def _with_both_sides(found: list[ReportedSetup], change: VersionChange) -> list[ReportedSetup]:
     """An upgrade from one torch to another is two set-ups, which share the rest of what the report says."""
-    like = found[0].model_copy(update={"build": None, "cuda": None, "cuda_inferred": False}) if found else Setup()
+    like = (
+        found[0].model_copy(update={"build": None, "cuda": None, "cuda_inferred": False}) if found else ReportedSetup()
+    )
     kept = [setup for setup in found if setup.torch]
     for version in (change.good, change.bad):
         if not any(same_release(setup.torch or "0", version) for setup in kept):

@@ -10,12 +10,12 @@ from repro.intake.bug_reports.claim.exhibits import Exhibit, differing, evidence
 from repro.intake.bug_reports.claim.mentions import Mention, numbers
 from repro.intake.bug_reports.claim.shown_output import sort_output
 from repro.intake.bug_reports.claim.versions import choose_package, own_mentions, package_of
-from repro.intake.bug_reports.reading import Reading, read
 from repro.intake.bug_reports.script import needs
 from repro.intake.bug_reports.script.assembly import Script, make_script
 from repro.intake.bug_reports.setup.stack import read_stack
 from repro.intake.bug_reports.sources import Source
-from repro.intake.bug_reports.text.blocks import Line
+from repro.intake.bug_reports.text.blocks import ReportLine
+from repro.intake.bug_reports.text.report_text import ReportText, read
 from repro.intake.bug_reports.vocabulary import LIBRARIES, NEIGHBOURS, package_name
 from repro.intake.pin_files import Pins
 from repro.model.matrix import FailsWith
@@ -83,7 +83,7 @@ def _understand(source: Source, flags: Overrules) -> Understood:
     files = [
         *reading.pin_files,
         *(code.pin_files if flags.script else []),
-        *([(Line(0, ""), flags.pins)] if flags.pins else []),
+        *([(ReportLine(0, ""), flags.pins)] if flags.pins else []),
     ]
     stack = read_stack(replace(reading, pin_files=files), script, mentions, package, fields["bad"])
     fields |= stack.fields | ({"build": flags.build} if flags.build else {}) | _script(script, flags)
@@ -96,7 +96,7 @@ def _understand(source: Source, flags: Overrules) -> Understood:
 
 
 def _package(
-    source: Source, reading: Reading, script: Script, flags: Overrules, origins: dict[str, Origin]
+    source: Source, reading: ReportText, script: Script, flags: Overrules, origins: dict[str, Origin]
 ) -> tuple[str, list[Mention]]:
     """With the versions that the report mentions, of any package."""
     imports, home = needs.packages_of(script), package_of(source.repository)
@@ -131,7 +131,7 @@ def _release(version: str) -> str:
 
 
 def _versions(
-    reading: Reading, own: list[Mention], package: str, flags: Overrules, origins: dict[str, Origin]
+    reading: ReportText, own: list[Mention], package: str, flags: Overrules, origins: dict[str, Origin]
 ) -> dict[str, Any]:
     typed_good = flags.good and versions.as_typed(flags.good, "--good")
     typed_bad = flags.bad and versions.as_typed(flags.bad, "--bad")
@@ -148,7 +148,7 @@ def _versions(
 
 
 def _symptom(
-    reading: Reading,
+    reading: ReportText,
     script: Script,
     exhibits: list[Exhibit],
     good: str | None,
@@ -180,7 +180,7 @@ def _symptom(
     return found | {"leaks": found["symptom"] == "memory" and any(_LEAK.search(line.text) for line in sentences)}
 
 
-def _refuse_silence(reading: Reading, symptom: Symptom | None) -> None:
+def _refuse_silence(reading: ReportText, symptom: Symptom | None) -> None:
     if symptom in ("failure", "warning") and symptoms.is_about_silence(reading.title):
         raise BadInput(
             f"The report is about a {symptom} that has gone, and repro looks for one that has come.",
@@ -188,7 +188,7 @@ def _refuse_silence(reading: Reading, symptom: Symptom | None) -> None:
         )
 
 
-def _outputs(reading: Reading, exhibits: list[Exhibit], good: str | None) -> tuple[list[str], list[str]]:
+def _outputs(reading: ReportText, exhibits: list[Exhibit], good: str | None) -> tuple[list[str], list[str]]:
     sides = {line.number: is_of(one, good) for one in exhibits if good for line in one.lines}
     blocks = [*reading.outputs(), *reading.unfenced_outputs()]
     return sort_output(blocks, [*reading.comments, *reading.quoted_values()], sides)
@@ -204,7 +204,7 @@ def _unstated(script: Script, shown: list[str], wanted: list[str]) -> dict[str, 
 
 
 def _assumed_good(
-    reading: Reading, script: Script, fields: dict[str, Any], origins: dict[str, Origin]
+    reading: ReportText, script: Script, fields: dict[str, Any], origins: dict[str, Origin]
 ) -> dict[str, Any]:
     """A time, a size or an output means nothing alone, so "it got slower in 2.1" is tried against 2.0."""
     decides_alone = fields.get("shown") or re.search(r"\bassert", script.text)

@@ -110,7 +110,7 @@ class Rank(IntEnum):
 @dataclass(frozen=True)
 class Fact:
     key: str
-    """A field of `Setup`, or PACKAGE or GPU and a name, or BLOCK where a tool's output starts."""
+    """A field of `ReportedSetup`, or PACKAGE or GPU and a name, or BLOCK where a tool's output starts."""
     value: str
     label: str = ""
     rank: Rank = Rank.TYPED

@@ -4,12 +4,12 @@ import sys
 import textwrap
 from typing import Any
 
-from repro.intake.bug_reports.setup.offers import OLDEST_PYTHON, imported_packages, offer, python_of
 from repro.intake.bug_reports.text.syntax import parse
 from repro.intake.bug_reports.vocabulary import LIBRARIES
 from repro.intake.drafts.draft import Draft
+from repro.intake.drafts.offers import OLDEST_PYTHON, imported_packages, offer, python_of
 from repro.model.environment import HOST
-from repro.model.intake import BugReport, CodeBlock, Offer, Setup
+from repro.model.intake import BugReport, CodeBlock, Offer, ReportedSetup
 from repro.model.matrix import Reported
 
 _COMMENT = """\
@@ -48,7 +48,9 @@ def draft_import(report: BugReport, draft: Draft, url: str | None) -> list[Offer
         draft.add_scenario(name, report=url, reported=_reported(setup, report), claims=_claims(environment))
     if not offers:
         label = "The report states no environment; this is your own Python."
-        draft.add_scenario(draft.name, report=url, reported=_reported(Setup(), report), claims=_claims(HOST, label))
+        draft.add_scenario(
+            draft.name, report=url, reported=_reported(ReportedSetup(), report), claims=_claims(HOST, label)
+        )
     pythons = [python_of(one.spec.python) if one.spec.python else OLDEST_PYTHON for one in offers]
     oldest = min(min(pythons, default=sys.version_info[:2]), sys.version_info[:2])
     blocks = "\n\n".join(_block(block, oldest) for block in report.code_blocks)
@@ -68,7 +70,7 @@ def _claims(environment: str, stand_in: str | None = None) -> dict[str, Any]:
     return {"as-reported": claim | ({"stand_in": stand_in} if stand_in else {})}
 
 
-def _reported(setup: Setup, report: BugReport) -> dict[str, Any]:
+def _reported(setup: ReportedSetup, report: BugReport) -> dict[str, Any]:
     telling = LIBRARIES | imported_packages(report)
     packages = {name: version for name, version in setup.packages.items() if name in telling}
     commits: dict[str | None, list[str]] = {}

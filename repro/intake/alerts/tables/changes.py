@@ -138,7 +138,7 @@ _SLACK = 0.002
 
 
 @dataclass(frozen=True)
-class Values:
+class ColumnValues:
     """A row's before and after, in the unit of the before."""
 
     before: Quantity
@@ -161,7 +161,9 @@ def _unit_of(cell: Quantity, heading: words.Unit | None) -> words.Unit | None:
     return cell.unit or heading
 
 
-def read_values(cells: list[str], pair: tuple[Column, Column], numbers: Numbers, unit: words.Unit | None) -> Values:
+def read_values(
+    cells: list[str], pair: tuple[Column, Column], numbers: Numbers, unit: words.Unit | None
+) -> ColumnValues:
     """`unit` is what the row or the title gives for both."""
     before, after = (numbers.read(cells[column.index]) for column in pair)
     own = [_unit_of(one, words.unit_in(column.name) or unit) for one, column in zip((before, after), pair, strict=True)]
@@ -173,13 +175,13 @@ def read_values(cells: list[str], pair: tuple[Column, Column], numbers: Numbers,
     scale = second.scale / first.scale if first and second else 1.0
     if first and first.better and min(before.value, after.value) <= 0 and before.value != after.value:
         raise ValueError(f"a measurement in '{first.name}' is not above zero")
-    return Values(before, after.value * scale, after.rounding * scale, first, after.marked)
+    return ColumnValues(before, after.value * scale, after.rounding * scale, first, after.marked)
 
 
-class Check:
+class CrossCheck:
     """Whether a column that states the change agrees with the before and the after, and by which formula."""
 
-    def __init__(self, column: Column, rows: list[tuple[list[str], Values]]) -> None:
+    def __init__(self, column: Column, rows: list[tuple[list[str], ColumnValues]]) -> None:
         self.column, self._numbers = column, Numbers(column.cells)
         dimension = column.unit and column.unit.dimension
         options = [
@@ -200,7 +202,7 @@ class Check:
             return self._numbers.read(cells[self.column.index])
         return None
 
-    def agrees(self, cells: list[str], values: Values) -> bool:
+    def agrees(self, cells: list[str], values: ColumnValues) -> bool:
         stated = self.stated(cells)
         if stated is None or self._fits(stated, values, *self._option):
             return True
@@ -210,7 +212,7 @@ class Check:
         is_relative = stated.says or words.sense_of(self.column.words)
         return bool(is_relative) and any(self._fits(stated, values, *other, factor) for other in family.items())
 
-    def _fits(self, stated: Quantity, values: Values, name: str, formula: Formula, factor: float) -> bool:
+    def _fits(self, stated: Quantity, values: ColumnValues, name: str, formula: Formula, factor: float) -> bool:
         before, unit = values.before, stated.unit or self.column.unit
         if name in _DIFFERENCES and unit and values.unit:
             factor = values.unit.scale / unit.scale

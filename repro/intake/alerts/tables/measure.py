@@ -10,10 +10,10 @@ from repro.intake.alerts.tables import words
 from repro.intake.alerts.tables.cells import Numbers
 from repro.intake.alerts.tables.changes import (
     SAY_WHICH,
-    Check,
+    ColumnValues,
+    CrossCheck,
     Hint,
     Move,
-    Values,
     change_unit,
     hint_in,
     read_values,
@@ -51,7 +51,7 @@ def row_metric(columns: list[Column]) -> Callable[[Cells], str]:
     return lambda cells: " ".join(cells[index] for index in places)
 
 
-def sample_values(rows: list[Cells], values_of: Callable[[Cells], Values]) -> list[tuple[Cells, Values]]:
+def sample_values(rows: list[Cells], values_of: Callable[[Cells], ColumnValues]) -> list[tuple[Cells, ColumnValues]]:
     sample = []
     for cells in rows[:: len(rows) // SAMPLE + 1]:
         with suppress(ValueError):
@@ -69,7 +69,7 @@ def from_pair(table: Table, columns: list[Column], pair: Pair, rows: list[Cells]
     if not any(column.unit for column in pair) and by_title and by_title.dimension == "rate":
         common = common or by_title
 
-    def values_of(cells: Cells) -> Values:
+    def values_of(cells: Cells) -> ColumnValues:
         metric = metric_of(cells)
         return read_values(cells, pair, numbers, (metric and words.unit_in(f"({metric}) {metric}")) or common)
 
@@ -99,8 +99,8 @@ def _remarks(table: Table, pair: Pair) -> list[str]:
 
 
 def _checks(
-    columns: list[Column], pair: Pair, rows: list[Cells], values_of: Callable[[Cells], Values], settled: bool
-) -> list[Check]:
+    columns: list[Column], pair: Pair, rows: list[Cells], values_of: Callable[[Cells], ColumnValues], settled: bool
+) -> list[CrossCheck]:
     sample = sample_values(rows, values_of)
     ratios = [values.after / values.before.value for _, values in sample if values.before.value > 0]
     has_units = all(column.unit for column in pair)
@@ -109,7 +109,7 @@ def _checks(
             f"'{pair[1].name}' is about {median(ratios):.2g} times '{pair[0].name}', so their units may differ.",
             "Write each unit in its header, as in 'before (ms)'. If they are the same, pass --before and --after.",
         )
-    checks = [Check(column, sample) for column in columns if column.kind == "change" and column not in pair]
+    checks = [CrossCheck(column, sample) for column in columns if column.kind == "change" and column not in pair]
     if checks and not any(check.formula for check in checks) and not settled and len(pairs_in(columns)) < 2:
         column = checks[0].column
         raise BadInput(
@@ -194,7 +194,7 @@ def _check_by_unnamed_sides(column: Column, values: list[Column], rows: list[Cel
         return
     pair, numbers = (values[0], values[1]), Numbers(values[0].cells + values[1].cells)
     sample = sample_values(rows, lambda cells: read_values(cells, pair, numbers, None))
-    if sample and (Check(column, sample).formula or "").startswith("(before - after)"):
+    if sample and (CrossCheck(column, sample).formula or "").startswith("(before - after)"):
         raise BadInput(f"'{column.name}' is positive where '{pair[1].name}' is below '{pair[0].name}'.", NAME_THEM)
 
 
@@ -212,7 +212,7 @@ def _from_difference(column: Column, befores: list[Column], rows: list[Cells], h
         first, second = before.unit or base.unit, difference.unit or column.unit
         after = before.value + difference.value * (second.scale / first.scale if first and second else 1)
         unit = None if words.sense_of(column.words) else first or second
-        return Values(before, after, 0, unit, difference.marked).move()
+        return ColumnValues(before, after, 0, unit, difference.marked).move()
 
     used = {base.index: reading_of(base, "before"), column.index: reading_of(column, "difference", "after - before")}
     return Measure(move, used, hint)

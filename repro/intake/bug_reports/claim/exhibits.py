@@ -10,8 +10,8 @@ from itertools import pairwise
 from repro.intake.bug_reports.claim.failures import shown_failure, stated_warning
 from repro.intake.bug_reports.claim.mentions import Mention, numbers, padded, same_release
 from repro.intake.bug_reports.claim.roles import HINTED, RELATED, SAID, Lean
-from repro.intake.bug_reports.reading import Reading, above
-from repro.intake.bug_reports.text.blocks import Line
+from repro.intake.bug_reports.text.blocks import ReportLine
+from repro.intake.bug_reports.text.report_text import ReportText, above
 from repro.intake.bug_reports.text.snippets import Snippet
 
 SHOWN = SAID + 0.5
@@ -20,7 +20,7 @@ SHOWN = SAID + 0.5
 @dataclass(frozen=True)
 class Exhibit:
     label: Mention
-    lines: list[Line]
+    lines: list[ReportLine]
 
     @cached_property
     def place(self) -> tuple[int, ...]:
@@ -47,7 +47,7 @@ class Exhibit:
         return found and found[0]
 
 
-def find_exhibits(reading: Reading, own: Sequence[Mention]) -> list[Exhibit]:
+def find_exhibits(reading: ReportText, own: Sequence[Mention]) -> list[Exhibit]:
     """Output belongs to the version that is named above its block, within it, or at the start of its row."""
     labels: dict[int, Mention] = {}
     for mention in own:
@@ -80,7 +80,7 @@ def _heads_a_block(label: Mention) -> bool:
 
 
 def _in_block(
-    reading: Reading, snippet: Snippet, labels: dict[int, Mention], label: Mention | None
+    reading: ReportText, snippet: Snippet, labels: dict[int, Mention], label: Mention | None
 ) -> Iterator[Exhibit]:
     first, last = snippet.block.lines[0].number, snippet.block.lines[-1].number
     comments = reading.comments
@@ -89,7 +89,7 @@ def _in_block(
     if len({(numbers(one.version), one.lean.boundary) for one in inside}) == 1:
         yield Exhibit(inside[0], [line for line in lines if line.text.strip()])
         return
-    part: list[Line] = []
+    part: list[ReportLine] = []
     for line in (line for line in lines if line.text.strip()):
         if line.number in labels:
             yield from [Exhibit(label, part)] if label and part else []

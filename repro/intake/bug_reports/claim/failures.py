@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from repro.intake.bug_reports.claim.cues import follows
-from repro.intake.bug_reports.text.blocks import Line
+from repro.intake.bug_reports.text.blocks import ReportLine
+from repro.intake.bug_reports.text.cues import follows
 from repro.model.matrix import FailsWith
 
 SIGNALS = (
@@ -41,12 +41,12 @@ _INTERMITTENT = (
 _WANTED = re.compile(r"\b(?:expect\w*|should|correct|desired|want)\b", re.I)
 
 
-def shown_failure(output: Sequence[Line]) -> tuple[FailsWith, Line] | None:
+def shown_failure(output: Sequence[ReportLine]) -> tuple[FailsWith, ReportLine] | None:
     """A crash, or else the last exception of the first traceback."""
     for line in output:
         if re.search(SIGNALS, line.text[:300], re.I) and not re.search(r"SIG_DFL|signal\.|Error:", line.text):
             return FailsWith(kind="signal"), line
-    found: tuple[FailsWith, Line] | None = None
+    found: tuple[FailsWith, ReportLine] | None = None
     for line in output:
         text = re.sub(
             r"^(?:\[rank\d+\]:|E  |Error(?: message)?:(?= [\w.]+(?:Error|Exception)\b))\s*",
@@ -64,7 +64,7 @@ def shown_failure(output: Sequence[Line]) -> tuple[FailsWith, Line] | None:
     return found
 
 
-def _either(one: FailsWith, other: FailsWith, first: Line, second: Line) -> tuple[FailsWith, Line]:
+def _either(one: FailsWith, other: FailsWith, first: ReportLine, second: ReportLine) -> tuple[FailsWith, ReportLine]:
     """Where errors of one type are listed, the script stops at whichever comes first in it."""
     if not (one.type == other.type and one.message and other.message):
         return one, first
@@ -88,7 +88,7 @@ def pattern_of(message: str) -> str | None:
     return "(?s)" + ".*".join(r"\W+".join(words) for words in parts[:3] if words) if any(parts) else None
 
 
-def stated_failure(prose: Sequence[Line], output: Sequence[Line]) -> tuple[FailsWith, Line] | None:
+def stated_failure(prose: Sequence[ReportLine], output: Sequence[ReportLine]) -> tuple[FailsWith, ReportLine] | None:
     """What the output shows, or else what the sentences say."""
     hang = _first(HANGS, prose)
     interrupted = any("KeyboardInterrupt" in line.text for line in output)
@@ -107,12 +107,12 @@ def stated_failure(prose: Sequence[Line], output: Sequence[Line]) -> tuple[Fails
     return None
 
 
-def _first(words: str, lines: Sequence[Line]) -> Line | None:
+def _first(words: str, lines: Sequence[ReportLine]) -> ReportLine | None:
     found = ((line, word) for line in lines for word in re.finditer(words, line.text, re.I))
     return next((line for line, word in found if not follows(NEGATED, word)), None)
 
 
-def stated_warning(prose: Sequence[Line], output: Sequence[Line]) -> tuple[str, Line] | None:
+def stated_warning(prose: Sequence[ReportLine], output: Sequence[ReportLine]) -> tuple[str, ReportLine] | None:
     """A pattern for `Category: message`."""
     for line in (*output, *prose):
         if (warned := _WARNING.search(line.text)) and "Failed to initialize NumPy" not in line.text:
@@ -121,5 +121,5 @@ def stated_warning(prose: Sequence[Line], output: Sequence[Line]) -> tuple[str, 
     return None
 
 
-def is_intermittent(prose: Sequence[Line]) -> bool:
+def is_intermittent(prose: Sequence[ReportLine]) -> bool:
     return _first(_INTERMITTENT, prose) is not None

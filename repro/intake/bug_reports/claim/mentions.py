@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
 
-from repro.intake.bug_reports.claim.cues import sentiment
 from repro.intake.bug_reports.claim.roles import Lean, leans
-from repro.intake.bug_reports.text.blocks import Line
+from repro.intake.bug_reports.text.blocks import ReportLine
+from repro.intake.bug_reports.text.cues import sentiment
 from repro.intake.bug_reports.vocabulary import VERSION, package_name
 
 _TOKEN = re.compile(
@@ -56,7 +56,7 @@ _LISTING_WORDS = re.compile(
 @dataclass(frozen=True)
 class Mention:
     version: str
-    line: Line
+    line: ReportLine
     package: str | None = None
     lean: Lean = field(default_factory=Lean)
     listed: bool = False
@@ -67,7 +67,7 @@ class Mention:
         return self.lean.points
 
 
-def mentions_in(lines: Iterable[Line], packages: Collection[str]) -> list[Mention]:
+def mentions_in(lines: Iterable[ReportLine], packages: Collection[str]) -> list[Mention]:
     """`packages` are the names that count as a package wherever a version follows them."""
     found: list[Mention] = []
     for line in lines:
@@ -81,7 +81,7 @@ def mentions_in(lines: Iterable[Line], packages: Collection[str]) -> list[Mentio
     return found
 
 
-def _in_sentence(sentence: str, line: Line, packages: Collection[str]) -> list[Mention]:
+def _in_sentence(sentence: str, line: ReportLine, packages: Collection[str]) -> list[Mention]:
     tokens = list(islice(_owned_tokens(sentence, packages), 20))
     if tokens and tokens[0][0]["version"].count(".") > 1 and re.match(r" ?[|:]", sentence[tokens[0][0].end() :]):
         # In the row of 2.1.0, a cell with 1.3 is a figure.

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
-from repro.intake.bug_reports.claim.cues import BAD, CURES, VERBS, Role, negated, sentiment
+from repro.intake.bug_reports.text.cues import BAD, CURES, VERBS, Role, negated, sentiment
 
 Span = tuple[int, int]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 
-from repro.intake.bug_reports.text.blocks import Line
+from repro.intake.bug_reports.text.blocks import ReportLine
 
 MOST_LINES = 40
 _RIGHT = re.compile(r"(?<!not )(?<!n't )\b(?:expect\w*|should|correct|desired|want|previous\w*|before|used to)\b", re.I)
@@ -32,7 +32,7 @@ def largest_difference(lines: Sequence[str]) -> float | None:
 
 
 def sort_output(
-    blocks: Iterable[tuple[str, Sequence[Line]]], comments: Iterable[Line], sides: Mapping[int, bool]
+    blocks: Iterable[tuple[str, Sequence[ReportLine]]], comments: Iterable[ReportLine], sides: Mapping[int, bool]
 ) -> tuple[list[str], list[str]]:
     """The wrong lines and the right ones. Each block comes with the words above it.
 

@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from repro.intake.bug_reports.claim.cues import follows
 from repro.intake.bug_reports.claim.failures import HANGS, NEGATED, SIGNALS, shown_failure, stated_warning
-from repro.intake.bug_reports.text.blocks import Line
+from repro.intake.bug_reports.text.blocks import ReportLine
+from repro.intake.bug_reports.text.cues import follows
 from repro.model.verification import Symptom
 
-Evidence = tuple[Symptom, float, Line | None]
+Evidence = tuple[Symptom, float, ReportLine | None]
 
 TITLE = 3
 """How much more a word counts in the title."""
@@ -81,16 +81,20 @@ _FIGURES: dict[Symptom, str] = {
 }
 
 
-class Chosen(NamedTuple):
+class ChosenSymptom(NamedTuple):
     symptom: Symptom
-    line: Line
+    line: ReportLine
     others: list[Symptom]
     """Those that the report may mean as well."""
 
 
 def choose_symptom(
-    title: Line | None, prose: Sequence[Line], output: Sequence[Line], script: str, differing: Sequence[Line]
-) -> Chosen | None:
+    title: ReportLine | None,
+    prose: Sequence[ReportLine],
+    output: Sequence[ReportLine],
+    script: str,
+    differing: Sequence[ReportLine],
+) -> ChosenSymptom | None:
     """`differing` is output that is shown beside another version's, or for the same code, and is not the same."""
     evidence: list[Evidence] = [
         *((symptom, TITLE * points, title) for symptom, points in (_said(title.text) if title else {}).items()),
@@ -109,10 +113,10 @@ def choose_symptom(
     others = [symptom for symptom, _ in placed if scores[symptom] > scores[best] / 2]
     if scores[best] < CLEAR and best in ("failure", "output"):
         others += ["failure", "output"]
-    return Chosen(best, line, [symptom for symptom in dict.fromkeys(others) if symptom != best])
+    return ChosenSymptom(best, line, [symptom for symptom in dict.fromkeys(others) if symptom != best])
 
 
-def _in_output(output: Sequence[Line], differing: Sequence[Line]) -> Iterator[Evidence]:
+def _in_output(output: Sequence[ReportLine], differing: Sequence[ReportLine]) -> Iterator[Evidence]:
     if shown := shown_failure(output):
         yield "memory" if shown[0].kind == "out_of_memory" else "failure", 11, shown[1]
         return
@@ -126,7 +130,7 @@ def _in_output(output: Sequence[Line], differing: Sequence[Line]) -> Iterator[Ev
         yield "output", 4 if warned else 6, differing[0]
 
 
-def _in_words(lines: Sequence[Line]) -> Iterator[Evidence]:
+def _in_words(lines: Sequence[ReportLine]) -> Iterator[Evidence]:
     """Each further line about a symptom counts for less."""
     counts = Counter[Symptom]()
     for line in lines:
@@ -144,7 +148,7 @@ def _said(text: str) -> dict[Symptom, float]:
     return found
 
 
-def is_about_silence(title: Line | None) -> bool:
+def is_about_silence(title: ReportLine | None) -> bool:
     """Whether the complaint is that a warning or an error has gone."""
     gone = (
         r"(?:no longer|stopped) (?:rais|warn|throw|emit)"

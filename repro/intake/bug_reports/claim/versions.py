@@ -11,9 +11,9 @@ from operator import attrgetter
 from repro.errors import BadInput
 from repro.intake.bug_reports.claim.mentions import Mention, numbers, padded, same_release
 from repro.intake.bug_reports.claim.roles import HINTED, PAIRED, RELATED, SAID, Lean
-from repro.intake.bug_reports.reading import Reading
 from repro.intake.bug_reports.setup import releases
-from repro.intake.bug_reports.text.blocks import Line
+from repro.intake.bug_reports.text.blocks import ReportLine
+from repro.intake.bug_reports.text.report_text import ReportText
 from repro.intake.bug_reports.text.syntax import module_of
 from repro.intake.bug_reports.vocabulary import is_plausible, package_name
 
@@ -63,15 +63,15 @@ class Candidate:
         said = [mention for mention in self.mentions if mention.points > 0]
         return bool(said) and all(mention.lean.guessed for mention in said)
 
-    def line(self, sign: int) -> Line:
+    def line(self, sign: int) -> ReportLine:
         """Where it is spelt in full and most plainly called bad (1) or good (-1)."""
         return max(self.mentions, key=lambda one: (one.version == self.version, sign * one.points)).line
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenVersion:
     version: str
-    line: Line
+    line: ReportLine
     assumed: bool = False
     called: bool = True
     """The report says something of it, or lists it as installed."""
@@ -82,16 +82,16 @@ _key = attrgetter("key")
 
 def choose(
     mentions: Sequence[Mention], package: str, *, assume: bool, good: str | None = None, bad: str | None = None
-) -> tuple[Choice | None, Choice]:
+) -> tuple[ChosenVersion | None, ChosenVersion]:
     """With `assume`, an earlier version is taken for the good one unless the report says that it has the problem too.
 
     `good` and `bad` are what the flags give.
     """
     found = _candidates(mentions)
     if bad:
-        given = Candidate([Mention(bad, Line(0, ""))])
+        given = Candidate([Mention(bad, ReportLine(0, ""))])
         others = [one for one in found if one.key != given.key]
-        return _Goods(others, mentions, assume).best_for(given)[1], Choice(bad, Line(0, ""))
+        return _Goods(others, mentions, assume).best_for(given)[1], ChosenVersion(bad, ReportLine(0, ""))
     found = [one for one in found if not good or one.key != padded(good)]
     # Where every version reads as good, one was misread, and the latest is the likeliest.
     if len(found) > 1 and all(one.points < 0 or one.is_guessed for one in found):
@@ -116,7 +116,7 @@ def choose(
     worst, chosen = found[best], goods[best][1]
     if chosen and not chosen.version.startswith("<") and padded(chosen.version) > worst.key:
         _check_direction(found, chosen.version, worst)
-    return chosen, Choice(worst.version, worst.line(1), called=bool(worst.points > 0 or worst.installed))
+    return chosen, ChosenVersion(worst.version, worst.line(1), called=bool(worst.points > 0 or worst.installed))
 
 
 def _candidates(mentions: Sequence[Mention]) -> list[Candidate]:
@@ -181,17 +181,17 @@ class _Goods:
         self.later = [one for one in called if one.points <= -SAID and not releases.unreleased(one.version)]
         self.boundaries = [one for one in mentions if one.lean.boundary]
 
-    def best_for(self, bad: Candidate) -> tuple[float, Choice | None]:
+    def best_for(self, bad: Candidate) -> tuple[float, ChosenVersion | None]:
         """The nearest of the plainest kind, and the points for it."""
         options = []
         for points, kind in self.earlier:
             if index := bisect_left(kind, bad.key, key=_key):
                 one = kind[index - 1]
-                options.append((points, Choice(one.version, one.line(-1), assumed=one.points >= 0)))
+                options.append((points, ChosenVersion(one.version, one.line(-1), assumed=one.points >= 0)))
         if bad.points > 0 and (index := bisect_right(self.later, bad.key, key=_key)) < len(self.later):
-            options.append((SAID - OUT_OF_ORDER, Choice(self.later[index].version, self.later[index].line(-1))))
+            options.append((SAID - OUT_OF_ORDER, ChosenVersion(self.later[index].version, self.later[index].line(-1))))
         if boundary := next((one for one in self.boundaries if padded(one.version) <= bad.key), None):
-            options.append((IN_ORDER + 0.75, Choice(f"<{boundary.version}", boundary.line)))
+            options.append((IN_ORDER + 0.75, ChosenVersion(f"<{boundary.version}", boundary.line)))
         return max(options, key=lambda option: option[0], default=(0, None))
 
 
@@ -303,7 +303,7 @@ def package_of(repository: str | None) -> str | None:
     return _REPOSITORIES.get(repository, package_name(repository.partition("/")[2])) if repository else None
 
 
-def choose_package(reading: Reading, mentions: Sequence[Mention], imports: list[str], home: str | None) -> str:
+def choose_package(reading: ReportText, mentions: Sequence[Mention], imports: list[str], home: str | None) -> str:
     """Most points go to a package whose version changed. `home` is the package of the report's repository."""
     points = _named(reading)
     scores = Counter({name: 2 + points[name] + 4 * (name == home) for name in imports})
@@ -339,7 +339,7 @@ def _differ(mentions: Sequence[Mention]) -> bool:
     return fullest is not None and not all(same_release(one.version, fullest.version) for one in mentions)
 
 
-def _named(reading: Reading) -> Counter[str]:
+def _named(reading: ReportText) -> Counter[str]:
     """The points for being named in the title, in "older versions of numpy", or by the issue template."""
     title = re.findall(r"[\w-]+", reading.title.text if reading.title else "")
     in_title = {*title, *(part for word in title for part in word.split("-"))}

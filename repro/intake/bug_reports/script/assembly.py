@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 
-from repro.intake.bug_reports.claim.cues import sentiment
 from repro.intake.bug_reports.text import snippets, syntax
-from repro.intake.bug_reports.text.blocks import Line
+from repro.intake.bug_reports.text.blocks import ReportLine
+from repro.intake.bug_reports.text.cues import sentiment
 from repro.intake.bug_reports.text.snippets import Snippet
 from repro.intake.bug_reports.text.syntax import after_future_imports, dotted, parse
 from repro.model.verification import Need, Symptom
@@ -30,7 +30,7 @@ _NO_VALUE = re.compile(
 
 @dataclass
 class Script:
-    lines: list[Line] = field(default_factory=list)
+    lines: list[ReportLine] = field(default_factory=list)
     """Each with its number in the report; 0 for one that was added."""
     parts: list[tuple[int, int]] = field(default_factory=list)
     edits: list[str] = field(default_factory=list)
@@ -63,10 +63,10 @@ def make_script(snippets: list[Snippet], symptom: Symptom | None = "failure", *,
     script = Script()
     chosen = _choose(found, script.edits)
     for snippet in chosen:
-        lines = [Line(number, part) for number, text in snippet.code for part in text.split("\n")]
+        lines = [ReportLine(number, part) for number, text in snippet.code for part in text.split("\n")]
         silent = symptom in ("output", None) and "print(" not in snippet.text
         script.edits += snippet.edits
-        script.lines += [*(_echoed(lines, script.edits) if snippet.interactive or silent else lines), Line(0, "")]
+        script.lines += [*(_echoed(lines, script.edits) if snippet.interactive or silent else lines), ReportLine(0, "")]
         script.parts.append((snippet.block.lines[0].number, snippet.block.lines[-1].number))
         script.needs += [Need(kind="syntax", name="", line=snippet.broken)] if snippet.broken else []
     script.needs += _across_versions(chosen)
@@ -169,7 +169,7 @@ def _does_something(snippet: Snippet) -> bool:
     return tree is not None and any(not isinstance(statement, passive) for statement in tree.body)
 
 
-def _echoed(lines: list[Line], edits: list[str]) -> list[Line]:
+def _echoed(lines: list[ReportLine], edits: list[str]) -> list[ReportLine]:
     tree = parse("\n".join(line.text for line in lines))
     rows = [bytearray(line.text.encode()) for line in lines]
     for statement in reversed(tree.body if tree else []):
@@ -182,7 +182,7 @@ def _echoed(lines: list[Line], edits: list[str]) -> list[Line]:
         rows[(statement.end_lineno or statement.lineno) - 1][end:end] = closing
         rows[statement.lineno - 1][start:start] = b"sys.displayhook" + opening
         edits.append("printed the value of each bare expression, as a prompt does")
-    return [Line(line.number, row.decode()) for line, row in zip(lines, rows, strict=True)]
+    return [ReportLine(line.number, row.decode()) for line, row in zip(lines, rows, strict=True)]
 
 
 def _seed(script: Script) -> None:
@@ -196,7 +196,7 @@ def _seed(script: Script) -> None:
         module = call.partition(".")[0]
         later = any(module in syntax.defined(node) for node in script.tree.body[len(imports) :])
         if re.search(use, text) and not later:
-            script.lines.insert(max(imports, default=0), Line(0, call))
+            script.lines.insert(max(imports, default=0), ReportLine(0, call))
             script.edits.append(f"added `{call}`, so that both sides get the same inputs")
 
 
@@ -224,7 +224,7 @@ def _complete(script: Script, variables: dict[str, str]) -> None:
     )
     added += ["", *RUN_TEST.split("\n")] if "_run_test" in missing else []
     after = after_future_imports(line.text for line in script.lines)
-    script.lines[after:after] = [Line(0, text) for text in added]
+    script.lines[after:after] = [ReportLine(0, text) for text in added]
 
 
 RUN_TEST = '''\
@@ -249,7 +249,7 @@ _PAUSE = re.compile(
 _SHOWS = re.compile(r"\b(?:p?print|displayhook|display|_timeit|assert\w*|save\w*|dump|write|info|warning)\b")
 
 
-def call_tests(lines: list[Line], tree: ast.Module) -> list[str]:
+def call_tests(lines: list[ReportLine], tree: ast.Module) -> list[str]:
     """A script that only defines tests, or a function with no arguments, means them to be called.
 
     A test runner would turn the exception that the report shows into an exit code.
@@ -261,12 +261,12 @@ def call_tests(lines: list[Line], tree: ast.Module) -> list[str]:
     for index, (number, text) in enumerate(lines):
         if found and (runner := _RUNNER.fullmatch(text)):
             found = {name: call for name, call in found.items() if "test" in call.lower()}
-            lines[index] = Line(number, runner["indent"] + ("; ".join(found.values()) or "pass"))
+            lines[index] = ReportLine(number, runner["indent"] + ("; ".join(found.values()) or "pass"))
             break
     else:
         if any(isinstance(node, _ACTS) and not _prepares(node) for node in tree.body):
             return []
-        lines += [Line(0, call) for call in found.values()]
+        lines += [ReportLine(0, call) for call in found.values()]
     return [f"added a call to `{name}`" for name in found]
 
 
@@ -287,7 +287,7 @@ def _call(node: ast.stmt) -> str | None:
     return f"_run_test({node.name})" if required <= {*given, "tmp_path", "tmpdir"} else None
 
 
-def print_results(lines: list[Line], tree: ast.Module) -> list[str]:
+def print_results(lines: list[ReportLine], tree: ast.Module) -> list[str]:
     """In a script that shows nothing, the results are the variables that nothing reads, or else the last one."""
     if _SHOWS.search(ast.unparse(tree)):
         return []
@@ -295,25 +295,25 @@ def print_results(lines: list[Line], tree: ast.Module) -> list[str]:
     made = [one.id for target in targets for one in getattr(target, "elts", [target]) if isinstance(one, ast.Name)]
     read = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
     results = [name for name in dict.fromkeys(made) if name not in read and name != "_"] or made[-1:]
-    lines += [Line(0, f"print({name})") for name in results]
+    lines += [ReportLine(0, f"print({name})") for name in results]
     return [f"added `print({name})`, since the script prints nothing" for name in results]
 
 
-def skip_pauses(lines: list[Line]) -> list[str]:
+def skip_pauses(lines: list[ReportLine]) -> list[str]:
     """Nobody is at the keyboard in a trial."""
     edits = []
     for index, (number, text) in enumerate(lines):
         if pause := _PAUSE.fullmatch(text):
-            lines[index] = Line(number, pause["start"] + "None")
+            lines[index] = ReportLine(number, pause["start"] + "None")
             edits.append(f"left out the pause at line {number}")
     return edits
 
 
-def give_arguments(lines: list[Line], arguments: list[str]) -> list[str]:
+def give_arguments(lines: list[ReportLine], arguments: list[str]) -> list[str]:
     if not arguments or not any(re.search(r"argparse|\bargv\b", line.text) for line in lines):
         return []
     lines.insert(
-        after_future_imports(line.text for line in lines), Line(0, f"import sys; sys.argv[1:] = {arguments!r}")
+        after_future_imports(line.text for line in lines), ReportLine(0, f"import sys; sys.argv[1:] = {arguments!r}")
     )
     return [f"gave it the arguments `{shlex.join(arguments)}`, as a shell line does"]
 
@@ -324,16 +324,19 @@ _END_CHILDREN = "import multiprocessing; [child.terminate() for child in multipr
 _WAY_OUT = re.compile(r"\b(?:break|exit|raise|assert|return|yield)\b")
 
 
-def end_endless_loops(lines: list[Line], tree: ast.Module) -> list[str]:
+def end_endless_loops(lines: list[ReportLine], tree: ast.Module) -> list[str]:
     """Changes `lines`, and returns the edits."""
     loops = list(_endless(tree.body, syntax.called(tree)))
     for loop in reversed(loops):
         number, text = lines[loop.lineno - 1]
         bounded = re.sub(r"while[^:]*:", "while _now() < _stop:", text, count=1)
-        lines[loop.lineno - 1 : loop.lineno] = [Line(0, text[: loop.col_offset] + _START), Line(number, bounded)]
+        lines[loop.lineno - 1 : loop.lineno] = [
+            ReportLine(0, text[: loop.col_offset] + _START),
+            ReportLine(number, bounded),
+        ]
     edits = [f"ended `while True` after {LOOP_SECONDS} s"] if loops else []
     if loops and any(re.search(r"\b(?:mp|multiprocessing)\.Process\(", line.text) for line in lines):
-        lines.append(Line(0, _END_CHILDREN))
+        lines.append(ReportLine(0, _END_CHILDREN))
         edits.append("ended the child processes after the loop")
     return edits
 

@@ -19,7 +19,7 @@ from repro.intake.bug_reports.vocabulary import (
     is_plausible,
     package_name,
 )
-from repro.model.intake import Commit
+from repro.model.intake import MentionedCommit
 
 # Where two labels start at the same place the first wins, so a longer one stands before its own beginning.
 _LABELS = (
@@ -337,16 +337,18 @@ def model_of(card: str) -> str:
     return re.sub(r"nvidia|geforce|tesla|amd|radeon|[rg]tx|-(?:sxm|pcie).*|\W", "", card.lower())
 
 
-def commits(words: str) -> list[Commit]:
+def commits(words: str) -> list[MentionedCommit]:
     """A commit belongs to a package only where its address or its own clause names one."""
-    found: dict[str, Commit] = {}
+    found: dict[str, MentionedCommit] = {}
     for address in _ADDRESS.finditer(words):
         known = next((name for name, git in REPOSITORIES.items() if git.lower() == address["git"].lower()), None)
         package = known or package_name(address["name"] or address["egg"] or address["repo"])
         # A link to a commit is something to look at. Only a requirement says what is installed.
         linked = "/commit/" in address[0] and not _SUBJECT.search(words[max(0, address.start() - 80) : address.start()])
         commit = address["commit"].lower()
-        found.setdefault(commit, Commit(commit=commit, package=None if linked else package, git=address["git"]))
+        found.setdefault(
+            commit, MentionedCommit(commit=commit, package=None if linked else package, git=address["git"])
+        )
     for mention in _COMMIT.finditer(words):
         before = words[max(0, mention.start() - 80) : mention.start()]
         subject = None if _NOT_INSTALLED.search(re.sub(r" (?:in|by) $", " ", before)) else _SUBJECT.search(before)
@@ -354,5 +356,5 @@ def commits(words: str) -> list[Commit]:
         name = package_name(named) if named else None
         for commit in map(str.lower, filter(None, (mention["commit"], mention["second"]))):
             if commit not in found or (name and not found[commit].package):
-                found[commit] = Commit(commit=commit, package=name, git=REPOSITORIES.get(name or ""))
+                found[commit] = MentionedCommit(commit=commit, package=name, git=REPOSITORIES.get(name or ""))
     return list(found.values())

@@ -7,7 +7,7 @@ from repro.errors import BadInput
 from repro.intake.bug_reports.setup import releases
 from repro.intake.bug_reports.setup.facts import CONDA_TORCH, cards_in
 from repro.intake.bug_reports.vocabulary import BLOCK, GPU, PACKAGE, Fact, Rank
-from repro.model.intake import Setup
+from repro.model.intake import ReportedSetup
 
 MOST_SETUPS = 50
 MOST_GROUPS = 1000
@@ -162,11 +162,11 @@ def _agreed(facts: list[Fact]) -> Group:
     return {key: fact for key, fact in agreed.items() if key not in disputed}
 
 
-def to_setup(group: Group) -> Setup:
+def to_setup(group: Group) -> ReportedSetup:
     values = {key: fact.value for key, fact in group.items()}
     numbered = sorted((int(key.removeprefix(GPU)), card) for key, card in values.items() if key.startswith(GPU))
-    stated = {key: value for key, value in values.items() if key in Setup.model_fields and key != "gpus"}
-    return Setup.model_validate(
+    stated = {key: value for key, value in values.items() if key in ReportedSetup.model_fields and key != "gpus"}
+    return ReportedSetup.model_validate(
         stated
         | _build(group, values)
         | {

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from repro.intake.bug_reports.bug_report import read_report
-from repro.intake.bug_reports.claim.cues import sentiment
 from repro.intake.bug_reports.claim.mentions import Mention, same_release
-from repro.intake.bug_reports.reading import Reading
 from repro.intake.bug_reports.script import needs
 from repro.intake.bug_reports.script.assembly import Script
 from repro.intake.bug_reports.setup import releases
 from repro.intake.bug_reports.setup.setups import system_of
+from repro.intake.bug_reports.text.cues import sentiment
+from repro.intake.bug_reports.text.report_text import ReportText
 from repro.intake.bug_reports.vocabulary import SYSTEM
 from repro.intake.pin_files import Pin, Pins, allows, python_for
 from repro.model.cuda_builds import PYPI_CUDA
-from repro.model.intake import Setup
+from repro.model.intake import ReportedSetup
 from repro.model.matrix import Reported
 from repro.model.verification import Build, Origin
 
@@ -43,9 +43,11 @@ class Stack:
     pinned: set[str] = field(default_factory=set)
 
 
-def read_stack(reading: Reading, script: Script, mentions: Sequence[Mention], package: str, bad: str) -> Stack:
+def read_stack(reading: ReportText, script: Script, mentions: Sequence[Mention], package: str, bad: str) -> Stack:
     setups = read_report(reading.text, "the report").environments
-    setup = next((one for one in setups if one.torch and same_release(one.torch, bad)), next(iter(setups), Setup()))
+    setup = next(
+        (one for one in setups if one.torch and same_release(one.torch, bad)), next(iter(setups), ReportedSetup())
+    )
     pins, notes = _pins(reading, needs.packages_of(script))
     stack = Stack(pinned=set(pins))
     python = pins.pop("python", None)
@@ -93,7 +95,7 @@ def _pinned(name: str, version: str | None, notes: list[str]) -> str:
     return f"=={release}" if release.count(".") > 1 else f"=={release}.*"
 
 
-def _pins(reading: Reading, imported: list[str]) -> tuple[dict[str, Pin], list[str]]:
+def _pins(reading: ReportText, imported: list[str]) -> tuple[dict[str, Pin], list[str]]:
     """From install lines and pasted files. An index, an address or a channel in them is named, and never used."""
     pins = {
         name: Pin(name, versions) for one in reading.snippets for _, name, versions in one.shell.pins if name != "pip"
@@ -115,7 +117,7 @@ def _pins(reading: Reading, imported: list[str]) -> tuple[dict[str, Pin], list[s
     return pins, notes
 
 
-def _python(reading: Reading, setup: Setup, pin: Pin | None, stack: Stack) -> None:
+def _python(reading: ReportText, setup: ReportedSetup, pin: Pin | None, stack: Stack) -> None:
     stated = releases.series(setup.python) if setup.python else None
     found = reading.find(rf"python\D{{0,30}}({re.escape(stated)})") if stated else None
     found = found or next(filter(None, map(reading.find, _PYTHONS)), None)
@@ -128,7 +130,7 @@ def _python(reading: Reading, setup: Setup, pin: Pin | None, stack: Stack) -> No
         stack.fields["python"] = python_for(pin)
 
 
-def _platform(reading: Reading, stack: Stack) -> None:
+def _platform(reading: ReportText, stack: Stack) -> None:
     if (found := reading.find(_ELSEWHERE)) and not re.search("wsl", found[0].string, re.I):
         word = next(filter(None, found[0].groups()))
         system = system_of(word) if word.lower() not in ("aarch64", "arm64") else system_of(found[0].string)
@@ -138,7 +140,7 @@ def _platform(reading: Reading, stack: Stack) -> None:
         stack.fields["platform"], stack.origins["platform"] = said[0], reading.origin(said[1])
 
 
-def _other_system(reading: Reading) -> tuple[str, int] | None:
+def _other_system(reading: ReportText) -> tuple[str, int] | None:
     """A system that a sentence gives the problem on, unless one gives it on Linux too."""
     systems = [
         (system_of(named[0]), line.number)
@@ -150,7 +152,7 @@ def _other_system(reading: Reading) -> tuple[str, int] | None:
     return systems[0] if systems and all(system != "Linux" for system, _ in systems) else None
 
 
-def _build(reading: Reading, setup: Setup, torch: str, pins: dict[str, Pin], stack: Stack) -> None:
+def _build(reading: ReportText, setup: ReportedSetup, torch: str, pins: dict[str, Pin], stack: Stack) -> None:
     """Nothing is set where the report does not show the build."""
     kind, cuda = releases.build_of(torch.partition("+")[2])
     shown = (

@@ -9,14 +9,14 @@ from repro.intake.bug_reports.text.syntax import CONTINUES, STATEMENT, margin, w
 from repro.intake.text import plain, unquote, without_comments
 
 
-class Line(NamedTuple):
+class ReportLine(NamedTuple):
     number: int
     text: str
 
 
 @dataclass(frozen=True)
 class Block:
-    lines: list[Line]
+    lines: list[ReportLine]
     language: str | None
     """None for lines that look like code and have no fence."""
     lead: str = ""
@@ -36,13 +36,13 @@ _QUOTED = re.compile(r"(\s*)`([^`]+)`\s*")
 HEADING = re.compile(r"#{1,6} .*|\*\*[^*]+\*\*:?")
 
 
-def split_report(text: str) -> tuple[list[Line], list[Block]]:
+def split_report(text: str) -> tuple[list[ReportLine], list[Block]]:
     """The lines outside any block, and the blocks."""
     text = re.sub(r"</?pre>(?:</?code>)?|</code></pre>", "```", without_comments(text.replace("\u00a0", " ")))
-    prose: list[Line] = []
+    prose: list[ReportLine] = []
     blocks: list[Block] = []
     section = ""
-    for language, lines in _regions([Line(*numbered) for numbered in enumerate(text.split("\n"), 1)]):
+    for language, lines in _regions([ReportLine(*numbered) for numbered in enumerate(text.split("\n"), 1)]):
         for is_block, part in [(True, lines)] if language is not None else _unfenced(lines):
             if is_block and part:
                 after = blocks[-1].lines[-1].number if blocks else 0
@@ -54,39 +54,39 @@ def split_report(text: str) -> tuple[list[Line], list[Block]]:
     return prose, blocks
 
 
-def folded(number: int, text: str) -> list[Line]:
+def folded(number: int, text: str) -> list[ReportLine]:
     """The words of a line, without markup, in pieces of at most `WIDEST` characters."""
     pieces = re.findall(rf"\S.{{0,{WIDEST - 1}}}(?!\S)|\S{{{WIDEST}}}", plain(text))
-    return [Line(number, piece) for piece in pieces]
+    return [ReportLine(number, piece) for piece in pieces]
 
 
-def _says(line: Line) -> bool:
+def _says(line: ReportLine) -> bool:
     return bool(re.search(r"\w", re.sub(r"</?\w+>", "", line.text)))
 
 
-def _regions(lines: list[Line]) -> Iterator[tuple[str | None, list[Line]]]:
+def _regions(lines: list[ReportLine]) -> Iterator[tuple[str | None, list[ReportLine]]]:
     """A fence may share its line with text, which Markdown does not allow and people do."""
     fence, language, quoted = None, None, False
-    part: list[Line] = []
+    part: list[ReportLine] = []
     for number, raw in lines:
         text = unquote(raw) if fence is None or quoted else raw
         if fence is None and (opens := _OPENS.fullmatch(text[:WIDEST])):
-            yield None, [*part, Line(number, opens["before"])]
+            yield None, [*part, ReportLine(number, opens["before"])]
             fence, language, quoted = opens["fence"], (opens["language"] or "").lower(), text != raw
             rest = text[opens.start("rest") :] if opens["rest"] else ""
             if named := re.match(r"(python3?|py|bash|shell|console)\s+(?:title=.*)?", rest):
                 language, rest = named[1], rest[named.end() :]
-            part = [Line(number, rest)] if rest else []
+            part = [ReportLine(number, rest)] if rest else []
         elif fence and text.rstrip().endswith(fence):
             last = text.rstrip().rstrip(fence[0])
-            yield language, [*part, *([Line(number, last)] if last.strip() else [])]
+            yield language, [*part, *([ReportLine(number, last)] if last.strip() else [])]
             fence, language, part = None, None, []
         else:
-            part.append(Line(number, text))
+            part.append(ReportLine(number, text))
     yield language, part
 
 
-def _unfenced(lines: list[Line]) -> Iterator[tuple[bool, list[Line]]]:
+def _unfenced(lines: list[ReportLine]) -> Iterator[tuple[bool, list[ReportLine]]]:
     start = index = 0
     while index < len(lines):
         text = lines[index].text
@@ -113,11 +113,11 @@ def _unfenced(lines: list[Line]) -> Iterator[tuple[bool, list[Line]]]:
     yield False, lines[start:]
 
 
-def _unquote_code(lines: list[Line], start: int) -> int:
+def _unquote_code(lines: list[ReportLine], start: int) -> int:
     """Some people put each line of a script between backticks. Returns the index after the last."""
     end = start
     while end < len(lines) and (quoted := _QUOTED.fullmatch(lines[end].text)):
-        lines[end], end = Line(lines[end].number, quoted[1] + quoted[2]), end + 1
+        lines[end], end = ReportLine(lines[end].number, quoted[1] + quoted[2]), end + 1
     return end
 
 
@@ -134,11 +134,11 @@ def _is_statement(text: str) -> bool:
     return bool(_MAGIC.match(text) or (STATEMENT.match(text) and not is_sentence and not is_pin))
 
 
-def _ends_traceback(line: Line, first: str) -> bool:
+def _ends_traceback(line: ReportLine, first: str) -> bool:
     return bool(line.text.strip()) and margin(line.text) <= margin(first) and not line.text.lstrip().startswith("File ")
 
 
-def _end_of_transcript(lines: list[Line], start: int) -> int:
+def _end_of_transcript(lines: list[ReportLine], start: int) -> int:
     first = margin(lines[start].text)
     for index in range(start + 1, len(lines)):
         text = lines[index].text
@@ -148,7 +148,7 @@ def _end_of_transcript(lines: list[Line], start: int) -> int:
     return len(lines)
 
 
-def _end_of_code(lines: list[Line], start: int) -> int:
+def _end_of_code(lines: list[ReportLine], start: int) -> int:
     first = min(margin(lines[start].text), 3)
     for index in range(start + 1, len(lines)):
         text = lines[index].text.strip()

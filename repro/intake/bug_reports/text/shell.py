@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from repro.intake.bug_reports.text.blocks import WIDEST, Line
+from repro.intake.bug_reports.text.blocks import WIDEST, ReportLine
 from repro.intake.bug_reports.text.syntax import parse
 from repro.intake.bug_reports.vocabulary import package_name
 
@@ -79,12 +79,12 @@ def _read_install(number: int, words: list[str], into: Shell) -> None:
             into.ignored.append((number, word))
 
 
-def inline_python(lines: list[Line]) -> list[Line] | None:
+def inline_python(lines: list[ReportLine]) -> list[ReportLine] | None:
     """The program of `python -c`, of `python -m timeit`, or of a here-document given to Python or saved as .py."""
     commands = [command_in(line.text) or "" for line in lines]
     # The same command is often shown once for each version.
     timings = {tuple(_timeit(command)): line.number for line, command in zip(lines, commands, strict=True)}
-    if timed := [Line(number, code) for program, number in timings.items() for code in program]:
+    if timed := [ReportLine(number, code) for program, number in timings.items() for code in program]:
         return timed
     for index, command in enumerate(commands):
         if (heredoc := _HEREDOC.search(command)) and re.search(r"\bpython|\.py\b", command):
@@ -98,7 +98,7 @@ def inline_python(lines: list[Line]) -> list[Line] | None:
                 code = _without_exec(words.get_token() or "")
             except ValueError:
                 return None
-            return [Line(*numbered) for numbered in enumerate(code.split("\n"), lines[index].number)]
+            return [ReportLine(*numbered) for numbered in enumerate(code.split("\n"), lines[index].number)]
     return None
 
 

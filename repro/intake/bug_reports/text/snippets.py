@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby, pairwise
 
-from repro.intake.bug_reports.text.blocks import PROMPT, WIDEST, Block, Line
+from repro.intake.bug_reports.text.blocks import PROMPT, WIDEST, Block, ReportLine
 from repro.intake.bug_reports.text.shell import Shell, command_in, inline_python, read_command
 from repro.intake.bug_reports.text.syntax import (
     CONTINUES,
@@ -36,9 +36,9 @@ _LEADS_TO_OUTPUT = re.compile(
 @dataclass
 class Snippet:
     block: Block
-    code: list[Line] = field(default_factory=list)
+    code: list[ReportLine] = field(default_factory=list)
     """Empty if the block holds no Python. One of these may have grown to several lines."""
-    output: list[Line] = field(default_factory=list)
+    output: list[ReportLine] = field(default_factory=list)
     shell: Shell = field(default_factory=Shell)
     edits: list[str] = field(default_factory=list)
     interactive: bool = False
@@ -59,7 +59,7 @@ class Snippet:
 
 def read_snippet(block: Block) -> Snippet:
     snippet = _taken_apart(block)
-    snippet.output = [Line(number, text[:WIDEST]) for number, text in snippet.output]
+    snippet.output = [ReportLine(number, text[:WIDEST]) for number, text in snippet.output]
     return snippet
 
 
@@ -112,7 +112,7 @@ def _is_program(snippet: Snippet) -> bool:
     )
 
 
-def _cells(lines: list[Line], snippet: Snippet) -> list[list[Line]]:
+def _cells(lines: list[ReportLine], snippet: Snippet) -> list[list[ReportLine]]:
     """What was typed at each prompt. Some people put `>>>` before output instead, and then there is one cell."""
     typed = [line.text[prompt.end() :] for line in lines if (prompt := PROMPT.match(line.text))]
     if not typed:
@@ -120,7 +120,9 @@ def _cells(lines: list[Line], snippet: Snippet) -> list[list[Line]]:
     first = next(index for index, line in enumerate(lines) if PROMPT.match(line.text))
     code_above = any(STATEMENT.match(line.text) for line in lines[:first])
     if code_above and not any(STATEMENT.match(text) and not OUTPUT.match(text) for text in typed):
-        snippet.output += [Line(line.number, PROMPT.sub("", line.text)) for line in lines if PROMPT.match(line.text)]
+        snippet.output += [
+            ReportLine(line.number, PROMPT.sub("", line.text)) for line in lines if PROMPT.match(line.text)
+        ]
         return [[line for line in lines if not PROMPT.match(line.text)]]
     snippet.interactive = True
     snippet.edits.append("removed the prompts")
@@ -135,12 +137,12 @@ def _cells(lines: list[Line], snippet: Snippet) -> list[list[Line]]:
             cells += [] if continues else [[]]
             statement = statement if continues else _Typing()
             typing = True
-            cells[-1].append(statement.take(Line(number, rest)))
+            cells[-1].append(statement.take(ReportLine(number, rest)))
         elif typing and ((more := _MORE.match(text)) or statement.goes_on_with(text)):
-            cells[-1].append(statement.take(Line(number, text[more.end() :] if more else text)))
+            cells[-1].append(statement.take(ReportLine(number, text[more.end() :] if more else text)))
         else:
             typing = False
-            snippet.output.append(Line(number, re.sub(r"^\s*Out ?\[\d+\]: ?", "", text)))
+            snippet.output.append(ReportLine(number, re.sub(r"^\s*Out ?\[\d+\]: ?", "", text)))
             if not cells[-1] and (command := command_in(text)):
                 read_command(number, command, snippet.shell)
     return cells
@@ -153,7 +155,7 @@ class _Typing:
     brackets: int = 0
     has_body: bool = False
 
-    def take(self, line: Line) -> Line:
+    def take(self, line: ReportLine) -> ReportLine:
         code = without_text(line.text)
         self.brackets += sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
         self.has_body |= code.rstrip().endswith(":")
@@ -163,7 +165,7 @@ class _Typing:
         return self.brackets > 0 or (self.has_body and margin(text) > 1 and not OUTPUT.match(text.strip()))
 
 
-def _before_traceback(lines: list[Line], snippet: Snippet) -> list[Line]:
+def _before_traceback(lines: list[ReportLine], snippet: Snippet) -> list[ReportLine]:
     end = next((index for index, line in enumerate(lines) if _TRACEBACK.match(line.text)), len(lines))
     if sum(line.text.count('"""') + line.text.count("'''") for line in lines[:end]) % 2:
         return lines
@@ -171,41 +173,41 @@ def _before_traceback(lines: list[Line], snippet: Snippet) -> list[Line]:
     return lines[:end]
 
 
-def _dedented(lines: list[Line]) -> list[Line]:
+def _dedented(lines: list[ReportLine]) -> list[ReportLine]:
     texts = textwrap.dedent("\n".join(line.text.rstrip() for line in lines)).split("\n")
-    return [Line(line.number, text) for line, text in zip(lines, texts, strict=False)]
+    return [ReportLine(line.number, text) for line, text in zip(lines, texts, strict=False)]
 
 
-def _without_shell(lines: list[Line], snippet: Snippet) -> list[Line]:
-    kept: list[Line] = []
+def _without_shell(lines: list[ReportLine], snippet: Snippet) -> list[ReportLine]:
+    kept: list[ReportLine] = []
     ran = False
     for number, text in lines:
         if ran and not re.match(r"import |from \S+ import ", text) and command_in(text) is None:
-            snippet.output.append(Line(number, text))
+            snippet.output.append(ReportLine(number, text))
         elif (margin(text) == 0 or text.lstrip().startswith("!")) and (command := command_in(text)) is not None:
             read_command(number, command, snippet.shell)
             snippet.edits.append(f"left out the shell line `{command[:60]}` (line {number})")
             ran = bool(re.search(r"\bpython[\d.]* \S+\.py\b", command)) and not text.startswith("!")
-            kept += [Line(number, " " * margin(text) + "pass")] if margin(text) else []
+            kept += [ReportLine(number, " " * margin(text) + "pass")] if margin(text) else []
         else:
             ran = False
-            kept.append(Line(number, text))
+            kept.append(ReportLine(number, text))
     return kept
 
 
-def _with_magics(lines: list[Line], snippet: Snippet) -> list[Line]:
+def _with_magics(lines: list[ReportLine], snippet: Snippet) -> list[ReportLine]:
     # Several cells may be pasted in one block, each followed by its timing.
     starts = [index for index, line in enumerate(lines) if re.match(r"\s*%%|.*\bper loop|CPU times", line.text)]
-    made: list[Line] = []
+    made: list[ReportLine] = []
     for start, end in pairwise([0, *starts, len(lines)]):
         cell = []
         for number, text in lines[start:end]:
             magic = line_magic(text)
             snippet.edits += [magic[1]] if magic else []
-            cell.append(Line(number, magic[0] if magic else text))
+            cell.append(ReportLine(number, magic[0] if magic else text))
         if cell and (whole := cell_magic(cell[0].text, [line.text for line in cell[1:]])):
             snippet.edits.append(whole[1])
-            cell = [Line(cell[0].number, "\n".join(whole[0]))]
+            cell = [ReportLine(cell[0].number, "\n".join(whole[0]))]
         made += cell
     return made
 
@@ -220,13 +222,13 @@ def _repair(snippet: Snippet) -> None:
         number, text = snippet.code[index]
         snippet.broken = number
         if re.search("[“”‘’]", text):
-            snippet.code[index] = Line(number, re.sub("[‘’]", "'", re.sub("[“”]", '"', text)))
+            snippet.code[index] = ReportLine(number, re.sub("[‘’]", "'", re.sub("[“”]", '"', text)))
             snippet.edits.append("straightened typographic quotation marks")
         elif text.startswith("`") or text.endswith("`"):
-            snippet.code[index] = Line(number, text.strip("`"))
+            snippet.code[index] = ReportLine(number, text.strip("`"))
             snippet.edits.append("removed a stray backtick")
         elif margin(text) and not any(line.text.strip() for line in snippet.code[:index]):
-            snippet.code[index] = Line(number, text.lstrip())
+            snippet.code[index] = ReportLine(number, text.lstrip())
         elif not compiles and (called := with_print_call(snippet.code[index:])):
             snippet.code[index:] = called
             snippet.edits.append("turned Python 2's print statements into calls")
@@ -256,7 +258,7 @@ def looks_like_code(text: str) -> bool:
     )
 
 
-def end_of_output(code: list[Line], start: int) -> int:
+def end_of_output(code: list[ReportLine], start: int) -> int:
     inside = (margin(line.text) > 0 or line.text.startswith((")", "]")) for line in code[start + 1 :])
     is_inside, run = next(groupby(inside), (False, iter(())))
     return start + 1 + (len(list(run)) if is_inside and not margin(code[start].text) else 0)
@@ -270,7 +272,7 @@ def _computes(value: ast.expr) -> bool:
     )
 
 
-def first_stray(code: list[Line], typed: set[int]) -> tuple[int | None, bool]:
+def first_stray(code: list[ReportLine], typed: set[int]) -> tuple[int | None, bool]:
     """The index of the first line that is not Python or is a printed value, and whether the code compiles."""
     owners = [index for index, line in enumerate(code) for _ in line.text.split("\n")]
     text = "\n".join(line.text for line in code)
@@ -303,14 +305,14 @@ _PRINT = re.compile(
 )
 
 
-def with_print_call(code: list[Line]) -> list[Line] | None:
+def with_print_call(code: list[ReportLine]) -> list[ReportLine] | None:
     """None unless the first line is a print statement. It may go on over the next lines."""
     if not (printed := _PRINT.fullmatch(code[0].text)):
         return None
-    lines = [Line(code[0].number, f"{printed['before']}print({printed['values']}"), *code[1:]]
+    lines = [ReportLine(code[0].number, f"{printed['before']}print({printed['values']}"), *code[1:]]
 
-    def closed_at(end: int) -> list[Line]:
-        return [*lines[:end], Line(lines[end].number, f"{lines[end].text})")]
+    def closed_at(end: int) -> list[ReportLine]:
+        return [*lines[:end], ReportLine(lines[end].number, f"{lines[end].text})")]
 
     ends = range(min(len(lines), LONGEST_STATEMENT))
     end = next((end for end in ends if parse("\n".join(line.text for line in closed_at(end)).lstrip())), 0)

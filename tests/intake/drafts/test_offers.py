@@ -1,7 +1,7 @@
 import pytest
 
 from repro.intake.bug_reports.bug_report import read_report
-from repro.intake.bug_reports.setup.offers import offer
+from repro.intake.drafts.offers import offer
 from tests.support.intake import FIXTURES, FUSED_ADAM
 
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, islice
 
-from repro.intake.bug_reports.claim.cues import sentiment
 from repro.intake.bug_reports.claim.mentions import Mention, mentions_in
 from repro.intake.bug_reports.claim.roles import HINTED, Lean
 from repro.intake.bug_reports.text import syntax
-from repro.intake.bug_reports.text.blocks import HEADING, WIDEST, Block, Line, folded, split_report
+from repro.intake.bug_reports.text.blocks import HEADING, WIDEST, Block, ReportLine, folded, split_report
+from repro.intake.bug_reports.text.cues import sentiment
 from repro.intake.bug_reports.text.snippets import Snippet, read_snippet
 from repro.intake.pin_files import Pins, read_pins, script_header
 from repro.intake.text import plain
@@ -37,33 +37,35 @@ _TEMPLATE = re.compile(r"- ?\[[ xX]\]|_No response_|cc @|@\w+$")
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReportText:
     text: str
     lines: list[str]
     """As they were typed, up to `WIDEST` characters."""
-    title: Line | None
-    prose: list[Line]
+    title: ReportLine | None
+    prose: list[ReportLine]
     """Without markup."""
     snippets: list[Snippet]
-    pin_files: list[tuple[Line, Pins]]
+    pin_files: list[tuple[ReportLine, Pins]]
 
     @cached_property
-    def sentences(self) -> list[Line]:
+    def sentences(self) -> list[ReportLine]:
         """The reporter's own words."""
         return [line for line in self.prose if not _COLLECTED.match(line.text) and not _TEMPLATE.match(line.text)]
 
     @cached_property
-    def comments(self) -> list[Line]:
+    def comments(self) -> list[ReportLine]:
         """That of `print(np.__version__)  # 2.0.0` is "numpy 2.0.0"."""
         found = []
         for number, text in (line for snippet in self.snippets for line in snippet.code):
             if comment := re.search(r"(?:^|\s)#+ ?(.*)", text[:WIDEST]):
                 module = re.search(r"\b(\w+)\.__version__[^\w#]*#\W*\d", text[:WIDEST])
-                found.append(Line(number, f"{syntax.module_of(module[1])} {comment[1]}" if module else comment[1]))
+                found.append(
+                    ReportLine(number, f"{syntax.module_of(module[1])} {comment[1]}" if module else comment[1])
+                )
         return found
 
     @property
-    def other_output(self) -> Line | None:
+    def other_output(self) -> ReportLine | None:
         """Where code that was shown before is shown again, with another output."""
         seen: dict[str, list[str]] = {}
         for snippet in self.snippets:
@@ -74,7 +76,7 @@ class Reading:
                 return printed[0]
         return None
 
-    def outputs(self) -> Iterator[tuple[str, list[Line]]]:
+    def outputs(self) -> Iterator[tuple[str, list[ReportLine]]]:
         """What the script is shown to print, each with the words above it."""
         for snippet in self.snippets:
             block = snippet.block
@@ -83,23 +85,23 @@ class Reading:
                 lead = "" if snippet.code and not is_expected else plain(block.lead)
                 yield lead, [line for line in snippet.output if not _COLLECTED.match(line.text)]
 
-    def complaints(self) -> list[Line]:
+    def complaints(self) -> list[ReportLine]:
         """The output, but for what stands under "Expected". An error may also stand in a comment or in a sentence."""
         shown = [line for lead, lines in self.outputs() if not re.match(r"\W*expected", lead, re.I) for line in lines]
         quoted = [line for line in self.sentences if re.search(r"(?:Error|Warning): |\(core dumped", line.text)]
         return [*shown, *(self._as_quoted(line) for line in (*self.comments, *quoted))]
 
-    def _as_quoted(self, line: Line) -> Line:
+    def _as_quoted(self, line: ReportLine) -> ReportLine:
         """Without the reporter's own words that follow an error in the middle of a line."""
         raw = self.lines[line.number - 1]
         if not (error := re.search(r"(?<=\S) \S*(?:Error|Warning): |^[`\"]\S*(?:Error|Warning): ", raw.lstrip("#> "))):
             return line
         if quotation := re.search(r"([`\"])(\S{0,80}(?:Error|Warning): .{0,500}?)\1(?:$|[ .,;:)])", raw):
-            return Line(line.number, quotation[2])
+            return ReportLine(line.number, quotation[2])
         name = re.escape(error[0].strip('`" '))
-        return Line(line.number, re.sub(rf"({name}(?: \S+){{1,4}}).*", r"\1", line.text))
+        return ReportLine(line.number, re.sub(rf"({name}(?: \S+){{1,4}}).*", r"\1", line.text))
 
-    def unfenced_outputs(self) -> Iterator[tuple[str, list[Line]]]:
+    def unfenced_outputs(self) -> Iterator[tuple[str, list[ReportLine]]]:
         """Rows of values that stand below a line such as "The output is:", with no fence."""
         for is_value, run in groupby(enumerate(self.sentences), lambda row: bool(_ROW.fullmatch(row[1].text))):
             rows = list(run)
@@ -107,31 +109,31 @@ class Reading:
             if is_value and rows[0][0] and lead.text.endswith(":") and not self.is_about_machine(lead):
                 yield lead.text, [line for _, line in rows]
 
-    def quoted_values(self) -> list[Line]:
+    def quoted_values(self) -> list[ReportLine]:
         """Sentences such as "It prints `tensor([1])`" or "Expected: `3`"."""
         return [
-            Line(line.number, f"{words}: {value}")
+            ReportLine(line.number, f"{words}: {value}")
             for line in self.sentences
             for words, value in _QUOTED_VALUE.findall(self.lines[line.number - 1])
             if not self.is_about_machine(line)
         ]
 
-    def is_about_machine(self, line: Line) -> bool:
+    def is_about_machine(self, line: ReportLine) -> bool:
         """Whether it stands under a heading such as "Versions"."""
         return bool(_ABOUT_THE_MACHINE.search(above(self.headings, line.number).text[:200]))
 
     @cached_property
-    def headings(self) -> list[Line]:
+    def headings(self) -> list[ReportLine]:
         found = (line for line in self.prose if HEADING.fullmatch(self.lines[line.number - 1].strip()))
         return [line for line in found if line != self.title]
 
     def mentions(self, packages: Collection[str]) -> list[Mention]:
         found = mentions_in([*self.prose, *self.comments], packages)
         for snippet in self.snippets:
-            lines = [Line(number, plain(text.lstrip("+-"))) for number, text in snippet.output if text.strip()]
+            lines = [ReportLine(number, plain(text.lstrip("+-"))) for number, text in snippet.output if text.strip()]
             said = [mention for mention in mentions_in(lines, packages) if not _is_noise(mention, lines, self)]
             pins = [(number, name, versions) for number, name, versions in snippet.shell.pins if versions[:2] == "=="]
-            said += mentions_in((Line(number, f"{name}{versions}") for number, name, versions in pins), packages)
+            said += mentions_in((ReportLine(number, f"{name}{versions}") for number, name, versions in pins), packages)
             found += [_under(snippet.block, mention) for mention in said]
         found = sorted(found, key=lambda mention: mention.line.number)[:MOST_MENTIONS]
         together = Counter((mention.line, mention.package) for mention in found)
@@ -141,7 +143,7 @@ class Reading:
             self._in_context(one, together[one.line, one.package], others if one.line in prose else []) for one in found
         ]
 
-    def _in_context(self, mention: Mention, together: int, leads: list[Line]) -> Mention:
+    def _in_context(self, mention: Mention, together: int, leads: list[ReportLine]) -> Mention:
         """What its own sentence leaves open, the place of a mention may settle."""
         if mention.points:
             return mention
@@ -162,13 +164,13 @@ class Reading:
         return next(((match, number) for match, number in found if match), None)
 
 
-def above(lines: list[Line], number: int) -> Line:
+def above(lines: list[ReportLine], number: int) -> ReportLine:
     """The last of these lines before that number."""
     index = bisect_left(lines, (number,))
-    return lines[index - 1] if index else Line(0, "")
+    return lines[index - 1] if index else ReportLine(0, "")
 
 
-def _is_noise(mention: Mention, output: list[Line], reading: Reading) -> bool:
+def _is_noise(mention: Mention, output: list[ReportLine], reading: ReportText) -> bool:
     """A path in a traceback, a message such as "In PyTorch 2.6, we changed the default", or a number in output."""
     if re.search(r"^File |(?:Error|Warning|Exception): |^\(\d\) |site-packages", mention.line.text):
         return True
@@ -196,14 +198,14 @@ def _led_by(lead: str, mention: Mention) -> Mention:
     return replace(mention, lean=Lean({"bad": HINTED, "good": -HINTED, None: 0}[role]))
 
 
-def _inline_code(lines: list[Line]) -> list[Snippet]:
+def _inline_code(lines: list[ReportLine]) -> list[Snippet]:
     """The whole of a short example may stand in a sentence. A bare name such as `torch.sum()` is none."""
-    spans = (Line(number, code) for number, text in lines for code in re.findall(r"`([^`(]+\([^`]+\))`", text))
+    spans = (ReportLine(number, code) for number, text in lines for code in re.findall(r"`([^`(]+\([^`]+\))`", text))
     found = (read_snippet(Block([line], "python")) for line in spans)
     return list(islice((one for one in found if one.code and one.tree and not syntax.unknown(one.tree)), 1))
 
 
-def read(text: str) -> Reading:
+def read(text: str) -> ReportText:
     lines, blocks = split_report(text)
     prose = [piece for line in lines for piece in folded(*line)]
     snippets, pin_files = [], []
@@ -226,6 +228,6 @@ def read(text: str) -> Reading:
         and prose[0].number <= 3
         and not re.search(r"(?i)describe the|^\W*(?:bug|summary|description)\W*$", prose[0].text)
     )
-    return Reading(
+    return ReportText(
         text, [line[:WIDEST] for line in text.split("\n")], prose[0] if is_title else None, prose, snippets, pin_files
     )

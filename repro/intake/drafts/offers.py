@@ -8,7 +8,7 @@ from repro.intake.bug_reports.setup import releases
 from repro.intake.bug_reports.setup.setups import system_of
 from repro.intake.bug_reports.vocabulary import FRAMEWORKS, package_name
 from repro.model.environment import EnvironmentSpec
-from repro.model.intake import BugReport, Offer, Setup
+from repro.model.intake import BugReport, Offer, ReportedSetup
 
 OLDEST_PYTHON = (3, 6)
 
@@ -20,7 +20,7 @@ _APEX_BUILD = {
 }
 
 
-def offer(setup: Setup, report: BugReport) -> Offer:
+def offer(setup: ReportedSetup, report: BugReport) -> Offer:
     gaps = list(_platform_gaps(setup))
     if setup.image and (setup.torch is None or releases.unreleased(setup.torch)):
         return _offer("ngc-" + setup.image.rpartition(":")[2], {"image": setup.image}, gaps)
@@ -38,7 +38,7 @@ def _offer(name: str, pins: dict[str, Any], gaps: list[str]) -> Offer:
     return Offer(name=f"{name}-stand-in" if gaps else name, spec=spec, gaps=gaps)
 
 
-def _platform_gaps(setup: Setup) -> Iterator[str]:
+def _platform_gaps(setup: ReportedSetup) -> Iterator[str]:
     system = system_of(setup.os or "")
     if system != "Linux":
         yield f"{system} is unavailable; this is Linux on x86-64."
@@ -51,7 +51,7 @@ def python_of(version: str) -> tuple[int, int]:
     return int(major), int(minor)
 
 
-def _pin_python(setup: Setup, pins: dict[str, Any], gaps: list[str]) -> None:
+def _pin_python(setup: ReportedSetup, pins: dict[str, Any], gaps: list[str]) -> None:
     if setup.python is None:
         return
     if python_of(setup.python) < OLDEST_PYTHON:
@@ -63,7 +63,7 @@ def _pin_python(setup: Setup, pins: dict[str, Any], gaps: list[str]) -> None:
         gaps.append(f"Python {setup.python} is no release; this is {pins['python']}.")
 
 
-def _pin_torch(setup: Setup, pins: dict[str, Any], gaps: list[str]) -> None:
+def _pin_torch(setup: ReportedSetup, pins: dict[str, Any], gaps: list[str]) -> None:
     if setup.torch is None:
         pins["torch"] = "latest"
         gaps.append("The report gives no version of torch; this is the newest, on the CPU.")
@@ -87,7 +87,7 @@ def _pin_torch(setup: Setup, pins: dict[str, Any], gaps: list[str]) -> None:
         gaps.append("The report does not say which CUDA torch was built with, if any; this is a CPU build.")
 
 
-def _home_of_build(setup: Setup, release: str, cuda: str) -> dict[str, Any]:
+def _home_of_build(setup: ReportedSetup, release: str, cuda: str) -> dict[str, Any]:
     """Where to look, for a build that is on neither PyPI nor conda-forge."""
     published = releases.cuda_builds(release)
     if setup.installer == "pytorch":
@@ -102,7 +102,7 @@ def imported_packages(report: BugReport) -> set[str]:
     return {package_name(module) for block in report.code_blocks for module in block.imports}
 
 
-def _pin_packages(setup: Setup, report: BugReport, pins: dict[str, Any], gaps: list[str]) -> None:
+def _pin_packages(setup: ReportedSetup, report: BugReport, pins: dict[str, Any], gaps: list[str]) -> None:
     """numpy, the frameworks, and what the report's code imports. The rest of a long list is seldom needed."""
     # PyPI's apex is another project.
     wanted = ({"numpy"} | FRAMEWORKS | imported_packages(report)) - {"apex"} - _commits(report).keys()
@@ -144,7 +144,7 @@ def _commits(report: BugReport) -> dict[str, list[tuple[str, str]]]:
     return found
 
 
-def _pin_sources(setup: Setup, report: BugReport, pins: dict[str, Any], gaps: list[str]) -> None:
+def _pin_sources(setup: ReportedSetup, report: BugReport, pins: dict[str, Any], gaps: list[str]) -> None:
     commits = _commits(report)
     for name, ((git, commit), *others) in commits.items():
         if name == "torch":
