@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any, TypeVar
@@ -155,6 +155,24 @@ def map_in_threads(work: Callable[[T], R], items: Iterable[T], threads: int) -> 
             scope.cancel()
             raise
     return [future.result() for future in futures]
+
+
+def abandonable(work: Callable[[], R]) -> R:
+    """For a wait that nothing can end, such as for a silent server. Once cancelled, it is left to end by itself."""
+    result: Future[R] = Future()
+    over = threading.Event()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except BaseException as error:
+            result.set_exception(error)
+        over.set()
+
+    threading.Thread(target=run, daemon=True).start()
+    with on_cancel(over.set):
+        over.wait()
+    return result.result()
 
 
 def run_coroutine(coroutine: Coroutine[Any, Any, R]) -> R:

@@ -1,16 +1,16 @@
 """A scenario's trials, and what one of them showed: a number, or why there is none."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pydantic import JsonValue
 
-from repro.model.matrix import Cell, FailsWith
+from repro.analysis.failures import environment_fault, innermost, lacks_dependency
+from repro.model.matrix import Cell
 from repro.model.plan import cell_id
 from repro.model.reasons import Reason
-from repro.model.run import Failure, Trial
+from repro.model.run import Trial
 
 NON_FINITE = ("NaN", "Infinity", "-Infinity")
 
@@ -109,27 +109,12 @@ def unfinished(trial: Trial) -> NoValue | None:
         return NoValue("skipped", {"why": trial.skipped})
     if (failure := trial.failure) is None:
         return None
-    problem = "missing_dependency" if _lacks_something(failure) else "failed"
+    problem = "missing_dependency" if lacks_dependency(failure) else "failed"
+    if environment_fault(trial):
+        problem, failure = "environment_fault", innermost(failure)
     if failure.kind in ("timeout", "out_of_memory"):
         problem = failure.kind
     return NoValue(problem, {"failure": str(failure)}, {"log": trial.log or "its log"})
-
-
-def _lacks_something(failure: Failure) -> bool:
-    """A whole package or program. A module that is gone from a package that is there may well be the bug."""
-    return failure.type == "ProgramNotFound" or (failure.type == "ModuleNotFoundError" and "." not in failure.message)
-
-
-def is_the_bug(failure: Failure, claimed: FailsWith | None) -> bool:
-    """With no failure named, any counts but a missing module or program, which is a fault of the set-up."""
-    if claimed is None:
-        return not _lacks_something(failure)
-    named = (failure.type or "").rpartition(".")[2]
-    return (
-        claimed.kind in (None, failure.kind)
-        and (claimed.type is None or claimed.type.rpartition(".")[2] == named)
-        and (claimed.message is None or re.search(claimed.message, failure.message) is not None)
-    )
 
 
 def commonest(gaps: Iterable[NoValue]) -> NoValue:

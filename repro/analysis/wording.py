@@ -33,6 +33,10 @@ PROBLEMS = {
     "missing_dependency": Wording(
         "failed ({failure})", "Add what is missing to the environment, or to the scenario's 'files'."
     ),
+    "environment_fault": Wording(
+        "lacked something in its environment ({failure})",
+        "Add a missing program or library under `packages`. In a container, write only to the working folder and /tmp.",
+    ),
     "other_failure": Wording(
         "failed in another way than the one claimed ({failure})",
         "Fix that failure first, or change 'fails_with' if it is the bug.",

@@ -1,7 +1,7 @@
 """This side of the conversation with a worker (guest/python-path/_repro/worker.py)."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -42,13 +42,14 @@ class Worker:
         needs_gpu: bool,
         packages: Mapping[str, str] | None = None,
         has_sources: bool = False,
+        stand_ins: Sequence[str] = (),
         watch_memory: bool = False,
         checkout: Checkout | None = None,
     ) -> None:
         self.channel, self.cold = channel, cold
         self._scenario, self._needs_gpu = scenario, needs_gpu
         self._attention = {"packages": dict(packages or {}), "has_sources": has_sources, "watch_memory": watch_memory}
-        self._checkout = checkout
+        self._checkout, self._stand_ins = checkout, list(stand_ins)
         self._unread = bytearray()
         self._started = False
         self._unsafe: str | None = None
@@ -76,6 +77,7 @@ class Worker:
                 "capture": program.capture,
                 "checkout": self._checkout and self._checkout.model_dump(),
                 "pytest": program.pytest,
+                "stand_ins": self._stand_ins,
                 "timeout": scenario.timeout,
                 "env": variables,
             }

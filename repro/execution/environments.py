@@ -1,8 +1,9 @@
 """The environments of a run, locked and built when a trial first needs them."""
 
+import threading
 from collections.abc import Collection, Iterable
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -10,9 +11,11 @@ from repro.analysis.investigations.bisection.isolation import held_pair
 from repro.backends.base import Backend
 from repro.backends.choose import Backends
 from repro.cancellation import map_in_threads
+from repro.environments.building.checks import BuildFailure
 from repro.environments.building.stack import Stack
 from repro.environments.building.tree_builds import checkout_of
 from repro.environments.locking.locks import hold_still, obtain_lock
+from repro.environments.locking.resolve import supplied
 from repro.errors import Unavailable
 from repro.execution.contents import Contents, contents_of
 from repro.execution.runner import RunStore
@@ -22,6 +25,7 @@ from repro.model.machine import Machine
 from repro.model.plan import Plan
 from repro.model.run import Obstacle, Run
 from repro.model.sides import Checkout
+from repro.model.supplies import Supply
 from repro.progress import Progress
 
 BUILDS_AT_ONCE = 2
@@ -34,6 +38,15 @@ class BuiltEnvironment:
     stack: Stack
     contents: Contents = field(default_factory=Contents)
     checkout: Checkout | None = None
+
+    @property
+    def can_be_supplied(self) -> bool:
+        """An interpreter or an image is used as it is."""
+        return _is_ours(self.spec)
+
+
+def _is_ours(spec: EnvironmentSpec) -> bool:
+    return not (spec.interpreter or spec.image)
 
 
 def refuse_builds_for_report(plan: Plan, lock: Lock) -> None:
@@ -56,6 +69,7 @@ class EnvironmentPool:
         self._backends = Backends(backend, progress, offline=offline)
         self._held: dict[str, ExitStack] = {}
         self._warned = False
+        self._supplying = threading.Lock()
         self._built: dict[str, BuiltEnvironment] = {}
 
     def __contains__(self, name: str) -> bool:
@@ -96,10 +110,26 @@ class EnvironmentPool:
         self._run.obstacles.append(obstacle)
         self._store.add_obstacle(obstacle)
 
-    def prepare(self, names: Collection[str]) -> None:
-        """Afterwards each is built, or has an obstacle."""
+    def prepare(self, names: Collection[str], needs: Collection[Supply] = ()) -> None:
+        """Afterwards each is built, or has an obstacle. `needs` are what the program has needed in others."""
         missing = [name for name in names if name not in self._built]
-        map_in_threads(self._prepare, missing, BUILDS_AT_ONCE)
+        map_in_threads(lambda name: self._prepare(name, needs), missing, BUILDS_AT_ONCE)
+
+    def supply(self, name: str, need: Supply) -> None:
+        """Build the environment again with this added. Raises Unavailable."""
+        with self._supplying:
+            built, lock = self._built[name], self._run.locks[name]
+            try:
+                more = supplied(lock, need, offline=self._offline)
+                if more == lock:
+                    return
+                self._progress.note(f"{name}: the program needs {need.title}, so repro adds that.")
+                stack = self._held[name].enter_context(built.backend.build(built.spec, more))
+            except Unavailable as error:
+                reason = f"The program needs {need.title}, which cannot be added. {error.reason}"
+                raise Unavailable(reason, self._remedy(name, error)) from error
+            self._keep(name, more)
+            self._built[name] = replace(built, stack=stack)
 
     def keep_only(self, names: Collection[str]) -> None:
         """Let the cache evict the others if it needs room."""
@@ -107,12 +137,16 @@ class EnvironmentPool:
             self._built.pop(name, None)
             self._held.pop(name).close()
 
-    def _prepare(self, name: str) -> None:
+    def _prepare(self, name: str, needs: Collection[Supply]) -> None:
         spec = self.spec(name)
         backend = self.backend(spec)
         try:
             held = self._held.setdefault(name, ExitStack())
             lock = self._lock(name, spec)
+            for need in needs:
+                with suppress(Unavailable):  # This environment may do without it.
+                    if lock and _is_ours(spec):
+                        lock = self._keep(name, supplied(lock, need, offline=self._offline))
             if lock and not backend.kind.sandbox:
                 refuse_builds_for_report(self._run.plan, lock)
             checkout = held.enter_context(checkout_of(self._run.plan, name, spec, self._store.scripts))
@@ -120,7 +154,18 @@ class EnvironmentPool:
             self._built[name] = BuiltEnvironment(spec, backend, stack, contents_of(spec, lock, checkout), checkout)
         except Unavailable as error:
             self._progress.note(f"{name} is unavailable: {error.reason}")
-            self.add_obstacle(Obstacle(environment=name, reason=f"{name}: {error.reason}", remedy=error.remedy))
+            remedy = self._remedy(name, error)
+            self.add_obstacle(Obstacle(environment=name, reason=f"{name}: {error.reason}", remedy=remedy))
+
+    def _remedy(self, name: str, error: Unavailable) -> str:
+        if not isinstance(error, BuildFailure):
+            return error.remedy
+        return f"{error.remedy} The whole log is {self._store.add_build_log(name, error.log)} in the run's folder."
+
+    def _keep(self, name: str, lock: Lock) -> Lock:
+        self._store.write_lock(name, lock)
+        self._run.locks[name] = lock
+        return lock
 
     def _lock(self, name: str, spec: EnvironmentSpec) -> Lock | None:
         if not spec.pinned and not spec.sources:
@@ -132,6 +177,5 @@ class EnvironmentPool:
                 raise Unavailable("It has no lock, and resolving is turned off.", "Run without --offline.")
             else:
                 lock = hold_still(spec, self._run.locks[held_pair(name)[1]], self._progress)
-            self._store.write_lock(name, lock)
-            self._run.locks[name] = lock
+            self._keep(name, lock)
         return self._run.locks[name]

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from repro.model.matrix import FAILED
 from repro.model.observed import Printed, SavedFile
 from repro.model.run import Failure, RanOn
 from repro.model.suite import Suite
+from repro.model.supplies import Supply, supplies_for
 
 STACKS = "stacks-at-timeout.txt"
 _OUT_OF_MEMORY = re.compile(
@@ -31,16 +33,12 @@ class Outcome:
     artifacts: dict[str, bytes]
     compiled: bool = False
     """It spent time and memory on compiling modules, which later trials will not."""
+    lacked: Sequence[Supply] = ()
 
     @property
     def blames_fork(self) -> bool:
         failure = self.fields["failure"]
         return failure is not None and _FORK_FAULT.search(failure.message) is not None
-
-
-def lost_outcome(last_words: str, ran_on: RanOn) -> Outcome:
-    failure = Failure(kind="signal", type="SIGKILL", message="the worker was lost during the trial")
-    return Outcome({"failure": failure, "metrics": {FAILED: 1.0}, "ran_on": ran_on}, last_words.encode(), {})
 
 
 def read_outcome(reply: dict[str, Any], ran_on: RanOn, timeout: float, contents: Contents | None = None) -> Outcome:
@@ -73,7 +71,15 @@ def read_outcome(reply: dict[str, Any], ran_on: RanOn, timeout: float, contents:
     }
     artifacts = {name: base64.b64decode(content) for name, content in reply["artifacts"].items()}
     artifacts |= {STACKS: reply["stacks"].encode()} if reply["stacks"] else {}
-    return Outcome(fields, log, artifacts, compiled=bool(reply["bytecode"]))
+    return Outcome(fields, log, artifacts, compiled=bool(reply["bytecode"]), lacked=_lacked(reply, fields, log))
+
+
+def _lacked(reply: dict[str, Any], fields: dict[str, Any], log: bytes) -> list[Supply]:
+    """A program may catch the error and go on more slowly, and a test may skip itself."""
+    errors = [note["unloadable"] for note in reply["notes"] if "unloadable" in note]
+    if failure := fields["failure"]:
+        errors += [failure.message, log.decode(errors="replace")]
+    return supplies_for("\n".join(errors), [note["called"] for note in reply["notes"] if "called" in note])
 
 
 def _remarks(reply: dict[str, Any], built_in: dict[str, float]) -> list[str]:

@@ -48,6 +48,9 @@ class _LastTrial:
     def write_lock(self, environment: str, lock: Lock) -> None:
         self._store.write_lock(environment, lock)
 
+    def add_build_log(self, environment: str, log: str) -> Path:
+        return self._store.add_build_log(environment, log)
+
     def add_obstacle(self, obstacle: Obstacle) -> None:
         """The run in memory has it."""
 

@@ -42,7 +42,7 @@ class ScenarioRunner:
         if not self._investigation.builds_ahead:
             self._environments.keep_only(environments)
         new = sorted(name for name in environments if name not in self._environments or name not in self._placed)
-        self._environments.prepare(new)
+        self._environments.prepare(new, self._workers.needs)
         for name in new:
             if name in self._environments:
                 self._give_gpus(name)

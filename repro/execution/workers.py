@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from repro.analysis.observations import is_the_bug
+from repro.analysis.failures import is_spelled_out
 from repro.backends.base import Launch, describe_launch
 from repro.backends.machine import free_memory
 from repro.backends.worker import Worker, WorkerLost
@@ -19,7 +19,7 @@ from repro.execution.cards import CLOCKS_WAIT, Cards, GpuRemarks, clock_missed_w
 from repro.execution.data import inputs_of
 from repro.execution.environments import EnvironmentPool
 from repro.execution.fork_check import ForkCheck, claimed_metrics
-from repro.execution.outcome import Outcome, lost_outcome, read_outcome
+from repro.execution.outcome import Outcome, read_outcome
 from repro.execution.parallel import Finished, ParallelTrials, trials_at_once
 from repro.execution.placement import obstacle_for
 from repro.execution.prestarted import PrestartedWorkers, rounds_ahead
@@ -29,10 +29,13 @@ from repro.model.machine import Machine
 from repro.model.matrix import Cell
 from repro.model.plan import PlannedScenario, environment_of
 from repro.model.run import Failure, RanOn, Trial
+from repro.model.supplies import SUPPLIES, Supply
 from repro.progress import Progress
 
 MOST_WORKERS = 24
 CORES_PER_WAITING_WORKER = 4
+MOST_LOSSES = 3
+"""A trial whose worker is lost this many times in a row cannot be run."""
 CROWDED = "trials run one at a time from here on, since one ran out of memory or time beside others."
 _FREE_SOME = "Free some, for instance with `repro clean`."
 
@@ -64,11 +67,17 @@ class WorkerPool:
         self._withheld = withheld_variables(scenario, environments.spec, progress)
         self._gpus: dict[str, Cards] = {}
         self._unable: set[str] = set()
+        self._supplied: list[tuple[str, Supply]] = []
         self.tests: list[str] | None = None
         """Those that trials of pytest run. None for all."""
 
     def give_gpus(self, name: str, cards: Cards) -> None:
         self._gpus[name] = cards
+
+    @property
+    def needs(self) -> list[Supply]:
+        """What the program has turned out to need."""
+        return list(dict.fromkeys(need for _, need in self._supplied))
 
     def can_start(self, name: str) -> bool:
         return name not in self._unable
@@ -117,8 +126,8 @@ class WorkerPool:
             self._progress.note(f"{self._scenario.name}: {CROWDED}")
             self.stop()
 
-    def run(self, cell: Cell, number: int, seed: int) -> tuple[Trial, Outcome] | None:
-        """None if the cell's environment turns out not to start."""
+    def run(self, cell: Cell, number: int, seed: int, losses: int = 0) -> tuple[Trial, Outcome] | None:
+        """None if the cell's environment turns out not to start, or cannot be given what the program needs."""
         name = environment_of(cell)
         if name not in self._workers and len(self._workers) >= MOST_WORKERS:
             self._stop_worker(next(iter(self._workers)))
@@ -128,14 +137,14 @@ class WorkerPool:
         started, outcome = self._parallel.finished(cell) or (_now(), None)
         try:
             outcome = outcome or attempt(False)
-            again = self._changes_course(name, worker, cell, outcome, attempt)
+            again = self._mends(name, outcome) or self._changes_course(name, worker, cell, outcome, attempt)
         except WorkerLost as lost:
             if self._stopped.is_set():
                 raise Cancelled from lost
             if says_disk_full(str(lost)):
                 raise MachineFailure("The disk is full.", _FREE_SOME) from lost
-            self._stop_worker(name)
-            outcome, again = outcome or lost_outcome(str(lost), self._ran_on(name)), False
+            self._lose_worker(name, lost, losses + 1)
+            return self.run(cell, number, seed, losses + 1)
         if again:
             return self.run(cell, number, seed)
         trial = Trial(
@@ -164,6 +173,41 @@ class WorkerPool:
         outcome.fields["warned"] = self._bytecode.add(cell, reply["bytecode"], outcome.fields["warned"])
         self._check_disk(name, worker, reply["full_disk"], outcome.fields["failure"])
         return outcome
+
+    def _lose_worker(self, name: str, lost: WorkerLost, losses: int) -> None:
+        """That says nothing of the program, so the trial does not count."""
+        self._stop_worker(name)
+        if losses < MOST_LOSSES:
+            self._progress.note(f"{self._scenario.name}: the worker of {name} was lost, so its trial runs again.")
+        else:
+            reason = f"The worker was lost during the same trial {losses} times. {lost}".strip()
+            remedy = "Check that the program does not end its parent process, and that 'limits' leaves it room."
+            self._give_up(name, Unavailable(reason, remedy))
+
+    def _mends(self, name: str, outcome: Outcome) -> bool:
+        """Whether the trial lacked something, and so does not count. Each thing is added once."""
+        needs = [need for need in outcome.lacked if (name, need) not in self._supplied]
+        if not needs or not self._environments[name].can_be_supplied:
+            return False
+        self._stop_worker(name)
+        self._drop_waiting()
+        self._supplied.append((name, needs[0]))
+        try:
+            self._environments.supply(name, needs[0])
+        except Unavailable as error:
+            self._give_up(name, error)
+        return True
+
+    def _drop_waiting(self) -> None:
+        self._prestarted.keep_only(())
+        self._parallel.forget()
+        self._parallel.stop()
+
+    def _give_up(self, name: str, error: Unavailable) -> None:
+        self._stop_worker(name)
+        self._unable.add(name)
+        obstacle = obstacle_for(self._scenario, None, Unavailable(f"{name}: {error.reason}", error.remedy))
+        self._environments.add_obstacle(obstacle.model_copy(update={"environment": name}))
 
     def _changes_course(
         self, name: str, worker: Worker, cell: Cell, outcome: Outcome, attempt: Callable[[bool], Outcome]
@@ -203,7 +247,7 @@ class WorkerPool:
         """A trial that met this machine's full disk says nothing about its cell, unless that is the claim."""
         scenario = self._scenario
         bugs = [claim.fails_with for claim in scenario.all_claims if claim.fails_with]
-        if failure and any(bug.message and is_the_bug(failure, bug) for bug in bugs):
+        if failure and any(is_spelled_out(failure, bug) for bug in bugs):
             return
         if self._environments[name].backend.kind.scratch_in_memory:
             # A container's own folders are memory, which is the trial's to fill.
@@ -224,9 +268,7 @@ class WorkerPool:
         """In every environment, or one side of a claim would pay for the import and the other not."""
         if not self._cold:
             self._progress.note(f"{self._scenario.name}: trials start cold, because in {name} {reason}.")
-            self._prestarted.keep_only(())
-            self._parallel.forget()
-            self._parallel.stop()
+            self._drop_waiting()
         self._cold = True
 
     def _worker(self, name: str) -> Worker | None:
@@ -236,7 +278,6 @@ class WorkerPool:
             self._stop_worker(name)
         if name in self._workers or name in self._unable:
             return self._workers.get(name)
-        scenario = self._scenario
         try:
             worker = self._workers[name] = self._take_worker(name)
             if unsafe := worker.ready():
@@ -244,10 +285,7 @@ class WorkerPool:
         except Unavailable as error:
             if self._stopped.is_set():
                 raise Cancelled from error
-            self._stop_worker(name)
-            self._unable.add(name)
-            obstacle = obstacle_for(scenario, None, Unavailable(f"{name}: {error.reason}", error.remedy))
-            self._environments.add_obstacle(obstacle.model_copy(update={"environment": name}))
+            self._give_up(name, error)
             return None
         return worker if worker.cold == self._cold else self._worker(name)
 
@@ -257,6 +295,8 @@ class WorkerPool:
     def _start_worker(self, name: str) -> Worker:
         channel = self._environments[name].backend.launch(self._launch(name))
         contents = self._environments[name].contents
+        can_have = [need for need in SUPPLIES if (name, need) not in self._supplied]
+        can_have = can_have if self._environments[name].can_be_supplied else []
         return Worker(
             channel,
             self._scenario,
@@ -264,6 +304,7 @@ class WorkerPool:
             needs_gpu=self._cards(name).needed,
             packages=contents.packages,
             checkout=self._environments[name].checkout,
+            stand_ins=[program for need in can_have for program in need.programs],
             has_sources=bool(contents.commits),
             watch_memory=not claimed_metrics(self._scenario).isdisjoint({PEAK_RSS, TOTAL_RSS}),
         )

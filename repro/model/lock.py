@@ -58,6 +58,8 @@ class Lock(Versioned):
     """The environment that this was resolved from."""
     conda: list[CondaPackage] = []
     pip: list[PipPackage] = []
+    supplied: list[CondaPackage] = []
+    """What stands in for the rest of a machine (`repro.model.supplies`). It is no difference between two locks."""
     sources: list[LockedSource] = []
     system: list[CondaPackage] = []
     """The root of an image that has no `base`: glibc and a shell."""
@@ -67,9 +69,14 @@ class Lock(Versioned):
     """Each image that the environment names (`image`, `base`, `build.image`), to its digest."""
 
     @property
+    def installed(self) -> list[CondaPackage]:
+        """The conda packages of the environment's folder."""
+        return [*self.conda, *self.supplied]
+
+    @property
     def key(self) -> str:
         """The hash of what is locked. Two spellings of an environment that resolve alike share it."""
-        return digest(self.model_dump(mode="json", exclude={"format", "spec"}, exclude_defaults=True))
+        return digest(self.model_dump(mode="json", exclude={"format", "spec", "supplied"}, exclude_defaults=True))
 
     def versions(self) -> dict[str, str]:
         """What a trial can see, by name, for comparing two locks."""

@@ -21,7 +21,7 @@ STEPS: dict[str, dict[int, list[Step]]] = {
     "plan": {2: [_keep_first_method], 3: []},
     "trial": {2: []},
     "obstacle": {2: []},
-    "lock": {2: []},
+    "lock": {2: [], 3: []},
     "results": {2: []},
     "manifest": {2: []},
     "history": {2: []},

@@ -34,6 +34,10 @@ class _Spelled(Record):
     """(variable, value) for each secret that the plan or a script already spells out."""
 
 
+class _Log(Record):
+    text: str
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
@@ -155,6 +159,12 @@ class RunFolder:
             write_whole(self.path / path, content)
         self.append("trials.jsonl", stored)
         return stored
+
+    def add_build_log(self, environment: str, log: str) -> Path:
+        """Returns its path in this folder."""
+        name = Path("logs", f"build-{environment}.log")
+        write_whole(self.path / name, self._secrets.record(_Log(text=log)).text)
+        return name
 
     def add_obstacle(self, obstacle: Obstacle) -> None:
         self.append("obstacles.jsonl", self._secrets.record(obstacle))

@@ -128,12 +128,24 @@ def test_children_do_not_outlive_their_trial(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_script_that_kills_its_worker_fails_alone(tmp_path):
-    project = Project(
-        tmp_path, "(SEED, P['side']) == (2, 1) and (os.kill(os.getppid(), 9), time.sleep(60)); say(value=1)"
-    )
-    assert project.run()["verdict"] == "inconclusive"
-    assert [trial.round for trial in project.trials() if trial.failure] == [2]
+def test_a_trial_whose_worker_is_lost_runs_again(tmp_path):
+    script = """
+        if P["side"] and not os.path.exists(P["mark"]):
+            open(P["mark"], "w"), os.kill(os.getppid(), 9), time.sleep(60)
+    """
+    params = {"environment": "here", "mark": str(tmp_path / "mark")}
+    project = Project(tmp_path, script, claim={"metric": "failed", "margin": 0.7}, params=params)
+    assert project.run()["verdict"] == "not_reproduced"
+    assert [trial.failure for trial in project.trials()] == [None] * 6
+    assert (tmp_path / "mark").exists()
+
+
+@pytest.mark.slow
+def test_a_script_that_always_loses_its_worker_is_not_run(tmp_path):
+    project = Project(tmp_path, "P['side'] and (os.kill(os.getppid(), 9), time.sleep(60))", claim={"metric": "failed"})
+    found = project.run()
+    assert (found["verdict"], project.trials(side=1)) == ("not_run", [])
+    assert "worker was lost" in found["reason"]
 
 
 @pytest.mark.slow

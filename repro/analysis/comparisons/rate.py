@@ -9,7 +9,8 @@ from statistics import fmean
 
 from repro.analysis.comparisons.base import Comparator
 from repro.analysis.comparisons.number import NumberComparator
-from repro.analysis.observations import Evidence, NoValue, Observation, Pair, is_the_bug, unfinished, whole_pairs
+from repro.analysis.failures import is_the_bug
+from repro.analysis.observations import Evidence, NoValue, Observation, Pair, unfinished, whole_pairs
 from repro.analysis.statistics.effects import Effect
 from repro.analysis.statistics.intervals import Estimate, Sampling, rate_above, rate_below
 from repro.analysis.statistics.sequential import rate_difference_above
@@ -67,9 +68,10 @@ class FailureComparator(RateComparator):
             return 0.0
         if trial.skipped is not None or trial.failure is None:
             return stopped
-        if is_the_bug(trial.failure, self.claim.fails_with):
+        if is_the_bug(trial, self.claim.fails_with):
             return 1.0
-        return NoValue("other_failure", {"failure": str(trial.failure)}) if self.claim.fails_with else stopped
+        is_other = self.claim.fails_with and stopped.problem != "environment_fault"
+        return NoValue("other_failure", {"failure": str(trial.failure)}) if is_other else stopped
 
     def as_failure(self, seen: Observation) -> NoValue | None:
         return NoValue("claimed_failure") if seen == 1 else super().as_failure(seen)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from statistics import median
 
 from repro.analysis.comparisons import comparator_of
-from repro.analysis.observations import Evidence, is_the_bug
+from repro.analysis.failures import is_the_bug
+from repro.analysis.observations import Evidence
 from repro.analysis.printed.differences import Tolerance, find_differences
 from repro.analysis.printed.items import Item, Number
 from repro.model.metrics import MEMORY as MEMORY_KIND
@@ -72,10 +73,9 @@ class Screen:
 
     def failure(self) -> Failure | None:
         known = {(trial.failure.kind, trial.failure.type) for trial in self.baseline if trial.failure}
-        failures = [trial.failure for trial in self.candidate if trial.failure]
+        failures = [t.failure for t in self.candidate if t.failure and is_the_bug(t, self.claim.fails_with)]
         is_alone = self.claim.baseline == self.claim.candidate  # A report that names no good version.
-        new = [one for one in failures if is_alone or (one.kind, one.type) not in known]
-        return next((one for one in new if is_the_bug(one, self.claim.fails_with)), None)
+        return next((one for one in failures if is_alone or (one.kind, one.type) not in known), None)
 
     def _finished(self) -> list[tuple[Trial, Trial]]:
         return [(b, c) for b, c in zip(self.baseline, self.candidate, strict=True) if not b.failure and not c.failure]

@@ -1,5 +1,7 @@
 """Ask a built environment what it is, and hold the answer against its pins."""
 
+import re
+
 from pydantic import ValidationError
 
 from repro.bundled import GUEST
@@ -11,6 +13,26 @@ FACTS_SECONDS = 600
 LOG_LINES = 40
 LACKS_LIBRARIES = 78
 """The exit status of guest/facts.py."""
+_LIBRARY_FRAME = re.compile(
+    r'^( +)File ".*/(?:setuptools|distutils|pip|wheel|torch/utils)/.*\n(?:\1 .*\n)*', re.MULTILINE
+)
+_PIP_SUMS_UP = re.compile(
+    r"^\W*(?:error: subprocess-exited-with-error|ERROR: Command errored out|Building wheel for .* status 'error')",
+    re.MULTILINE,
+)
+_ERROR = re.compile(r"^.*\berror(?: #?\w+)?: .*", re.MULTILINE)
+
+
+class BuildFailure(Unavailable):
+    """The reason shows the cause, and `log` is all that the build printed."""
+
+    def __init__(self, what: str, log: str, remedy: str) -> None:
+        # setuptools buries a compiler's complaint under a traceback of its own, and pip both under its summary.
+        own = _LIBRARY_FRAME.sub("", _PIP_SUMS_UP.split(log, maxsplit=1)[0].rstrip() or log)
+        end = log_end(own)
+        earlier = [line[:400] for line in _ERROR.findall(own)[:3] if line[:400].strip() not in end]
+        super().__init__("\n".join([f"{what}:", *earlier, *(["..."] if earlier else []), end]), remedy)
+        self.log = log
 
 
 def log_end(log: str) -> str:

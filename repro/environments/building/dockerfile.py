@@ -14,6 +14,7 @@ from repro.errors import Unavailable
 from repro.model.base import digest
 from repro.model.environment import EnvironmentSpec
 from repro.model.lock import Lock, LockedSource
+from repro.model.supplies import MANYLINUX_LIBRARIES
 
 PREFIX = "/opt/env"
 TOOLCHAIN = "/opt/toolchain"
@@ -76,9 +77,11 @@ def stages(lock: Lock, refer: Callable[[Stage], str] = lambda stage: stage.tag) 
 
     named = lock.spec.base or lock.spec.image
     base = pinned_image(lock, named) if named else None
-    files = [[package.sha256 for package in group] for group in (lock.system, lock.conda, lock.pip)]
+    files = [[package.sha256 for package in group] for group in (lock.system, lock.installed, lock.pip)]
     inputs = [files, GLIBC_PARTS, (GUEST / "activate.sh").read_text()]
-    environment = add("environment", "environment", (base, not lock.spec.image), inputs, pulls=base)
+    environment = add(
+        "environment", "environment", (base, not lock.spec.image, MANYLINUX_LIBRARIES), inputs, pulls=base
+    )
     built: list[Stage] = []
     overlays: list[tuple[str, str]] = []
     for number, source in enumerate(lock.sources):

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -148,7 +147,7 @@ class _Builder:
                     decode=True,
                     use_config_proxy=False,
                 )
-        log: deque[str] = deque(maxlen=2000)
+        log: list[str] = []
         built: str | None = None
         with self._progress.task(title, len(re.findall(r"^[A-Z]+ ", stage.text, re.MULTILINE))) as advance:
             for event in events:
@@ -175,7 +174,7 @@ class _Builder:
             prefix.install(lock.toolchain, [], folder / "toolchain", progress, offline=offline, runs_at=TOOLCHAIN)
             _slim(lock, folder / "toolchain")
         elif stage.kind == "environment" and not lock.spec.image:
-            prefix.install(lock.conda, lock.pip, folder / "env", progress, offline=offline, runs_at=PREFIX)
+            prefix.install(lock.installed, lock.pip, folder / "env", progress, offline=offline, runs_at=PREFIX)
             if lock.system:
                 prefix.install(lock.system, [], folder / "system", progress, offline=offline, runs_at="/opt/system")
         tree = context.members(folder, lambda path: None if path.partition("/")[0] == "system" else path)
@@ -198,10 +197,8 @@ def _failure(stage: Stage, log: str, error: str) -> Unavailable:
     log = re.sub(r"\x1b\[\d*m|^Removing intermediate container.*\n", "", log, flags=re.MULTILINE)
     if stage.source:
         return wheels.build_failure(stage.source, log if "non-zero code" in error else f"{log}\n{error}")
-    return Unavailable(
-        f"The {stage.kind} image did not build. The end of its log:\n{checks.log_end(log)}\n{error[-400:]}",
-        "An image under `base:` or `build.image` needs glibc 2.28 or later, and bash.",
-    )
+    remedy = "An image under `base:` or `build.image` needs glibc 2.28 or later, and bash."
+    return checks.BuildFailure(f"The {stage.kind} image did not build", f"{log}\n{error}", remedy)
 
 
 def _ask(client: Client, image: str, python: list[str], modules: list[str], options: Sequence[str] = ()) -> Facts:

@@ -73,7 +73,7 @@ def local_stack(
         else:
             assert lock is not None, "a pinned environment is built from its lock"
             prefix.require_platform(lock)
-            folder, marker = held.enter_context(_prefix(lock.conda, lock.pip, progress, offline))
+            folder, marker = held.enter_context(_prefix(lock.installed, lock.pip, progress, offline))
             python, facts = _Python.inside(folder), Facts(**marker.get("facts") or _no_python())
         for source in lock.sources:
             python, facts = held.enter_context(_with_source(python, facts, lock, source, progress, offline))

@@ -5,10 +5,13 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from repro.cancellation import abandonable
 from repro.environments.store import cache
+from repro.environments.store.downloads import announce
 from repro.environments.store.eviction import entries, make_room
 from repro.errors import ReproError, Unavailable
 from repro.model.base import digest
@@ -113,10 +116,11 @@ def _download(name: str, commit: str, folder: Path, progress: Progress, token: T
         wanted = files_for_torch(list(sizes))
         total = sum(sizes[path] for path in wanted)
         make_room(total)
+        announce({f"{name}/{path}": sizes[path] for path in wanted}, progress)
         disable_progress_bars()
         with progress.task(f"Fetching the model {name}", total or None, "bytes") as advance:
             for path in wanted:
-                hf_hub_download(name, path, revision=commit, local_dir=folder, token=token)
+                abandonable(partial(hf_hub_download, name, path, revision=commit, local_dir=folder, token=token))
                 advance(sizes[path])
     cache.remove_tree(folder / ".cache")
 

@@ -33,7 +33,7 @@ from repro.model.environment import EnvironmentSpec, Facts
 from repro.model.lock import CondaPackage, Lock, LockedSource, PipPackage, hashes
 from repro.progress import Progress
 
-LOG_BYTES = 2**18
+LOG_BYTES = 2**26
 
 
 @contextmanager
@@ -79,7 +79,7 @@ class _Builder:
         else:
             root = self._held.enter_context(roots.system_root(lock.system, self._progress, offline=self._offline))
             container = Container(self._runner.image_of_root(root), python)
-        folder, marker = self._install(lock.conda, lock.pip, PREFIX, container)
+        folder, marker = self._install(lock.installed, lock.pip, PREFIX, container)
         return _mounting(container, PREFIX, folder), Facts(**marker["facts"])
 
     def _in_image(self, container: Container, name: str) -> Container:

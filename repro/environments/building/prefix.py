@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from repro.cancellation import run_coroutine
+from repro.cancellation import check_cancelled, run_coroutine
 from repro.environments.building.containment import check_contained
 from repro.environments.store import cache, downloads
 from repro.environments.store.children import run_tied
@@ -167,5 +167,6 @@ def _link_wheels(wheels: Sequence[PipPackage], folder: Path, site_packages: str,
     from repro.environments.building import unpacked_wheels
 
     for wheel in wheels:
+        check_cancelled()
         with _unusable(f"{wheel.name} {wheel.version}"):
             unpacked_wheels.link(wheel, unpacked(wheel), folder, site_packages, python)

@@ -14,6 +14,7 @@ from repro.environments.building.dockerfile import PREFIX
 from repro.environments.store import cache, context
 from repro.model.base import digest
 from repro.model.lock import CondaPackage, hashes
+from repro.model.supplies import MANYLINUX_LIBRARIES
 from repro.progress import Progress
 
 ACTIVATION = "/opt/repro"
@@ -22,8 +23,6 @@ _FILES = {
     "etc/passwd": "root:x:0:0::/:/bin/sh\nrepro:x:1000:1000::/home/repro:/bin/sh\n",
     "etc/group": "root:x:0:\nrepro:x:1000:\n",
 }
-_FROM_THE_ENVIRONMENT = ("libstdc++.so.6", "libgcc_s.so.1", "libgomp.so.1", "libz.so.1")
-"""Wheels expect the system to have these."""
 _WHICH = '#!/bin/bash\nbuiltin type -P "$@"\n'
 """torch.utils.cpp_extension calls it."""
 _LAYOUT = 2
@@ -47,9 +46,9 @@ def system_root(system: Sequence[CondaPackage], progress: Progress, *, offline: 
         _make_loader_cache(root)
         (root / "usr/bin/which").write_text(_WHICH)
         (root / "usr/bin/which").chmod(0o755)
-        _link(root, links | {f"usr/lib64/{name}": f"{PREFIX}/lib/{name}" for name in _FROM_THE_ENVIRONMENT})
+        _link(root, links | {f"usr/lib64/{name}": f"{PREFIX}/lib/{name}" for name in MANYLINUX_LIBRARIES})
 
-    with _root([hashes(system), context.GLIBC_PARTS], fill, progress) as root:
+    with _root([hashes(system), context.GLIBC_PARTS, MANYLINUX_LIBRARIES], fill, progress) as root:
         yield root
 
 

@@ -15,6 +15,7 @@ from installer.records import RecordEntry
 from installer.sources import WheelContentElement, WheelSource
 from installer.utils import Scheme
 
+from repro.cancellation import check_cancelled
 from repro.environments.building.containment import refusal
 from repro.environments.store.downloads import file_name
 from repro.errors import Unavailable
@@ -27,6 +28,7 @@ _STRAY_FILES = ("LICENSE", "README", "NOTICE", "CHANGELOG")
 def unpack(package: PipPackage, archive: Path, folder: Path) -> None:
     with zipfile.ZipFile(archive) as wheel:
         for member in wheel.infolist():
+            check_cancelled()
             path = PurePosixPath(member.filename)
             if path.is_absolute() or ".." in path.parts:
                 raise refusal(package.name, member.filename)

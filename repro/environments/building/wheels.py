@@ -1,12 +1,11 @@
 """What a source's build takes, whether it runs in an image or as a local process."""
 
-import re
 import shutil
 from pathlib import Path
 
 from repro.bundled import GUEST
 from repro.environments.building import prefix, tree_builds
-from repro.environments.building.checks import log_end
+from repro.environments.building.checks import BuildFailure
 from repro.environments.locking import archives
 from repro.environments.projects import git
 from repro.environments.store import cache
@@ -16,9 +15,6 @@ from repro.model.lock import Lock, LockedSource
 from repro.progress import Progress
 
 BUILDER = GUEST / "build_wheel.py"
-_LIBRARY_FRAME = re.compile(
-    r'^( +)File ".*/(?:setuptools|distutils|pip|wheel|torch/utils)/.*\n(?:\1 .*\n)*', re.MULTILINE
-)
 
 
 def builder_arguments(lock: Lock, source: LockedSource) -> list[str]:
@@ -65,16 +61,13 @@ def lay_out(source: LockedSource, folder: Path, python: str, progress: Progress,
     prefix.install_wheels(source.build_wheels, folder / "tools", ".", python, progress, offline=offline)
 
 
-def build_failure(source: LockedSource, log: str) -> Unavailable:
-    # setuptools buries a compiler's complaint under a long traceback of its own.
-    log = _LIBRARY_FRAME.sub("", log)
+def build_failure(source: LockedSource, log: str) -> BuildFailure:
     if source.archive:
-        reason = f"{source.name} {source.archive.version} has no wheel, and did not build. The end of its log:"
-        return Unavailable(f"{reason}\n{log_end(log)}", archives.ELSEWHERE)
+        what = f"{source.name} {source.archive.version} has no wheel, and did not build"
+        return BuildFailure(what, log, archives.ELSEWHERE)
     if source.source.tree:
-        remedy = "Check that `pip install .` works in that tree."
-        return Unavailable(f"{source.name} did not build. The end of its log:\n{log_end(log)}", remedy)
-    return Unavailable(
-        f"{source.name} did not build at {source.commit[:10]}. The end of its log:\n{log_end(log)}",
-        f"Correct `sources.{source.name}.build` (args, env, image), or add what the build lacks to the environment.",
+        return BuildFailure(f"{source.name} did not build", log, "Check that `pip install .` works in that tree.")
+    remedy = (
+        f"Correct `sources.{source.name}.build` (args, env, image), or add what the build lacks to the environment."
     )
+    return BuildFailure(f"{source.name} did not build at {source.commit[:10]}", log, remedy)

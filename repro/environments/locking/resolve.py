@@ -10,11 +10,13 @@ from pydantic import TypeAdapter, ValidationError
 from repro.environments.locking.availability import image_digest
 from repro.environments.locking.sources import lock_source
 from repro.environments.store import cache
+from repro.environments.store.downloads import file_name
 from repro.errors import Unavailable
 from repro.files import write_whole
 from repro.model.base import digest
 from repro.model.environment import EnvironmentSpec
 from repro.model.lock import CondaPackage, Lock, PipPackage, hashes
+from repro.model.supplies import LIBRARIES, Supply
 
 T = TypeVar("T")
 
@@ -36,6 +38,9 @@ def resolve(spec: EnvironmentSpec, like: Lock | None = None, *, offline: bool = 
     sources = [source for source in lock.sources if source.archive]
     sources += [lock_source(name, source, offline=offline) for name, source in spec.sources.items()]
     lock = lock.model_copy(update={"spec": spec, "sources": sources, "images": images})
+    if not (offline or lock.supplied) and any("linux" in file_name(wheel.url) for wheel in lock.pip):
+        with suppress(Unavailable):  # Most wheels do without them. A trial that cannot says so.
+            lock = supplied(lock, LIBRARIES, refresh=refresh)
     return _with_build_tools(lock, refresh) if sources and not as_it_is else lock
 
 
@@ -50,6 +55,20 @@ def resolve_like(spec: EnvironmentSpec, like: Lock, *, offline: bool = False) ->
     if _package_pins(spec) != _package_pins(like.spec):
         like = remembered(Lock, ["packages like", _package_pins(spec), hashes(like.conda, like.pip)], packages)
     return resolve(spec, like, offline=offline)
+
+
+def supplied(lock: Lock, supply: Supply, *, offline: bool = False, refresh: bool = False) -> Lock:
+    """The lock with `supply` added, and nothing else changed."""
+    from repro.environments.locking.toolchains import solve_supply
+
+    def solve() -> list[CondaPackage]:
+        if offline:
+            raise Unavailable("This run is offline.", "Run once with the network.")
+        return solve_supply(supply, lock)
+
+    question = [supply.title, supply.packages, lock.spec.channels, hashes(lock.installed, lock.pip)]
+    added = remembered(list[CondaPackage], question, solve, refresh)
+    return lock.model_copy(update={"supplied": [*lock.supplied, *added]})
 
 
 def _package_pins(spec: EnvironmentSpec) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""Lock what building a source takes beyond its environment: compilers, and Python's build tools."""
+"""Lock what is needed beyond an environment's pins: compilers, system libraries, and Python's build tools."""
 
 from packaging.utils import canonicalize_name
 
@@ -10,11 +10,35 @@ from repro.environments.versions import parse, series_of
 from repro.errors import Unavailable
 from repro.model.cuda_builds import newest_gcc
 from repro.model.lock import CondaPackage, Lock, LockedSource, PipPackage
+from repro.model.supplies import NVCC, Supply
 
 FIRST_CONDA_NVCC = 12
 CUDA_HEADERS = ["cuda-cudart-dev", "libcublas-dev", "libcusolver-dev", "libcusparse-dev", "libcurand-dev"]
 """What torch's own headers include."""
 CUDA_FOR_CMAKE = ["cuda-libraries-dev", "cuda-nvml-dev", "cuda-cupti-dev", "cuda-nvtx-dev"]
+NEWEST_GCC = 13
+"""For trials. It compiles the headers of every release of torch, which later ones are too strict for."""
+
+
+def solve_supply(supply: Supply, lock: Lock) -> list[CondaPackage]:
+    """The packages to add, so that nothing which is installed changes."""
+    have = {package.name: f"{package.name} =={package.version} {package.build}" for package in lock.installed}
+    specs, gcc = list(supply.packages), NEWEST_GCC
+    if cuda := lock.spec.cuda or _cuda_of_wheels(lock):
+        gcc = min(gcc, newest_gcc(cuda) or gcc)
+    if supply is NVCC:
+        if not cuda or int(cuda.split(".")[0]) < FIRST_CONDA_NVCC:
+            reason = f"conda-forge has an nvcc only for a torch that is built for CUDA {FIRST_CONDA_NVCC} or later."
+            raise Unavailable(reason, "Name an image that has one under `base`.")
+        specs += [*([] if "cuda-version" in have else [f"cuda-version {cuda}.*"]), "cuda-nvcc", *CUDA_HEADERS]
+    limits = [*have.values(), *([] if "gcc_impl_linux-64" in have else [f"gcc_impl_linux-64 <{gcc + 1}"])]
+    solved = solve_tools([spec for spec in specs if spec not in have], Channels(lock.spec.channels), limits)
+    return [package for package in solved if package.name not in have]
+
+
+def _cuda_of_wheels(lock: Lock) -> str | None:
+    runtimes = (package.version for package in lock.pip if package.name.startswith("nvidia-cuda-runtime"))
+    return next(map(series_of, runtimes), None)
 
 
 def toolchain_specs(lock: Lock) -> list[str]:

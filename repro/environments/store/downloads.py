@@ -2,16 +2,19 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
-from repro.cancellation import check_cancelled, map_in_threads
+from repro.cancellation import abandonable, check_cancelled, map_in_threads
 from repro.environments.store import cache
 from repro.errors import Unavailable
-from repro.files import sha256_of
+from repro.files import cache_folder, sha256_of
 from repro.model.lock import CondaPackage, Lock, PipPackage
+from repro.model.units import show_bytes
 from repro.progress import Advance, Progress
 
 Package = CondaPackage | PipPackage
@@ -19,6 +22,7 @@ ATTEMPTS = 4
 FIRST_PAUSE_SECONDS = 0.5
 PARALLEL = 6
 CHUNK = 2**20
+WORTH_ANNOUNCING = 100 * 2**20
 CHECK_NETWORK = "Check the network, and run again."
 LOCK_AGAIN = "If the registry has changed, resolve again with `repro lock --refresh`."
 
@@ -36,7 +40,8 @@ def locked_files(lock: Lock, *, image: bool = False) -> list[Package]:
     """Every file that building `lock` takes: in a folder, or with `image` as an image."""
     for_builds = [wheel for source in lock.sources for wheel in source.build_wheels]
     for_builds += [source.archive for source in lock.sources if source.archive]
-    wanted: list[Package] = [*lock.conda, *lock.pip, *lock.toolchain, *for_builds, *(lock.system if image else [])]
+    wanted: list[Package] = [*lock.installed, *lock.pip, *lock.toolchain, *for_builds]
+    wanted += lock.system if image else []
     return list({package.sha256: package for package in wanted}.values())
 
 
@@ -66,6 +71,9 @@ def fetch(
     if not unique:
         return []
     total = sum(package.size or 0 for package in unique)
+    if not offline:
+        absent = (one for one in unique if not (local_path(one.url) or download_path(one.sha256).exists()))
+        announce({f"{one.name} {one.version}": one.size or 0 for one in absent}, progress)
     with (
         cache.lease(f"downloads/{package.sha256}" for package in unique) as scratch,
         progress.task(f"Fetching {len(unique)} packages", total or None, "bytes") as advance,
@@ -82,6 +90,14 @@ def fetch(
 
         map_in_threads(work, unique, PARALLEL)
     return [download_path(package.sha256) for package in packages]
+
+
+def announce(sizes: dict[str, int], progress: Progress) -> None:
+    """Say what a large download holds before it starts."""
+    if (total := sum(sizes.values())) >= WORTH_ANNOUNCING:
+        largest = [f"{name} ({show_bytes(sizes[name])})" for name in sorted(sizes, key=lambda name: -sizes[name])[:3]]
+        rest = f" and {len(sizes) - len(largest)} smaller ones" if len(sizes) > len(largest) else ""
+        progress.note(f"Downloading {show_bytes(total)} into {cache_folder()}: {', '.join(largest)}{rest}.")
 
 
 def _obtain(package: Package, draft: Path, advance: Advance, offline: bool) -> None:
@@ -110,6 +126,7 @@ def _download_with_retries(package: Package, draft: Path, advance: Advance) -> N
         wait=wait_exponential(multiplier=FIRST_PAUSE_SECONDS),
         retry=retry_if_exception_type(_Transient),
         before_sleep=lambda state: advance(-draft.stat().st_size),
+        sleep=lambda seconds: abandonable(partial(time.sleep, seconds)),
         reraise=True,
     )
     try:
@@ -133,15 +150,16 @@ def _download(package: Package, draft: Path, advance: Advance) -> None:
 
 
 def measure(url: str) -> tuple[str, int]:
-    """The SHA-256 and size of a file that its index lists without them."""
-    hashed, size = hashlib.sha256(), 0
-    try:
-        for chunk in read_url(url):
-            hashed.update(chunk)
-            size += len(chunk)
-    except _Transient as failure:
-        raise Unavailable(f"{url} {failure.args[0]}.", failure.args[1]) from failure
-    return hashed.hexdigest(), size
+    """The SHA-256 and size of a file that its index lists without them. It stays in the cache."""
+    with cache.lease([]) as scratch, cache.disk_faults():
+        try:
+            with (draft := scratch / "file").open("wb") as file:
+                file.writelines(read_url(url))
+        except _Transient as failure:
+            raise Unavailable(f"{url} {failure.args[0]}.", failure.args[1]) from failure
+        sha256, size = sha256_of(draft), draft.stat().st_size
+        os.replace(draft, cache.writable("downloads") / sha256)
+    return sha256, size
 
 
 def read_url(url: str) -> Iterator[bytes]:
@@ -153,6 +171,12 @@ def read_url(url: str) -> Iterator[bytes]:
         return
     if urlsplit(url).scheme not in ("http", "https"):
         raise Unavailable(f"'{url}' is not an http, https or file address.", LOCK_AGAIN)
+    chunks = _from_web(url)
+    while chunk := abandonable(partial(next, chunks, b"")):
+        yield chunk
+
+
+def _from_web(url: str) -> Iterator[bytes]:
     import requests
 
     try:

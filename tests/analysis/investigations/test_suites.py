@@ -296,3 +296,13 @@ def test_a_bisection_follows_what_got_worse(bad_from, kind):
     assert results.bisection.ends.verdict == ("reproduced" if kind else "not_reproduced")
     assert ran["b"] == 2
     assert render_page(run, results) and render_summary(run, results)
+
+
+@pytest.mark.parametrize("tests", [["needs"], ["needs", "passes"]])
+def test_a_test_that_lacks_a_library_on_both_sides_is_not_run(tests, monkeypatch):
+    lacks = TestFailure(type="ImportError", message="libsndfile.so.1: cannot open shared object file")
+    monkeypatch.setitem(globals(), "WRONG", lacks)
+    run, results, _ = play(tests, failing(needs="old new"))
+    assert results.suite.verdict == "not_run"
+    assert results.claims[0].because.data["problem"] == "environment_fault"
+    assert "No regression found" not in render_summary(run, results)

@@ -1,14 +1,16 @@
 import hashlib
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from repro.cancellation import map_in_threads
 from repro.environments.store import downloads
 from repro.errors import Unavailable
 from repro.files import write_whole
 from repro.model.lock import PipPackage
-from repro.progress import SILENT
+from repro.progress import SILENT, Progress
 
 BODY = bytes(range(256)) * 100
 
@@ -74,3 +76,35 @@ def test_offline_takes_a_file_that_was_put_in_the_cache_only_if_it_is_right(serv
     with pytest.raises(Unavailable, match="offline"):
         downloads.fetch([package], SILENT, offline=True)
     assert downloads.fetch([package], SILENT)[0].read_bytes() == BODY
+
+
+def test_a_large_download_is_announced_and_does_not_outlast_a_cancellation(own_cache):
+    notes = []
+
+    class Noting(Progress):
+        note = notes.append
+
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/a.whl"
+        package = PipPackage(name="large", version="1", url=url, sha256="0" * 64, size=3 * 2**30)
+        connections = []
+
+        def stop():
+            connections.append(silent.accept()[0])
+            raise KeyboardInterrupt
+
+        with pytest.raises(KeyboardInterrupt):
+            map_in_threads(lambda work: work(), [lambda: downloads.fetch([package], Noting()), stop], 2)
+        with connections[0] as waiting:
+            assert waiting.recv(4096).startswith(b"GET")
+            waiting.setblocking(False)
+            with pytest.raises(BlockingIOError):  # The request has neither ended nor timed out.
+                waiting.recv(1)
+    assert len(notes) == 1
+    assert "large 1 (3" in notes[0]
+
+
+def test_a_file_that_is_measured_is_not_fetched_again(served):
+    package, _ = served
+    assert downloads.measure(package.url) == (package.sha256, package.size)
+    assert downloads.fetch([package], SILENT, offline=True)[0].read_bytes() == BODY

@@ -11,6 +11,7 @@ from functools import cached_property
 from repro.analysis import wording
 from repro.analysis.checks import doubt_about
 from repro.analysis.comparisons.base import Case
+from repro.analysis.failures import environment_fault
 from repro.analysis.investigations.fix import cured, judge_fix, with_fix
 from repro.analysis.investigations.suite.outcomes import (
     COLLECTION,
@@ -22,7 +23,7 @@ from repro.analysis.investigations.suite.outcomes import (
     is_collector,
 )
 from repro.analysis.judge import Judge
-from repro.analysis.observations import Evidence, whole_pairs
+from repro.analysis.observations import Evidence, NoValue, unfinished, whole_pairs
 from repro.analysis.statistics.intervals import Sampling
 from repro.analysis.verdicts import Decision, without_figures
 from repro.model.matrix import FAILED, Cell, Verdict
@@ -43,6 +44,13 @@ class Screened:
     candidate: Outcome
     failures: tuple[str, str] | None = None
     """If it fails on both sides, in different ways. What stops the baseline may then hide a regression."""
+    fault: NoValue | None = None
+    """If it fails on both sides, on one at least for want of something in the environment."""
+
+
+def _environment_fault(test: str, *sides: SuiteTrial) -> NoValue | None:
+    trials = [side.of_test(test) for side in sides] if all(side.failure(test) for side in sides) else []
+    return next((unfinished(trial) for trial in trials if trial and environment_fault(trial)), None)
 
 
 def _unlike_failures(test: str, *sides: SuiteTrial) -> tuple[str, str] | None:
@@ -91,7 +99,8 @@ class SuiteComparison:
         for test in (*self._collectors, *self.tests):
             for number, before, after in self._pairs:
                 if (one := before.outcome(test)) and (other := after.outcome(test)):
-                    found[test] = Screened(number, one, other, _unlike_failures(test, before, after))
+                    failures, fault = _unlike_failures(test, before, after), _environment_fault(test, before, after)
+                    found[test] = Screened(number, one, other, failures, fault)
                     break
         return found
 
@@ -100,7 +109,11 @@ class SuiteComparison:
         def differs(outcomes: set[Outcome]) -> bool:
             return len(outcomes) == 2 and ("failed" in outcomes or "absent" not in outcomes)
 
-        return [t for t, seen in self.screened.items() if seen.failures or differs({seen.baseline, seen.candidate})]
+        return [
+            t
+            for t, seen in self.screened.items()
+            if seen.failures or seen.fault or differs({seen.baseline, seen.candidate})
+        ]
 
     @cached_property
     def claimed(self) -> list[str]:
@@ -156,6 +169,8 @@ class SuiteComparison:
         differing = (self.screened[test] for test in self.differing if test not in self._collectors)
         if self.both("passed") or any("passed" in (seen.baseline, seen.candidate) for seen in differing):
             return None
+        if fault := next((seen.fault for seen in self.screened.values() if seen.fault), None):
+            return without_figures(claim, "not_run", fault.reason("side_skipped", side="both"), 1)
         return without_figures(claim, "inconclusive" if self.both("failed") else "not_run", self._why_no_test(), 1)
 
     def _why_no_test(self) -> Reason:
@@ -171,6 +186,9 @@ class SuiteComparison:
     def judge_test(self, stated: PlannedClaim, test: str, sampling: Sampling) -> ClaimResult:
         claim, seen = of_test(stated, test), self.screened[test]
         judge = self._judge.on(evidence_on(test, self._trials, after_round=seen.round))
+        if seen.fault:
+            because = seen.fault.reason("side_skipped", side="both")
+            return self._result(judge, claim, without_figures(claim, "not_run", because, 1))
         if {seen.baseline, seen.candidate} != {"passed", "failed"}:
             because = reason("outcomes_differ", baseline=seen.baseline, candidate=seen.candidate)
             if seen.failures:

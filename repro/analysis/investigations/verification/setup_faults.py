@@ -2,7 +2,7 @@
 
 import re
 
-from repro.analysis.observations import is_the_bug
+from repro.analysis.failures import is_spelled_out
 from repro.model.matrix import FailsWith
 from repro.model.run import Trial
 from repro.model.verification import Need
@@ -13,7 +13,7 @@ _NO_NETWORK = r"name resolution|Name or service not known|Network is unreachable
 
 def lacks(trial: Trial, shown: FailsWith | None) -> Need | None:
     failure = trial.failure
-    if failure is None or (shown and shown.message and is_the_bug(failure, shown)):
+    if failure is None or is_spelled_out(failure, shown):
         return None
     kind, message = (failure.type or "").rpartition(".")[2], failure.message
     quoted = next(iter(re.findall(r"'([^']+)'", message)), message.partition("\n")[0])[:200]

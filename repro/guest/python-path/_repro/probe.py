@@ -31,6 +31,9 @@ _IMPORT_HOOK = compile(
     "    began = before(name)\n"
     "    try:\n"
     "        return load(name, *rest, **more)\n"
+    "    except (ImportError, OSError) as error:\n"
+    "        failed(error)\n"
+    "        raise\n"
     "    finally:\n"
     "        after(name, began)\n",
     "<frozen importlib._bootstrap>",
@@ -80,6 +83,11 @@ def flush_output(*signalled: object) -> None:
         attempt(lambda: stream.flush())  # type: ignore[union-attr]  # noqa: B023
 
 
+def _note_unloadable(error: BaseException) -> None:
+    if "cannot open shared object file" in plain(error):
+        notes.note(unloadable=plain(error))
+
+
 def _frames(error: BaseException) -> "List[Any]":
     frames, link = [], error.__traceback__
     while link:
@@ -100,6 +108,7 @@ class Probe:
         # The interpreter calls this only for a module that is not loaded yet, so other imports cost nothing.
         machinery: Any = sys.modules["_frozen_importlib"]
         hook = {"load": machinery._find_and_load, "before": self._before_import, "after": self._after_import}
+        hook["failed"] = _note_unloadable
         exec(_IMPORT_HOOK, hook)
         machinery._find_and_load = hook["_find_and_load"]
         atexit.register(self.finish)

@@ -20,6 +20,12 @@ _CACHES = {
     "CUDA_CACHE_PATH": "cuda",
     "PYTORCH_KERNEL_CACHE_PATH": "kernels",
 }
+_STAND_IN = """#!/bin/sh
+[ "$1" = -Wl,-t ] || echo "{'called': '${0##*/}'}" >> "${0%/*}/../probes/notes"
+echo "${0##*/}: not found" >&2
+exit 127
+"""
+"""ctypes.util.find_library passes -Wl,-t, and does without a compiler."""
 
 
 def remove(path: str) -> None:
@@ -45,6 +51,9 @@ class Scratch:
         self._scripts = scripts
         self.hidden: List[str] = []
         """Those of the scenario's files that trials do not get."""
+        self.programs = os.path.join(root, "programs")
+        self.stand_ins: List[str] = []
+        """The programs that can be added to the environment. Where one is missing, a call of it is noted."""
         self.side: Optional[side.Side] = None
         self._also_empty = also_empty
         self._disks = [shared_cache, root] if shared_cache else [root]
@@ -66,6 +75,8 @@ class Scratch:
                 remove(os.path.join(folder, name))
         for folder in (self.artifacts, self._probes, self._tmp, self.home, *self._caches.values()):
             os.makedirs(folder, exist_ok=True)
+        if self.stand_ins:
+            self._place_stand_ins()
         if os.path.isdir(self._scripts):
             shutil.copytree(self._scripts, self.work, copy_function=_copy, ignore=self._not_copied)
             if self.side:
@@ -74,6 +85,15 @@ class Scratch:
                 remove(os.path.join(self.work, name))
         else:
             os.mkdir(self.work)
+
+    def _place_stand_ins(self) -> None:
+        first, *others = (os.path.join(self.programs, name) for name in self.stand_ins)
+        os.mkdir(self.programs)
+        with open(first, "w") as script:
+            script.write(_STAND_IN)
+        os.chmod(first, 0o755)
+        for path in others:
+            os.symlink(first, path)
 
     def _not_copied(self, folder: str, names: List[str]) -> List[str]:
         return [side.FOLDER] if folder == self._scripts else []

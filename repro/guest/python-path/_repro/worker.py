@@ -41,6 +41,7 @@ class Worker:
         self._setup = json.loads(self._requests.readline().decode())
         setup = self._setup
         self._scratch = Scratch(setup["scratch"], setup["scripts"], setup["shared_cache"], setup["also_empty"])
+        self._scratch.stand_ins = setup["stand_ins"]
         self._child: Optional[int] = None
         self._woken, self._wake = os.pipe()
         self._workdir = os.path.normpath(os.path.join(self._scratch.work, setup["workdir"]))
@@ -80,7 +81,8 @@ class Worker:
         if self._setup["own_home"]:
             os.environ["HOME"] = self._scratch.home
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [HERE, os.environ.get("PYTHONPATH")]))
-        os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
+        programs = [os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)]
+        os.environ["PATH"] = os.pathsep.join(programs + [scratch.programs] * bool(scratch.stand_ins))
         sys.path.insert(1, HERE)
         notes.start()
         provided = packages.provided_modules(self._setup["packages"], self._setup["has_sources"])

@@ -1,0 +1,75 @@
+"""What a failure is: its innermost cause, whether it is the one claimed, and whether the environment is at fault."""
+
+import re
+
+from repro.model.matrix import FailsWith
+from repro.model.run import Failure, Trial
+from repro.model.supplies import UNLOADABLE, supplies_for
+
+LOST_WORKER = "the worker was lost during the trial"
+"""Stored runs hold such a trial as a crash."""
+_QUOTED_ERROR = re.compile(
+    r"(?:\b(?:raised|failed to compile[^\n]*):\s+|Traceback \(most recent call last\):\n(?:[ \t][^\n]*\n)*)"
+    r"(?P<type>(?:\w+\.)*[A-Z]\w*)(?:: |:?\n|:?$)"
+    r"|\A(?P<bare>(?:\w+\.)*[A-Z]\w*(?:Error|Exception|Compiler))(?:: |:?\n|:?$)"
+)
+"""How torch's compilers, a DataLoader and a pool of processes quote the error that they wrap."""
+_DENIED = re.compile(r"\[Errno 30\] Read-only file system|\[Errno 13\] Permission denied: '/(?!tmp/)")
+
+
+def layers(failure: Failure) -> list[Failure]:
+    """The failure, and then each error that it wraps."""
+    found = [failure]
+    while failure.kind == "exception" and (quoted := _QUOTED_ERROR.search(found[-1].message)):
+        inner = {"type": quoted["type"] or quoted["bare"], "message": found[-1].message[quoted.end() :]}
+        found.append(failure.model_copy(update=inner))
+    return found
+
+
+def innermost(failure: Failure) -> Failure:
+    return layers(failure)[-1]
+
+
+def class_name(failure: Failure | FailsWith) -> str:
+    return (failure.type or "").rpartition(".")[2]
+
+
+def _fits(failure: Failure, claimed: FailsWith) -> bool:
+    return (
+        claimed.kind in (None, failure.kind)
+        and (claimed.type is None or class_name(claimed) == class_name(failure))
+        and (claimed.message is None or re.search(claimed.message, failure.message) is not None)
+    )
+
+
+def matches(failure: Failure, claimed: FailsWith) -> bool:
+    """One release wraps an error that another lets through."""
+    return any(_fits(layer, claimed) for layer in layers(failure))
+
+
+def is_spelled_out(failure: Failure, claimed: FailsWith | None) -> bool:
+    """Whether the claim quotes this very error, and not only its class or its wrapper."""
+    inner = innermost(failure)
+    return bool(claimed and claimed.message and matches(failure, claimed) and re.search(claimed.message, inner.message))
+
+
+def environment_fault(trial: Trial) -> bool:
+    """Whether it failed for want of what repro's environment should have given it."""
+    if trial.failure is None:
+        return False
+    message = trial.failure.message
+    is_denied = trial.ran_on.sandboxed and _DENIED.search(message)
+    return bool(message == LOST_WORKER or UNLOADABLE in message or supplies_for(message) or is_denied)
+
+
+def lacks_dependency(failure: Failure) -> bool:
+    """A whole package or program. A module that is gone from a package that is there may well be the bug."""
+    return failure.type == "ProgramNotFound" or (failure.type == "ModuleNotFoundError" and "." not in failure.message)
+
+
+def is_the_bug(trial: Trial, claimed: FailsWith | None) -> bool:
+    """A fault of the environment never is, unless the claim quotes it. With no failure named, any other counts."""
+    failure = trial.failure
+    if failure is None or (environment_fault(trial) and not is_spelled_out(failure, claimed)):
+        return False
+    return matches(failure, claimed) if claimed else not lacks_dependency(failure)
