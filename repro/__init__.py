@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from repro.progress import Progress
     from repro.remote.publish import Published
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ClaimResult",
     "ExplainResult",

@@ -31,6 +31,7 @@ from repro.remote.cloud.aws.api import Service
 from repro.remote.cloud.job_environments import wanted
 
 PYTHON = "3.12"
+DISTRIBUTION = "torch-repro"
 _ECR = re.compile(r"\d{12}\.dkr\.ecr\.([a-z0-9-]+)\.amazonaws\.com(\.cn)?/")
 
 
@@ -42,9 +43,9 @@ def _dependencies() -> list[str]:
     """The metadata of an editable installation is as old as the installation, so a checkout's own list comes first."""
     path = Path(repro.__file__).parents[1] / "pyproject.toml"
     project = tomllib.loads(path.read_text("utf-8")).get("project", {}) if path.is_file() else {}
-    if project.get("name") == "repro":
+    if project.get("name") == DISTRIBUTION:
         return list(project["dependencies"])
-    return [requirement for requirement in requires("repro") or [] if "extra ==" not in requirement]
+    return [requirement for requirement in requires(DISTRIBUTION) or [] if "extra ==" not in requirement]
 
 
 def package_files() -> dict[str, bytes]:
