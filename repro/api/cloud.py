@@ -21,10 +21,8 @@ from repro.api.job_arguments import JobArguments, Names, address_of, job_options
 from repro.errors import BadInput
 from repro.model.units import parse_seconds
 from repro.remote.cloud import control, watch
-from repro.remote.cloud.control import RunStatus, open_site
-from repro.remote.cloud.doctor import default_submission, examine_site
-from repro.remote.cloud.notify import check_schedule_name, check_watchers
-from repro.remote.cloud.outbox import Outbox
+from repro.remote.cloud.control import RunStatus, default_submission, examine_site, open_site
+from repro.remote.cloud.notify import Outbox, check_schedule_name, check_watchers
 from repro.remote.cloud.run_storage import list_runs
 from repro.remote.cloud.schedule import Schedule
 from repro.remote.cloud.site import Inputs, parse_site

@@ -19,7 +19,7 @@ from repro.model.matrix import Limits
 from repro.model.units import show_bytes
 from repro.planning.matrices import plan_matrix
 from repro.progress import SILENT
-from repro.runs.foresight import foresee
+from repro.runs.preview import foresee
 
 ROOM_FOR_A_CUDA_IMAGE = 20 * 2**30
 _NO_ENGINE = "No Docker engine answers, so trials run locally, with no sandbox."

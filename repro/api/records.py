@@ -15,8 +15,8 @@ from repro.model.results import ClaimResult, Results
 from repro.model.verification import REPORTED_SCRIPT, Answer, Symptom
 from repro.report import words
 from repro.report.explanation import explanation_document, explanation_lines
-from repro.report.notebook import render_notebook
 from repro.report.replay import SIDE_BY_SIDE, pair_up, render_replay_table, replay_document, replay_lines
+from repro.report.summary import render_notebook
 from repro.report.terminal import terminal_lines
 from repro.runs.folder import RunFolder
 

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Mapping
 from repro.model.base import R
 from repro.model.plan import Plan
 from repro.model.run import Trial
-from repro.privacy.records import scrub_record, texts_in
-from repro.privacy.screen import Withheld, check_untouched, is_text, scrub_bytes
-from repro.privacy.scrub import SHORTEST_SECRET, Literals
+from repro.privacy.contents import Withheld, check_untouched, is_text, scrub_bytes
+from repro.privacy.scrub import SHORTEST_SECRET, Literals, scrub_record, texts_in
 from repro.privacy.secrets import secrets_among, secrets_in
 
 

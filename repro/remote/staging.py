@@ -20,11 +20,17 @@ from repro.model.plan import Plan
 from repro.model.results import Results
 from repro.model.run import Obstacle, Run, Trial
 from repro.model.sides import FOLDER, project_path, stored_tree_files
-from repro.privacy.contents import PrivateContents, Quotations
+from repro.privacy.contents import (
+    LARGEST,
+    PrivateContents,
+    Quotations,
+    Withheld,
+    check_untouched,
+    screen_artifact,
+    scrub_bytes,
+)
 from repro.privacy.ownership import including
-from repro.privacy.records import scrub_record, texts_in
-from repro.privacy.screen import LARGEST, Withheld, check_untouched, screen_artifact, scrub_bytes
-from repro.privacy.scrub import Scrubber, everywhere, mark
+from repro.privacy.scrub import Scrubber, everywhere, mark, scrub_record, texts_in
 from repro.privacy.secrets import secrets_in, secrets_of_file
 from repro.progress import Progress
 from repro.remote.archive import describe, write_archive

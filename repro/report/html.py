@@ -1,8 +1,12 @@
-"""Jinja, set up once for every page: values are escaped, and a misspelt name is an error."""
+"""Jinja, set up once for every page, and the links that a page may have. Values are escaped."""
 
 import functools
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -53,3 +57,39 @@ def _environment() -> Environment:
 def render(template: str, /, **context: Any) -> str:
     """A file of templates/, filled in."""
     return _environment().get_template(template).render(context)
+
+
+Link = Callable[[str], str | None]
+"""From a path relative to the run, to its address; None if the file is absent."""
+
+_RUNS_IN_A_BROWSER = {
+    *(".html", ".htm", ".shtml", ".shtm", ".ehtml", ".xhtml", ".xhtm", ".xht", ".mht", ".mhtml", ".eml"),
+    *(".svg", ".svgz", ".xml", ".xsl", ".xslt", ".xbl", ".rss", ".atom", ".rdf"),
+}
+
+
+def relative(path: str) -> str:
+    """For a page that lies in the run's folder."""
+    return quote(path, errors="replace")
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    name: str
+    address: str | None
+    """None if the file is there but must not be linked."""
+
+
+def run_file(link: Link, path: str | None) -> File | None:
+    """None if the file is absent.
+
+    From a page on disk, browsers ignore `download` and open the file. So one that would run as a page is linked
+    only at a web address, where the publisher has stored it as an attachment.
+    """
+    address = link(path) if path else None
+    if path is None or address is None:
+        return None
+    name = PurePosixPath(path).name
+    runs = "." + name.lower().rstrip(". ").rpartition(".")[2] in _RUNS_IN_A_BROWSER
+    return File(path, name, None if runs and not web_address(address) else address)

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
 from repro.model.lock import Lock
 from repro.model.results import ClaimResult, Results
 from repro.model.run import Run
@@ -119,3 +122,9 @@ def _closing(run: Run, top: Overview, url: str | None) -> Iterator[str]:
         yield markdown.block(words.clip(run.plan.command, 4000), "sh")
     if address := web_address(url):
         yield f"[Full report](<{address}>)"
+
+
+def render_notebook(run: Run, results: Results, report: str) -> str:
+    """The summary, which already keeps every text from a script or a user as text."""
+    summary = MarkdownIt("commonmark").enable("table").render(render_summary(run, results))
+    return f"<div>{summary}{Markup('<p>Full report: <code>{}</code></p>').format(report)}</div>"

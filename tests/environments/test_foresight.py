@@ -12,7 +12,7 @@ from repro.model.backends import DOCKER, LOCAL
 from repro.model.environment import EnvironmentSpec
 from repro.model.machine import Gpu, Machine
 from repro.planning.matrices import plan_matrix
-from repro.runs.foresight import foresee
+from repro.runs.preview import foresee
 from tests.support.environments import wheel
 
 pytestmark = pytest.mark.usefixtures("own_cache")

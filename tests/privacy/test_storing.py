@@ -9,7 +9,7 @@ from repro.analysis.results import analyse
 from repro.cli.main import main
 from repro.errors import BadInput
 from repro.model.run import Failure, Obstacle, Trial
-from repro.privacy.records import scrub_record
+from repro.privacy.scrub import scrub_record
 from repro.progress import SILENT
 from repro.remote.staging import stage
 from repro.runs.folder import RunFolder

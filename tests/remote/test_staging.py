@@ -12,7 +12,7 @@ from repro.model.environment import Source
 from repro.model.lock import LockedSource
 from repro.model.manifest import Original
 from repro.model.run import Failure, Obstacle
-from repro.privacy import screen
+from repro.privacy import contents as screen
 from repro.progress import SILENT
 from repro.remote.publish import publish
 from repro.remote.staging import stage

@@ -3,11 +3,9 @@ import random
 
 import pytest
 
-from repro.report import curves
-from repro.report.axes import Axis
-from repro.report.grid import grid
-from repro.report.intervals import forests
-from repro.report.versions import version_chart
+from repro.report import axes as curves
+from repro.report.axes import Axis, forests, version_chart
+from repro.report.page import grid
 from tests.support.runs import bisected, on_three_cards, result, trial
 
 AWKWARD = [

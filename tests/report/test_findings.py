@@ -1,4 +1,4 @@
-from repro.report.findings import findings
+from repro.report.answers import findings
 from tests.support.runs import lock, result
 
 SAME = {"verdict": "not_reproduced", "effect": 1.0, "reading": "the same"}

@@ -1,7 +1,7 @@
-"""What a person asks of a submitted run: its state, its results, or that it stop."""
+"""What a person asks of a site: to check it, to start a run, or for a run's state, its results, or its end."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -9,18 +9,25 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
+from repro import __version__
 from repro.errors import BadInput, ReproError, nearest
-from repro.model.jobs import Closing, Conclusion, JobStatus, Owner, Submission
+from repro.model.jobs import Closing, Conclusion, Finding, Job, JobOptions, JobStatus, Owner, Submission
+from repro.model.plan import Plan
 from repro.model.results import Results
 from repro.progress import Progress
 from repro.remote.cloud.coordinator import conclude
-from repro.remote.cloud.delivery import link_of, publish_if_owed
-from repro.remote.cloud.gather import gather
-from repro.remote.cloud.notify import check_schedule_name, check_watchers, keep_watchers, reason_of, scheduled_run_id
-from repro.remote.cloud.outbox import Outbox
+from repro.remote.cloud.delivery import gather, link_of, publish_if_owed
+from repro.remote.cloud.notify import (
+    Outbox,
+    check_schedule_name,
+    check_watchers,
+    keep_watchers,
+    reason_of,
+    scheduled_run_id,
+)
 from repro.remote.cloud.run_storage import RunStorage, list_runs
 from repro.remote.cloud.site import Inputs, Site, parse_site
-from repro.remote.cloud.split import require_jobs
+from repro.remote.cloud.split import require_jobs, split
 from repro.remote.cloud.states import CANCELLED, coordinator_gone, coordinator_state, cut_short, is_open, survey
 from repro.remote.cloud.tables import Shown, show_jobs
 from repro.remote.cloud.watch import catch_up_quietly, failure_told
@@ -211,3 +218,33 @@ def _link(site: Site, submission: Submission, conclusion: Conclusion) -> tuple[s
 
     renewed = link_of(renew(submission.plan.run, submission.options.publish or str(site.reports())))
     return renewed.url, renewed.expires
+
+
+def examine_site(address: str, submission: Submission, inputs: Inputs, watchers: Sequence[str]) -> list[Finding]:
+    """What stops a run comes first, and then the warnings."""
+    findings = list(_left_out(submission))
+    try:
+        for finding in open_site(address).examine(submission, inputs, watchers):
+            findings.append(finding)
+    except ReproError as error:
+        kind = Finding.error if isinstance(error, BadInput) else Finding.failure
+        findings.append(kind("site", error.reason, error.remedy))
+    return sorted(dict.fromkeys(findings), key=lambda finding: finding.severity == "warning")
+
+
+def default_submission(options: JobOptions, *, containers: bool) -> Submission:
+    """With no matrix: one job for each queue that the options name, or one for the default queue."""
+    plan = Plan(run="doctor", created="", tool=__version__, command="", environments={}, scenarios=[])
+    places: list[tuple[str | None, int]] = [(queue, max(1, options.gpus)) for queue in options.gpu_hardware]
+    places += [(queue, 0) for queue in options.cpu_hardware]
+    jobs = [
+        Job(name="default", scenario="default", claims=[], environments=[], hardware=queue, gpus=gpus)
+        for queue, gpus in places or [(None, options.gpus)]
+    ]
+    return split(plan, options, containers=containers).model_copy(update={"jobs": jobs})
+
+
+def _left_out(submission: Submission) -> Iterator[Finding]:
+    kind = Finding.warning if submission.jobs else Finding.error
+    for obstacle in submission.obstacles:
+        yield kind("not_run", f"Claims of '{obstacle.scenario}' cannot run there. {obstacle.reason}", obstacle.remedy)

@@ -12,8 +12,7 @@ from repro.model.plan import Plan, Planned, PlannedScenario
 from repro.model.run import Trial
 from repro.progress import Progress
 from repro.remote.cloud.job_environments import from_inside, in_container, runnable, unpack
-from repro.remote.cloud.job_storage import JobStorage
-from repro.remote.cloud.run_storage import RunStorage
+from repro.remote.cloud.run_storage import JobStorage, RunStorage
 from repro.remote.cloud.storage import Storage
 from repro.runs.execute import Options
 from repro.runs.folder import RunFolder

@@ -1,11 +1,11 @@
-"""A site: an engine that runs jobs, with the storage that they share."""
+"""A site: an engine that runs jobs, with the storage that they share, and what is done with its checks."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
-from repro.errors import BadInput
+from repro.errors import BadInput, MachineFailure, ReproError
 from repro.model.jobs import Finding, Submission
 from repro.progress import Progress
 from repro.remote.cloud.storage import Storage
@@ -78,3 +78,24 @@ def parse_site(address: str) -> tuple[str, str]:
     if engine.lower() not in ("aws", "slurm") or not place:
         raise BadInput(f"'{address}' names no place to run.", ADDRESSES)
     return engine.lower(), place
+
+
+def enforce(findings: Iterable[Finding], progress: Progress) -> list[str]:
+    """Raise the first error. If there is none, print the warnings and return them."""
+    warnings = []
+    for finding in findings:
+        if finding.severity != "warning":
+            raise (BadInput if finding.severity == "error" else MachineFailure)(finding.reason, finding.remedy)
+        warnings.append(finding.text)
+    warnings = list(dict.fromkeys(warnings))
+    for warning in warnings:
+        progress.note(f"Warning: {warning}")
+    return warnings
+
+
+def attempted(what: str, findings: Iterable[Finding], remedy: str | None = None) -> Iterator[Finding]:
+    """A check that cannot be made is never taken as passed, and does not stop the others."""
+    try:
+        yield from findings
+    except ReproError as error:
+        yield Finding.warning("unchecked", f"{what} could not be checked. {error.reason}", remedy or error.remedy)

@@ -3,8 +3,7 @@
 from repro.errors import BadInput, MachineFailure
 from repro.model.jobs import Attempt, Closing, Dispatch, Job, JobStatus, Owner, Submission
 from repro.model.run import Obstacle
-from repro.remote.cloud.job_storage import JobStorage
-from repro.remote.cloud.run_storage import RunStorage
+from repro.remote.cloud.run_storage import JobStorage, RunStorage
 from repro.remote.cloud.site import SchedulerState, Site
 
 CANCELLED = ("The run was cancelled before this job finished.", "Submit it again.")

@@ -10,8 +10,7 @@ from repro.model.base import digest
 from repro.model.jobs import Conclusion, Submission, Watchers
 from repro.progress import Progress
 from repro.remote.cloud.delivery import publish_if_owed
-from repro.remote.cloud.notify import compose, keep_watchers, reason_of, scheduled_run_id
-from repro.remote.cloud.outbox import Outbox, deliver
+from repro.remote.cloud.notify import Outbox, compose, deliver, keep_watchers, reason_of, scheduled_run_id
 from repro.remote.cloud.run_storage import RunStorage, list_runs
 from repro.remote.cloud.site import Site
 from repro.remote.cloud.states import coordinator_gone, coordinator_state

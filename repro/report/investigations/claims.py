@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from repro.model.results import ClaimResult, Results
 from repro.report import words
-from repro.report.answers import Answer, Overview
-from repro.report.findings import Finding
+from repro.report.answers import Answer, Finding, Overview
 from repro.report.grouping import gaps, grouped
 from repro.report.investigations.base import View
 from repro.report.markdown import text

@@ -19,7 +19,8 @@ from repro.files import write_whole
 from repro.model.jobs import Dispatch
 from repro.model.lock import Lock, PipPackage
 from repro.progress import SILENT
-from repro.remote.cloud.aws import TEMPLATE, batch, checks, jobs, limits, roles, runner
+from repro.remote.cloud.aws import TEMPLATE, batch, checks, jobs, roles, runner
+from repro.remote.cloud.aws import jobs as limits
 from repro.remote.cloud.aws.batch import Batch
 from repro.remote.cloud.aws.schedules import submission_for
 from repro.remote.cloud.notify import check_watchers, keep_watchers

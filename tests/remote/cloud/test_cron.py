@@ -4,7 +4,7 @@ from datetime import date, timedelta
 import pytest
 
 from repro.errors import BadInput
-from repro.remote.cloud.cron import to_scheduler
+from repro.remote.cloud.schedule import to_scheduler
 
 
 @pytest.mark.parametrize(

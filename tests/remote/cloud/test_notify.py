@@ -6,7 +6,8 @@ import pytest
 from repro.errors import BadInput
 from repro.model.jobs import Conclusion
 from repro.progress import Progress
-from repro.remote.cloud import notify, outbox
+from repro.remote.cloud import notify
+from repro.remote.cloud import notify as outbox
 from repro.remote.cloud.storage import SharedFolder
 from tests.support.webhook import webhook
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from repro.errors import BadInput, ReproError
 from repro.remote.cloud.aws.api import AwsFailure, Service
-from repro.remote.cloud.aws.zones import suggested_parameters
+from repro.remote.cloud.aws.machines import suggested_parameters
 
 _SET_UP = "Make the stack from `repro cloud template`, as docs/cloud.md shows."
 UPDATE = "Deploy the output of `repro cloud template` to the stack again."

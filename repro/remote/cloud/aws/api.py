@@ -11,7 +11,7 @@ from botocore import exceptions as aws
 from botocore.config import Config
 
 from repro.errors import MachineFailure
-from repro.remote.failures import KEYS, code_of
+from repro.remote.store import KEYS, code_of
 
 _LOADER = botocore.loaders.create_loader()
 

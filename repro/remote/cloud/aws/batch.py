@@ -12,12 +12,11 @@ from repro.progress import Progress
 from repro.remote.cloud.aws import checks, jobs, roles, runner
 from repro.remote.cloud.aws.account import read_account
 from repro.remote.cloud.aws.api import AwsFailure, Service, session
-from repro.remote.cloud.aws.limits import DESCRIBED_AT_ONCE, SUBMITS_A_SECOND, Request
-from repro.remote.cloud.findings import enforce
+from repro.remote.cloud.aws.jobs import DESCRIBED_AT_ONCE, SUBMITS_A_SECOND, Request
 from repro.remote.cloud.job_environments import runnable, send_locks, supply
-from repro.remote.cloud.outbox import Outbox
+from repro.remote.cloud.notify import Outbox
 from repro.remote.cloud.run_storage import RunStorage, store_submission
-from repro.remote.cloud.site import CurrentJob, Inputs, SchedulerState
+from repro.remote.cloud.site import CurrentJob, Inputs, SchedulerState, enforce
 from repro.remote.cloud.storage import Storage
 from repro.remote.store import Store
 

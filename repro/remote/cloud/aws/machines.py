@@ -1,8 +1,11 @@
-"""The sizes of EC2's machines."""
+"""The sizes of EC2's machines, and the availability zones that sell them."""
 
+from collections.abc import Collection
+from itertools import combinations
 from typing import NamedTuple
 
 from repro.model.units import show_bytes
+from repro.remote.cloud.aws.api import Service
 from repro.remote.cloud.tables import plural
 
 USABLE_MEMORY = 0.95
@@ -32,3 +35,28 @@ SIZES = {
     "p4d.24xlarge": Size(96, 1152 * 2**30, 8),
 }
 """The template's instance types. `repro doctor` asks EC2 about any others."""
+
+
+_FAMILIES = {"T4": "g4dn", "A10G": "g5", "A100": "p4d"}
+"""The template's parameter for each card."""
+
+
+def zones_selling(ec2: Service, instance_types: Collection[str]) -> dict[str, set[str]]:
+    asked = {"LocationType": "availability-zone", "Filters": [{"Name": "instance-type", "Values": [*instance_types]}]}
+    sold: dict[str, set[str]] = {}
+    for offer in ec2.every("describe_instance_type_offerings", "InstanceTypeOfferings", **asked):
+        sold.setdefault(offer["InstanceType"], set()).add(offer["Location"])
+    return sold
+
+
+def suggested_parameters(ec2: Service) -> str:
+    """For a new stack: the two zones that sell the most kinds of machine, and the cards that they lack."""
+    sold = zones_selling(ec2, SIZES)
+    zones_of = {
+        family: set.intersection(*(sold.get(name, set()) for name in SIZES if name.startswith(f"{family}.")))
+        for family in ("m6i", "g4dn", "g5", "p4d", "m5")
+    }
+    pairs = combinations(sorted(set().union(*sold.values())), 2)
+    best = max(pairs, key=lambda pair: [len(zones & set(pair)) for zones in zones_of.values()], default=())
+    lacking = [f"{card}=false" for card, family in _FAMILIES.items() if not zones_of[family] & set(best)]
+    return " ".join([*(f"Zone{letter}={zone}" for letter, zone in zip("AB", best, strict=False)), *lacking])

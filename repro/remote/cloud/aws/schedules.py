@@ -12,12 +12,11 @@ from repro.progress import Progress
 from repro.remote.cloud.aws import jobs
 from repro.remote.cloud.aws.api import Service
 from repro.remote.cloud.aws.batch import Batch
-from repro.remote.cloud.aws.limits import Request, checked_schedule
-from repro.remote.cloud.cron import to_scheduler
+from repro.remote.cloud.aws.jobs import Request, checked_schedule
 from repro.remote.cloud.job_environments import keep_local_packages, lock_pinned, restore_local_packages
 from repro.remote.cloud.notify import check_schedule_name, check_watchers, keep_watchers, scheduled_run_id
 from repro.remote.cloud.run_storage import RunStorage, store_submission
-from repro.remote.cloud.schedule import Schedule
+from repro.remote.cloud.schedule import Schedule, to_scheduler
 from repro.remote.cloud.site import Inputs
 from repro.remote.cloud.split import require_jobs
 from repro.remote.cloud.storage import Storage

@@ -11,9 +11,11 @@ from repro.errors import BadInput, ReproError
 from repro.files import cache_folder
 from repro.model.jobs import Finding, Job, Submission
 from repro.model.units import show_bytes
-from repro.remote.cloud.slurm.commands import Cluster, Node, NoNode
-from repro.remote.cloud.slurm.options import (
+from repro.remote.cloud.slurm.commands import (
     GATHER_MINUTES,
+    Cluster,
+    Node,
+    NoNode,
     array_options,
     arrays,
     cluster_of,

@@ -13,14 +13,13 @@ from repro.model.base import digest
 from repro.model.jobs import Dispatch, Finding, Job, Owner, Submission
 from repro.privacy.secrets import secrets_in
 from repro.progress import Progress
-from repro.remote.cloud.findings import enforce
 from repro.remote.cloud.job_environments import runnable, supply, with_cached_models
 from repro.remote.cloud.run_storage import RunStorage, store_submission
-from repro.remote.cloud.site import CurrentJob, Inputs, SchedulerState
+from repro.remote.cloud.site import CurrentJob, Inputs, SchedulerState, enforce
 from repro.remote.cloud.slurm.checks import check_setup, check_submission
-from repro.remote.cloud.slurm.commands import Cluster
-from repro.remote.cloud.slurm.options import (
+from repro.remote.cloud.slurm.commands import (
     GATHER_MINUTES,
+    Cluster,
     array_options,
     arrays,
     cluster_of,
