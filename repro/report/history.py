@@ -9,7 +9,7 @@ from repro.analysis.history import Point, Series, in_order, series_of
 from repro.model.history import History, Outcome
 from repro.model.results import Comparison
 from repro.report import figures, words
-from repro.report.axes import Axis
+from repro.report.charts import Axis
 from repro.report.html import render
 
 LEFT, TOP, WIDTH, HEIGHT = 58, 12, 292, 104

@@ -9,10 +9,10 @@ from repro.model.lock import Lock
 from repro.model.matrix import ENVIRONMENT
 from repro.model.results import ClaimResult, Results
 from repro.model.run import Run, Trial
-from repro.report import axes as curves
+from repro.report import charts as curves
 from repro.report import setups, words
 from repro.report.answers import overview
-from repro.report.axes import Forest, cause_forests, forests
+from repro.report.charts import Forest, cause_forests, forests
 from repro.report.grouping import Gap, Scenario, Some, distinct, environment_name, gaps, grouped, interest
 from repro.report.html import Link, relative, render, run_file
 from repro.report.investigations import view_of

@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from repro.report import axes as curves
-from repro.report.axes import Axis, forests, version_chart
+from repro.report import charts as curves
+from repro.report.charts import Axis, forests, version_chart
 from repro.report.page import grid
 from tests.support.runs import bisected, on_three_cards, result, trial
 

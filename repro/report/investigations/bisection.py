@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from repro.model.results import BisectionResult, Results
 from repro.report import figures, markdown, words
 from repro.report.answers import Answer, Overview
-from repro.report.axes import VersionChart, version_chart
+from repro.report.charts import VersionChart, version_chart
 from repro.report.grouping import Some
 from repro.report.investigations.base import View
 from repro.report.markdown import ELSEWHERE, MOST_ROWS, text
