@@ -20,7 +20,7 @@ FIRST_PAUSE_SECONDS = 0.5
 _ARCHIVE_LINK = re.compile(rb'href="([^"#]{1,8000})#sha256=([0-9a-f]{64})"')
 
 
-class _Transient(Exception):
+class _WorthRetrying(Exception):
     """A failure that another try may not meet."""
 
 
@@ -96,12 +96,12 @@ def _download(address: str, path: Path, name: str, progress: Progress) -> str:
     retrying = Retrying(
         stop=stop_after_attempt(ATTEMPTS),
         wait=wait_exponential(multiplier=FIRST_PAUSE_SECONDS),
-        retry=retry_if_exception_type(_Transient),
+        retry=retry_if_exception_type(_WorthRetrying),
         reraise=True,
     )
     try:
         return retrying(_download_once, address, path, name, progress)
-    except _Transient as trouble:
+    except _WorthRetrying as trouble:
         reason = f"{name} could not be fetched in {ATTEMPTS} tries: {trouble}."
         raise MachineFailure(reason, "Check the network.") from None
 
@@ -110,7 +110,7 @@ def _download_once(address: str, path: Path, name: str, progress: Progress) -> s
     try:
         with requests.get(address, stream=True, timeout=(15, 60)) as response:
             if response.status_code >= 500 or response.status_code in (408, 429):
-                raise _Transient(f"it answered {response.status_code}")
+                raise _WorthRetrying(f"it answered {response.status_code}")
             _save(response, path, name, progress)
             return response.url
     except ValueError as error:
@@ -118,7 +118,7 @@ def _download_once(address: str, path: Path, name: str, progress: Progress) -> s
     except requests.exceptions.SSLError as error:
         raise MachineFailure(f"{name}: its certificate is not trusted.", "See REQUESTS_CA_BUNDLE.") from error
     except requests.RequestException as error:
-        raise _Transient("the connection failed or was dropped") from error
+        raise _WorthRetrying("the connection failed or was dropped") from error
 
 
 def _save(response: requests.Response, path: Path, name: str, progress: Progress) -> None:

@@ -34,9 +34,8 @@ from repro.privacy.scrub import Scrubber, everywhere, mark, scrub_record, texts_
 from repro.privacy.secrets import secrets_in, secrets_of_file
 from repro.progress import Progress
 from repro.remote.archive import describe, write_archive
-from repro.report.junit import render_junit
 from repro.report.replay import SIDE_BY_SIDE, render_replay
-from repro.report.summary import render_summary
+from repro.runs.finish import write_results
 from repro.runs.folder import RunFolder
 from repro.runs.history import read_original
 
@@ -248,15 +247,9 @@ class _Staging:
         self.target.write_plan(public.plan)
         for name, lock in public.locks.items():
             self.target.write_lock(name, lock)
-        files = {
-            "trials.jsonl": _lines(public.trials),
-            "obstacles.jsonl": _lines(public.obstacles),
-            "results.json": json.dumps(results.document(), indent=1) + "\n",
-            "summary.md": render_summary(public, results),
-            "junit.xml": render_junit(results),
-        }
-        for name, content in files.items():
-            write_whole(self.target.path / name, content)
+        write_whole(self.target.path / "trials.jsonl", _lines(public.trials))
+        write_whole(self.target.path / "obstacles.jsonl", _lines(public.obstacles))
+        write_results(self.target.path, public, results)
 
     def _copy_original(self, results: Results) -> str | None:
         """For a replay, the run that it repeats."""

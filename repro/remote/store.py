@@ -156,10 +156,6 @@ class Store:
             found = [item for page in pages for item in page.get("Contents", [])]
         return dict(sorted((item["Key"].removeprefix(self.full("")), item["Size"]) for item in found))
 
-    def delete(self, key: str) -> None:
-        with self._explained("delete", key):
-            self._client.delete_object(Bucket=self.bucket, Key=self.full(key))
-
     def presign(self, key: str, seconds: int) -> str:
         """A SigV4 link to one object. `repro.remote.links` knows how long one can last."""
         with self._explained("sign a link to", key):

@@ -10,7 +10,7 @@ from repro.model.run import Run
 from repro.report import figures, words
 from repro.report.grouping import (
     Gap,
-    Scenario,
+    ScenarioResults,
     Some,
     by_scenario,
     distinct,
@@ -24,7 +24,7 @@ from repro.report.setups import cautions, setups_of
 
 
 @dataclass(frozen=True)
-class Finding:
+class ClaimFinding:
     """Results that say the same. Stand-ins are never folded with the rest."""
 
     first: ClaimResult
@@ -37,7 +37,7 @@ class Finding:
     """The `across` values in which this holds, if they tell it from other results."""
 
 
-def findings(claims: Sequence[ClaimResult], locks: Mapping[str, Lock]) -> list[Finding]:
+def findings(claims: Sequence[ClaimResult], locks: Mapping[str, Lock]) -> list[ClaimFinding]:
     """The most pressing first."""
     ran = [claim for claim in claims if claim.verdict != "not_run"]
     nothing_found = all(claim.verdict == "not_reproduced" for claim in ran)
@@ -50,7 +50,7 @@ def findings(claims: Sequence[ClaimResult], locks: Mapping[str, Lock]) -> list[F
     return sorted(found, key=lambda finding: (interest(finding.first), finding.first.stand_in))
 
 
-def _of_claim(results: Sequence[ClaimResult], locks: Mapping[str, Lock], nothing_found: bool) -> Iterator[Finding]:
+def _of_claim(results: Sequence[ClaimResult], locks: Mapping[str, Lock], nothing_found: bool) -> Iterator[ClaimFinding]:
     ran = [claim for claim in results if claim.verdict != "not_run"]
     keys = _telling_keys(results)
     if ENVIRONMENT not in _telling_keys(ran) and all(claim.stand_in for claim in ran):
@@ -72,7 +72,7 @@ def _of_claim(results: Sequence[ClaimResult], locks: Mapping[str, Lock], nothing
                 todo = "A stand-in cannot clear the reporter’s set-up: run that too." if first.stand_in else None
             shared = [note for note in words.caveats(first) if all(note in claim.notes for claim in members)]
             why = " ".join(filter(None, [why, *shared])) or None
-            yield Finding(first, first.title or first.claim, why, todo, _figure(members), where)
+            yield ClaimFinding(first, first.title or first.claim, why, todo, _figure(members), where)
 
 
 def _message(claim: ClaimResult) -> tuple[Verdict, str | None, Hashable, str | None]:
@@ -90,13 +90,13 @@ def _worth_a_line(claims: Sequence[ClaimResult]) -> list[ClaimResult]:
     ]
 
 
-def _not_run(claims: Sequence[ClaimResult]) -> Iterator[Finding]:
+def _not_run(claims: Sequence[ClaimResult]) -> Iterator[ClaimFinding]:
     for members in grouped(claims, lambda claim: (claim.stand_in, words.surprise(claim))).values():
         for gap in gaps(members):
             titles = distinct(claim.title or claim.claim for claim in gap.claims)
             title = titles[0] if len(titles) == 1 else figures.count(len(titles), "claim")
             where = _where(gap.claims, list(gap.claims[0].across)) if len(gap.names) == 1 else None
-            yield Finding(gap.claims[0], title, gap.reason, " ".join(gap.remedies), where=where)
+            yield ClaimFinding(gap.claims[0], title, gap.reason, " ".join(gap.remedies), where=where)
 
 
 def _telling_keys(results: Sequence[ClaimResult]) -> list[str]:
@@ -157,13 +157,13 @@ FINDINGS = 24
 
 
 @dataclass(frozen=True)
-class Answer:
-    scenario: Scenario
+class ScenarioAnswer:
+    scenario: ScenarioResults
     standing: str | None
     """How the run stands to the reporter's set-up; None if the matrix says nothing of a reporter."""
     reporter_untested: bool
-    findings: Some[Finding]
-    chief: Finding | None
+    findings: Some[ClaimFinding]
+    chief: ClaimFinding | None
     """The one to show where there is room for one: on a stand-in only if nothing else ran."""
 
 
@@ -173,7 +173,7 @@ class Overview:
 
     title: str
     machines: str
-    answers: Some[Answer]
+    answers: Some[ScenarioAnswer]
     lead: str | None
     """That the reporter's set-up was not run, or that something else was not."""
     gaps: list[Gap]
@@ -208,16 +208,18 @@ def _lead(claims: Sequence[ClaimResult]) -> str | None:
     return "Nothing was decided." if claims and not ran else None
 
 
-def _answer(scenario: Scenario, locks: Mapping[str, Lock], limit: int) -> Answer:
-    def rank(finding: Finding) -> tuple[bool, bool, int]:
+def _answer(scenario: ScenarioResults, locks: Mapping[str, Lock], limit: int) -> ScenarioAnswer:
+    def rank(finding: ClaimFinding) -> tuple[bool, bool, int]:
         verdict = finding.first.verdict
         return verdict == "not_run", finding.first.stand_in, list(words.VERDICTS).index(verdict)
 
     found = findings(scenario.claims, locks)
-    return Answer(scenario, *_standing(scenario, locks), Some.of(found, limit), min(found, key=rank, default=None))
+    return ScenarioAnswer(
+        scenario, *_standing(scenario, locks), Some.of(found, limit), min(found, key=rank, default=None)
+    )
 
 
-def _standing(scenario: Scenario, locks: Mapping[str, Lock]) -> tuple[str | None, bool]:
+def _standing(scenario: ScenarioResults, locks: Mapping[str, Lock]) -> tuple[str | None, bool]:
     real = [claim for claim in scenario.claims if not claim.stand_in]
     if scenario.reported is None and len(real) == len(scenario.claims):
         return None, False

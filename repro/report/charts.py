@@ -243,7 +243,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Step:
+class DrawnTransition:
     """A transition. It lies somewhere from `x` to `x + width`."""
 
     change: str
@@ -255,7 +255,7 @@ class Step:
 @dataclass(frozen=True)
 class VersionChart:
     slots: list[Slot]
-    steps: list[Step]
+    steps: list[DrawnTransition]
     y_ticks: list[tuple[float, str]]
     margin: float | None
     """The height beyond which a version is bad."""
@@ -281,7 +281,7 @@ def version_chart(bisection: BisectionResult) -> VersionChart:
     for step in bisection.transitions:
         if step.before in places and step.to in places:
             left, right = sorted((places[step.before], places[step.to]))
-            steps.append(Step(step.change, words.change(step, bisection), left, round(right - left, 2)))
+            steps.append(DrawnTransition(step.change, words.change(step, bisection), left, round(right - left, 2)))
     ticks = (
         [(round(100 - at, 2), text) for at, text in axis.labels(figures.with_unit(bisection.ends, bisection.metric))]
         if finite(values)

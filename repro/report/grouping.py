@@ -49,7 +49,7 @@ def environment_name(cell: Cell) -> str:
 
 
 @dataclass
-class Scenario:
+class ScenarioResults:
     """One scenario, over however many parts and machines it was spread."""
 
     name: str
@@ -88,12 +88,12 @@ class Scenario:
         return self._by_cell.get((part, cell_id(cell)), [])
 
 
-def by_scenario(run: Run, results: Results) -> list[Scenario]:
-    scenarios: dict[str, Scenario] = {}
+def by_scenario(run: Run, results: Results) -> list[ScenarioResults]:
+    scenarios: dict[str, ScenarioResults] = {}
 
-    def named(name: str) -> Scenario:
+    def named(name: str) -> ScenarioResults:
         if name not in scenarios:
-            scenarios[name] = Scenario(name, f"s{len(scenarios) + 1}")
+            scenarios[name] = ScenarioResults(name, f"s{len(scenarios) + 1}")
         return scenarios[name]
 
     for plan in run.plan.scenarios:

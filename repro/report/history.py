@@ -104,7 +104,7 @@ MOST_POINTS = 100_000
 
 
 @dataclass(frozen=True)
-class Table:
+class HistoryTable:
     """One claim: a row for each machine, and a column for each `across` combination."""
 
     columns: list[Series]
@@ -130,9 +130,9 @@ def render_history(
 ) -> str:
     """`page_of` gives the address of a run's report, from its id."""
     entries, every = in_order(history.entries.values()), series_of(history)
-    tables: dict[tuple[str, str], Table] = {}
+    tables: dict[tuple[str, str], HistoryTable] = {}
     for series in every:
-        tables.setdefault((series.latest.scenario, series.latest.claim), Table([])).columns.append(series)
+        tables.setdefault((series.latest.scenario, series.latest.claim), HistoryTable([])).columns.append(series)
     turns = sorted((turn for series in every for turn in series.turns), key=lambda turn: turn.after.entry.created)
     charts, room = {}, MOST_POINTS
     for series in sorted(every, key=lambda series: series.points[-1].entry.created, reverse=True):

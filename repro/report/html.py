@@ -74,14 +74,14 @@ def relative(path: str) -> str:
 
 
 @dataclass(frozen=True)
-class File:
+class LinkedFile:
     path: str
     name: str
     address: str | None
     """None if the file is there but must not be linked."""
 
 
-def run_file(link: Link, path: str | None) -> File | None:
+def run_file(link: Link, path: str | None) -> LinkedFile | None:
     """None if the file is absent.
 
     From a page on disk, browsers ignore `download` and open the file. So one that would run as a page is linked
@@ -92,4 +92,4 @@ def run_file(link: Link, path: str | None) -> File | None:
         return None
     name = PurePosixPath(path).name
     runs = "." + name.lower().rstrip(". ").rpartition(".")[2] in _RUNS_IN_A_BROWSER
-    return File(path, name, None if runs and not web_address(address) else address)
+    return LinkedFile(path, name, None if runs and not web_address(address) else address)

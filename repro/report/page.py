@@ -13,10 +13,10 @@ from repro.report import charts as curves
 from repro.report import setups, words
 from repro.report.answers import overview
 from repro.report.charts import Forest, cause_forests, forests
-from repro.report.grouping import Gap, Scenario, Some, distinct, environment_name, gaps, grouped, interest
+from repro.report.grouping import Gap, ScenarioResults, Some, distinct, environment_name, gaps, grouped, interest
 from repro.report.html import Link, relative, render, run_file
 from repro.report.investigations import view_of
-from repro.report.setups import LockPair, Setup, some_differences
+from repro.report.setups import LockPair, MachineSetup, some_differences
 from repro.report.trials import LogTail, Trials, trials_of
 
 HARDWARE = "hardware"
@@ -24,13 +24,13 @@ MOST_COLUMNS = 12
 
 
 @dataclass(frozen=True)
-class Column:
+class GridColumn:
     name: str
     machines: list[str]
 
 
 @dataclass(frozen=True)
-class Row:
+class GridRow:
     claim: str
     setting: str
     cells: list[list[ClaimResult]]
@@ -40,8 +40,8 @@ class Row:
 @dataclass(frozen=True)
 class Grid:
     axis: str
-    columns: list[Column]
-    rows: list[Row]
+    columns: list[GridColumn]
+    rows: list[GridRow]
 
 
 def grid(claims: Sequence[ClaimResult]) -> Grid:
@@ -55,8 +55,10 @@ def grid(claims: Sequence[ClaimResult]) -> Grid:
     rows = []
     for (name, setting), members in sorted(lines.items(), key=lambda line: order[line[0][0]]):
         found = grouped(members, lambda claim: _heading(claim, axis))
-        rows.append(Row(name, setting, [found.get(heading, []) for heading in columns]))
-    return Grid(axis, [Column(name, distinct(c.machine for c in members)) for name, members in columns.items()], rows)
+        rows.append(GridRow(name, setting, [found.get(heading, []) for heading in columns]))
+    return Grid(
+        axis, [GridColumn(name, distinct(c.machine for c in members)) for name, members in columns.items()], rows
+    )
 
 
 def _heading(claim: ClaimResult, axis: str) -> str:
@@ -68,7 +70,7 @@ def _heading(claim: ClaimResult, axis: str) -> str:
 
 
 @dataclass(frozen=True)
-class Limits:
+class PageLimits:
     """The most of each thing. They keep the page to a few megabytes, whatever the size of the run."""
 
     results: int = 600
@@ -79,12 +81,12 @@ class Limits:
     setups: int = 100
     lock_pairs: int = 24
 
-    def shared(self, scenarios: Sequence[Scenario]) -> "Limits":
+    def shared(self, scenarios: Sequence[ScenarioResults]) -> "PageLimits":
         """The limits for each of these. Results and trials that a small scenario has no use for go to the others."""
         even = {name: max(1, most // max(1, len(scenarios))) for name, most in vars(self).items()}
         results = _level([len(scenario.claims) for scenario in scenarios], self.results)
         trials = _level([len(scenario.trials) for scenario in scenarios], self.trials)
-        return Limits(**even | {"results": results, "trials": trials})
+        return PageLimits(**even | {"results": results, "trials": trials})
 
 
 def _level(sizes: Sequence[int], total: int) -> int:
@@ -124,14 +126,14 @@ class ClaimSection:
 
 @dataclass(frozen=True)
 class Section:
-    scenario: Scenario
+    scenario: ScenarioResults
     results: Some[ClaimResult]
     grid: Grid
     claims: dict[str, ClaimSection]
     cause_tables_left_out: int
     curves_left_out: int
     stated: dict[str, str]
-    setups: Some[Setup]
+    setups: Some[MachineSetup]
     facts: Some[str]
     unused: Some[str]
     """The environments of its claims that ran no trial."""
@@ -139,7 +141,7 @@ class Section:
     trials: Trials
 
 
-def section(scenario: Scenario, locks: Mapping[str, Lock], log_tail: LogTail, limits: Limits) -> Section:
+def section(scenario: ScenarioResults, locks: Mapping[str, Lock], log_tail: LogTail, limits: PageLimits) -> Section:
     results = Some.of(scenario.claims, limits.results, interest)
     searched = Some.of([claim for claim in results.shown if claim.mixed or claim.cause_notes], limits.cause_tables)
     tables = grouped((CauseTable(c, *cause_forests(c)) for c in searched.shown), lambda table: table.claim.claim)
@@ -194,7 +196,9 @@ def _claim(
     )
 
 
-def _curves(scenario: Scenario, results: Sequence[ClaimResult], limit: int) -> Some[tuple[ClaimResult, curves.Chart]]:
+def _curves(
+    scenario: ScenarioResults, results: Sequence[ClaimResult], limit: int
+) -> Some[tuple[ClaimResult, curves.Chart]]:
     """Each claim's own curve; and beside it those, such as the loss, that no claim is about."""
     claimed = {claim.metric for claim in scenario.claims}
     wanted: dict[tuple[object, ...], tuple[ClaimResult, str]] = {}
@@ -223,15 +227,11 @@ MOST_GAPS = 30
 MOST_LOCKS = 100
 
 
-def none(trial: Trial) -> None:
-    """For a run whose logs are not at hand."""
-
-
 def render_page(
     run: Run,
     results: Results,
     *,
-    log_tail: Callable[[Trial], str | None] = none,
+    log_tail: Callable[[Trial], str | None] = lambda trial: None,
     link: Link = relative,
     banner: str | None = None,
     downloads: Sequence[tuple[str, str]] = (),
@@ -242,7 +242,7 @@ def render_page(
     the page, and `downloads` are more files, as (label, address).
     """
     top = overview(run, results, MOST_SCENARIOS)
-    limits = Limits().shared([answer.scenario for answer in top.answers.shown])
+    limits = PageLimits().shared([answer.scenario for answer in top.answers.shown])
     return render(
         "page.html",
         run=run,

@@ -11,7 +11,7 @@ from repro.model.matrix import Reported
 from repro.model.plan import PlannedScenario
 from repro.model.run import RanOn, Trial
 from repro.report import figures, words
-from repro.report.grouping import Scenario, Some, distinct, environment_name, grouped
+from repro.report.grouping import ScenarioResults, Some, distinct, environment_name, grouped
 
 _ORDER = ("Python", "torch", "CUDA", "GPU", "Driver", "Capability", "cuDNN", "TF32", "GPU code", "CPU", "Cores", "OS")
 _LAST = ("Packages", "Isolation", "Image")
@@ -24,7 +24,7 @@ _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 
 
 @dataclass(frozen=True)
-class Setup:
+class MachineSetup:
     """One environment on one kind of machine."""
 
     environment: str
@@ -51,7 +51,7 @@ def stated(reported: Reported | None) -> dict[str, str]:
     return reported.packages | {name: text for name, text in facts.items() if text}
 
 
-def setups_of(scenario: Scenario, locks: Mapping[str, Lock]) -> list[Setup]:
+def setups_of(scenario: ScenarioResults, locks: Mapping[str, Lock]) -> list[MachineSetup]:
     def kind(trial: Trial) -> tuple[object, ...]:
         on = trial.ran_on
         return environment_name(trial.cell), on.backend, on.mounted, on.python, on.torch, on.cpu, on.driver, *on.gpus
@@ -63,7 +63,7 @@ def setups_of(scenario: Scenario, locks: Mapping[str, Lock]) -> list[Setup]:
         differs = [name for name in rows(wanted) if not agrees(name, wanted[name], facts[name])]
         parts = {trial.part for trial in trials}
         part = parts.pop() if len(parts) == 1 else None
-        setups.append(Setup(environment, part, len(trials), facts, bool(wanted), differs))
+        setups.append(MachineSetup(environment, part, len(trials), facts, bool(wanted), differs))
     order = {name: index for index, name in enumerate(scenario.environments)}
     return sorted(setups, key=lambda setup: order.get(setup.environment, len(order)))
 
@@ -179,7 +179,7 @@ class LockPair:
     differences: Some[Difference]
 
 
-def lock_pairs(scenario: Scenario, locks: Mapping[str, Lock], limit: int) -> Some[LockPair]:
+def lock_pairs(scenario: ScenarioResults, locks: Mapping[str, Lock], limit: int) -> Some[LockPair]:
     """The environments that a claim compares; then those that it is repeated across, each against the one before."""
     ran = [claim for claim in scenario.claims if claim.verdict != "not_run"]
     pairs = [(environment_name(c.baseline_cell), environment_name(c.candidate_cell)) for c in scenario.claims]

@@ -10,7 +10,7 @@ from repro.model.results import ClaimResult, Results
 from repro.model.run import Run
 from repro.report import figures, markdown, setups, words
 from repro.report.answers import Overview, overview
-from repro.report.grouping import Scenario, Some, distinct, interest
+from repro.report.grouping import ScenarioResults, Some, distinct, interest
 from repro.report.html import web_address
 from repro.report.investigations import view_of
 from repro.report.markdown import ELSEWHERE, MOST_ROWS, text
@@ -49,7 +49,7 @@ def _fitted(blocks: list[str], room: int) -> Iterator[str]:
         yield block
 
 
-def _evidence(scenario: Scenario, locks: Mapping[str, Lock], most_rows: int) -> str:
+def _evidence(scenario: ScenarioResults, locks: Mapping[str, Lock], most_rows: int) -> str:
     ran = Some.of([claim for claim in scenario.claims if claim.verdict != "not_run"], most_rows, interest)
     if not ran.shown:
         return "No figures: nothing here was measured."
@@ -70,7 +70,7 @@ def _row(claim: ClaimResult) -> tuple[str, ...]:
     return words.name(claim), words.verdict(claim), metric, words.values(claim, metric), *spread, str(claim.rounds)
 
 
-def _remarks(scenario: Scenario, claims: list[ClaimResult]) -> Iterator[str]:
+def _remarks(scenario: ScenarioResults, claims: list[ClaimResult]) -> Iterator[str]:
     yield from (f"Stand-in: {claim.stand_in_reason}" for claim in claims if claim.stand_in_reason)
     yield from (f"Note on {words.name(c)}: {note}" for c in claims for note in (*c.notes, *c.cause_notes))
     yield from (f"Warning in {figures.count(n, 'trial')}: {warning}" for warning, n in warnings(scenario.trials))
@@ -80,7 +80,7 @@ def _remarks(scenario: Scenario, claims: list[ClaimResult]) -> Iterator[str]:
         yield f"Not reproduced, at its weakest: {words.failure_bound(weakest)}"
 
 
-def _setups(scenario: Scenario, locks: Mapping[str, Lock]) -> Iterator[str]:
+def _setups(scenario: ScenarioResults, locks: Mapping[str, Lock]) -> Iterator[str]:
     stated, used = setups.stated(scenario.reported), Some.of(setups.setups_of(scenario, locks), 4)
     if not used.shown:
         return

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from repro.model.run import Trial
 from repro.report import figures, words
-from repro.report.grouping import Scenario, Some, distinct, grouped
+from repro.report.grouping import ScenarioResults, Some, distinct, grouped
 
 LogTail = Callable[[Trial], str | None]
 LOG_LINES = 40
@@ -47,7 +47,7 @@ class Trials:
     lines: Some[TrialRow]
 
 
-def trials_of(scenario: Scenario, log_tail: LogTail, *, most_failures: int, most_lines: int) -> Trials:
+def trials_of(scenario: ScenarioResults, log_tail: LogTail, *, most_failures: int, most_lines: int) -> Trials:
     varied = _varied(scenario.trials)
 
     def cell(trial: Trial) -> str:

@@ -18,14 +18,14 @@ _BUILDS = {
 _FAILURES = {"signal": "a crash", "timeout": "a hang", "out_of_memory": "out of memory"}
 
 
-class Row(NamedTuple):
+class UnderstoodFact(NamedTuple):
     label: str
     value: str
     place: str = ""
     quote: str = ""
 
 
-def rows(report: Understood) -> Iterator[Row]:
+def rows(report: Understood) -> Iterator[UnderstoodFact]:
     good = report.good and (f"the last before {report.good[1:]}" if report.good.startswith("<") else report.good)
     values = {
         "package": ("Package", report.package),
@@ -42,10 +42,12 @@ def rows(report: Understood) -> Iterator[Row]:
         origin = report.origins.get(name)
         place = "" if origin is None else origin.flag or (f"line {origin.line}" if origin.line else "")
         if value:
-            yield Row(label, value, place, origin.text if origin else "")
+            yield UnderstoodFact(label, value, place, origin.text if origin else "")
     parts = listed((f"{first}-{last}" if last > first else str(first) for first, last in report.script_lines), limit=6)
     length = report.script.count("\n")
-    yield Row("Script", f"{length} line{'' if length == 1 else 's'}", f"lines {parts}" if parts else "--script")
+    yield UnderstoodFact(
+        "Script", f"{length} line{'' if length == 1 else 's'}", f"lines {parts}" if parts else "--script"
+    )
 
 
 def remarks(report: Understood) -> Iterator[tuple[str, str]]:

@@ -86,7 +86,11 @@ def pins(spec: EnvironmentSpec) -> str:
 
 def name(claim: ClaimResult) -> str:
     """What tells one result from the others of its scenario."""
-    return f"{claim.claim} [{cell(claim.across)}]" if claim.across else claim.claim
+    return with_setting(claim.claim, claim.across)
+
+
+def with_setting(label: str, across: Cell) -> str:
+    return f"{label} [{cell(across)}]" if across else label
 
 
 def combinations(cells: Sequence[Cell]) -> str:

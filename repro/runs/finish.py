@@ -1,11 +1,13 @@
 """Make a run's results and report from what its folder holds."""
 
 import json
+from pathlib import Path
 from urllib.parse import quote
 
 from repro.analysis.results import analyse
 from repro.files import write_whole
 from repro.model.results import Results
+from repro.model.run import Run
 from repro.report.junit import render_junit
 from repro.report.page import render_page
 from repro.report.summary import render_summary
@@ -19,8 +21,12 @@ def finish(folder: RunFolder) -> Results:
     def link(path: str) -> str | None:
         return quote(path) if (folder.path / path).is_file() else None
 
-    write_whole(folder.path / "results.json", json.dumps(results.document(), indent=1, allow_nan=False) + "\n")
-    write_whole(folder.path / "summary.md", render_summary(run, results))
-    write_whole(folder.path / "junit.xml", render_junit(results))
+    write_results(folder.path, run, results)
     write_whole(folder.path / "index.html", render_page(run, results, log_tail=folder.log_tail, link=link))
     return results
+
+
+def write_results(path: Path, run: Run, results: Results) -> None:
+    write_whole(path / "results.json", json.dumps(results.document(), indent=1, allow_nan=False) + "\n")
+    write_whole(path / "summary.md", render_summary(run, results))
+    write_whole(path / "junit.xml", render_junit(results))

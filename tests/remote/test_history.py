@@ -3,6 +3,7 @@ import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import boto3
 import pytest
 
 from repro.cli.main import main
@@ -84,7 +85,7 @@ def test_two_thousand_runs_are_listed_and_only_new_manifests_are_read(tmp_path, 
 def test_a_damaged_or_newer_manifest_is_named_and_a_deleted_run_leaves(tmp_path, address):
     store = Store(address)
     publish(finished_run(tmp_path, "deleted"), address)
-    store.delete("manifests/deleted/0001.json")
+    boto3.client("s3").delete_object(Bucket=store.bucket, Key=store.full("manifests/deleted/0001.json"))
     store.put("manifests/damaged/0001.json", b"{")
     store.put("manifests/newer/0001.json", b'{"format": 99}')
 

@@ -28,7 +28,7 @@ from repro.remote.cloud.notify import (
 from repro.remote.cloud.run_storage import RunStorage, list_runs
 from repro.remote.cloud.site import Inputs, Site, parse_site
 from repro.remote.cloud.split import require_jobs, split
-from repro.remote.cloud.states import CANCELLED, coordinator_gone, coordinator_state, cut_short, is_open, survey
+from repro.remote.cloud.states import CANCELLED, coordinator_gone, coordinator_state, cut_short, ending, is_open, survey
 from repro.remote.cloud.tables import Shown, show_jobs
 from repro.remote.cloud.watch import catch_up_quietly, failure_told
 from repro.runs.folder import RunFolder
@@ -128,9 +128,7 @@ def find_run(site: Site, typed: str) -> str:
 def run_status(site: Site, run: str) -> RunStatus:
     run_storage = RunStorage.of_run(site.storage, run)
     submission = run_storage.submission()
-    # Asked first: a coordinator that has ended has by then stored its conclusion, if it ever will.
-    coordinator = None if run_storage.read(Conclusion) else coordinator_state(site, submission)
-    conclusion = run_storage.read(Conclusion)
+    coordinator, conclusion = ending(site, submission)
     jobs = (run_storage.read(Closing) or survey(site, submission)).jobs
     if conclusion and conclusion.url:
         return RunStatus(

@@ -16,7 +16,7 @@ from repro.model.matrix import Verdict
 from repro.model.results import Results
 from repro.progress import Progress
 from repro.remote.cloud.storage import Storage
-from repro.remote.cloud.tables import plural
+from repro.report import figures
 
 TRIES = 3
 PAUSE_SECONDS = 1.0
@@ -159,8 +159,8 @@ def compose(run: str, now: Conclusion, before: Mapping[str, Verdict]) -> str | N
     if not changes and not now.failures:
         return None
     counts = [
-        f"{plural(len(changes), 'verdict')} changed" if changes else "",
-        plural(len(now.failures), "failure") if now.failures else "",
+        f"{figures.count(len(changes), 'verdict')} changed" if changes else "",
+        figures.count(len(now.failures), "failure") if now.failures else "",
     ]
     lines = [f"repro {run}: {', '.join(filter(None, counts))}", *_few(changes), *_few(now.failures), now.shown_link]
     return "\n".join(filter(None, lines))

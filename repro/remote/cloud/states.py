@@ -1,7 +1,7 @@
 """The state of each job of a run. What a job stored decides; the engine only explains one that stored no end."""
 
 from repro.errors import BadInput, MachineFailure
-from repro.model.jobs import Attempt, Closing, Dispatch, Job, JobStatus, Owner, Submission
+from repro.model.jobs import Attempt, Closing, Conclusion, Dispatch, Job, JobStatus, Owner, Submission
 from repro.model.run import Obstacle
 from repro.remote.cloud.run_storage import JobStorage, RunStorage
 from repro.remote.cloud.site import SchedulerState, Site
@@ -46,6 +46,13 @@ def _states(site: Site, submission: Submission, ids: list[str]) -> dict[str, Sch
 def coordinator_state(site: Site, submission: Submission) -> SchedulerState | None:
     owner = RunStorage.of_run(site.storage, submission.plan.run).read(Owner)
     return site.look(submission, [owner.id])[owner.id] if owner else None
+
+
+def ending(site: Site, submission: Submission) -> tuple[SchedulerState | None, Conclusion | None]:
+    """The coordinator is asked first: one that has ended has by then stored its conclusion, if it ever will."""
+    run_storage = RunStorage.of_run(site.storage, submission.plan.run)
+    coordinator = None if run_storage.read(Conclusion) else coordinator_state(site, submission)
+    return coordinator, run_storage.read(Conclusion)
 
 
 def coordinator_gone(reported: SchedulerState) -> str:

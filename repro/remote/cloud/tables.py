@@ -1,12 +1,12 @@
 """Submissions and their jobs as lines of text, and as JSON."""
 
 import html
-import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from repro.model.jobs import Job, JobStatus, Submission
+from repro.model.jobs import JobStatus, Submission
+from repro.report import figures, words
 
 
 class Shown:
@@ -24,23 +24,22 @@ def show_duration(seconds: int) -> str:
     return f"{seconds // size}{unit}"
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def columns(rows: Sequence[Sequence[object]]) -> str:
     widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, map(str, row), widths)).rstrip() for row in rows)
 
 
 def show_submission(submission: Submission) -> str:
-    rows = [(job.name, job.hardware or "(default)", job.gpus, _claims(job)) for job in submission.jobs]
+    rows = [
+        (job.name, job.hardware or "(default)", job.gpus, words.with_setting(", ".join(job.claims), job.across))
+        for job in submission.jobs
+    ]
     lines = [columns([("job", "hardware", "GPUs", "claims"), *rows])] if rows else []
     lines += [f"Not run: {obstacle.part}. {obstacle.reason} {obstacle.remedy}" for obstacle in submission.obstacles]
     options = submission.options
     lines.append(
-        f"{plural(len(rows), 'job')}, at most {round(submission.gpu_hours, 2):g} GPU-hours: "
-        f"each has up to {plural(options.attempts, 'attempt')} of "
+        f"{figures.count(len(rows), 'job')}, at most {round(submission.gpu_hours, 2):g} GPU-hours: "
+        f"each has up to {figures.count(options.attempts, 'attempt')} of "
         f"{show_duration(options.timeout)}. The deadline is {show_duration(options.deadline)}."
     )
     return "\n".join(lines)
@@ -58,8 +57,3 @@ def submission_document(submission: Submission) -> dict[str, object]:
 def show_jobs(jobs: Sequence[JobStatus]) -> str:
     rows = [(job.job, job.state, job.attempts, job.trials, " ".join((job.reason or "").split())) for job in jobs]
     return columns([("job", "state", "attempts", "trials", ""), *rows])
-
-
-def _claims(job: Job) -> str:
-    across = [f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in job.across.items()]
-    return ", ".join(job.claims) + (f" [{', '.join(across)}]" if across else "")

@@ -13,7 +13,7 @@ from repro.remote.cloud.delivery import publish_if_owed
 from repro.remote.cloud.notify import Outbox, compose, deliver, keep_watchers, reason_of, scheduled_run_id
 from repro.remote.cloud.run_storage import RunStorage, list_runs
 from repro.remote.cloud.site import Site
-from repro.remote.cloud.states import coordinator_gone, coordinator_state
+from repro.remote.cloud.states import coordinator_gone, ending
 from repro.remote.cloud.tables import show_duration
 
 RECENT_RUNS = 30
@@ -106,9 +106,8 @@ def _problem(site: Site, run: str, progress: Progress) -> tuple[str, str] | None
     submission = run_storage.read(Submission)
     if submission is None or run_storage.cancelled:
         return None
-    # Asked first: a coordinator that has ended has by then stored its conclusion, if it ever will.
-    coordinator = None if run_storage.read(Conclusion) else coordinator_state(site, submission)
-    if conclusion := run_storage.read(Conclusion):
+    coordinator, conclusion = ending(site, submission)
+    if conclusion:
         try:
             publish_if_owed(site, submission, conclusion, progress)
         except ReproError as error:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import ClassVar, Protocol
 
 from repro.model.results import Results
-from repro.report.answers import Answer, Overview
+from repro.report.answers import Overview, ScenarioAnswer
 
 
 class View(Protocol):
@@ -26,7 +26,7 @@ class View(Protocol):
     def summary(self) -> Iterator[str]:
         """Blocks of Markdown that open the summary."""
 
-    def scenario_summary(self, top: Overview, answer: Answer) -> Iterator[str]:
+    def scenario_summary(self, top: Overview, answer: ScenarioAnswer) -> Iterator[str]:
         """Blocks of Markdown above one scenario's figures."""
 
     def terminal_lines(self) -> list[str]: ...

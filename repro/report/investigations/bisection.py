@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from repro.model.results import BisectionResult, Results
 from repro.report import figures, markdown, words
-from repro.report.answers import Answer, Overview
+from repro.report.answers import Overview, ScenarioAnswer
 from repro.report.charts import VersionChart, version_chart
 from repro.report.grouping import Some
 from repro.report.investigations.base import View
@@ -64,7 +64,7 @@ class BisectionView(View):
         if some.left_out:
             yield f"- And {some.left_out:,} more transitions. {ELSEWHERE}"
 
-    def scenario_summary(self, top: Overview, answer: Answer) -> Iterator[str]:
+    def scenario_summary(self, top: Overview, answer: ScenarioAnswer) -> Iterator[str]:
         yield from ()
 
     def terminal_lines(self) -> list[str]:

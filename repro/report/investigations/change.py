@@ -7,7 +7,7 @@ from repro.model.matrix import FAILED
 from repro.model.results import ClaimResult, Results
 from repro.model.suite import TEST
 from repro.report import figures, markdown, words
-from repro.report.answers import Answer, Overview
+from repro.report.answers import Overview, ScenarioAnswer
 from repro.report.investigations.claims import ClaimsView
 from repro.report.markdown import ELSEWHERE, text
 
@@ -123,7 +123,7 @@ class ChangeView(ClaimsView):
                 yield "\n".join([f"### {heading}", "", *lines])
         yield from (text(fact, 1000) for fact in self.facts())
 
-    def scenario_summary(self, top: Overview, answer: Answer) -> Iterator[str]:
+    def scenario_summary(self, top: Overview, answer: ScenarioAnswer) -> Iterator[str]:
         yield from ()
 
     def terminal_lines(self) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from repro.model.results import ClaimResult, Results
 from repro.report import words
-from repro.report.answers import Answer, Finding, Overview
+from repro.report.answers import ClaimFinding, Overview, ScenarioAnswer
 from repro.report.grouping import gaps, grouped
 from repro.report.investigations.base import View
 from repro.report.markdown import text
@@ -26,7 +26,7 @@ class ClaimsView(View):
     def summary(self) -> Iterator[str]:
         yield from ()
 
-    def scenario_summary(self, top: Overview, answer: Answer) -> Iterator[str]:
+    def scenario_summary(self, top: Overview, answer: ScenarioAnswer) -> Iterator[str]:
         if len(top.answers.shown) > 1:
             yield f"### {text(answer.scenario.title)}"
         if answer.standing:
@@ -49,7 +49,7 @@ class ClaimsView(View):
         return lines
 
 
-def _finding(finding: Finding) -> Iterator[str]:
+def _finding(finding: ClaimFinding) -> Iterator[str]:
     label, surprise = words.verdict(finding.first), words.surprise(finding.first)
     detail = " ".join(filter(None, (finding.figure, finding.where)))
     yield f"- **{label}:** {text(finding.title)}" + (f" — {text(detail)}" if detail else "")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from repro.model import verification
 from repro.model.results import ClaimResult, Results
 from repro.report import markdown, understood, words
-from repro.report.answers import Answer, Overview
+from repro.report.answers import Overview, ScenarioAnswer
 from repro.report.investigations.base import View
 from repro.report.investigations.bisection import BisectionView
 from repro.report.markdown import text
@@ -43,7 +43,7 @@ class VerificationView(View):
     def search(self) -> BisectionView | None:
         return BisectionView(self.results) if self.results.bisection else None
 
-    def rows(self) -> list[understood.Row]:
+    def rows(self) -> list[understood.UnderstoodFact]:
         return list(understood.rows(self.answer.understood))
 
     def remarks(self) -> list[tuple[str, str]]:
@@ -90,7 +90,7 @@ class VerificationView(View):
             "What was understood, and the script that was run", "\n\n".join(filter(None, (table, remarks, script)))
         )
 
-    def scenario_summary(self, top: Overview, answer: Answer) -> Iterator[str]:
+    def scenario_summary(self, top: Overview, answer: ScenarioAnswer) -> Iterator[str]:
         yield from ()
 
     def terminal_lines(self) -> list[str]:

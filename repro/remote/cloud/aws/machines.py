@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from repro.model.units import show_bytes
 from repro.remote.cloud.aws.api import Service
-from repro.remote.cloud.tables import plural
+from repro.report import figures
 
 USABLE_MEMORY = 0.95
 """The kernel and the ECS agent keep some of a machine's memory."""
@@ -21,7 +21,7 @@ class Size(NamedTuple):
         return self.cpus >= needed.cpus and self.memory * USABLE_MEMORY >= needed.memory and self.gpus >= needed.gpus
 
     def __str__(self) -> str:
-        return f"{self.cpus} vCPUs, {show_bytes(self.memory)} and {plural(self.gpus, 'GPU')}"
+        return f"{self.cpus} vCPUs, {show_bytes(self.memory)} and {figures.count(self.gpus, 'GPU')}"
 
 
 SIZES = {

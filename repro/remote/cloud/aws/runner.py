@@ -74,7 +74,7 @@ def push_images(repository: str, submission: Submission, locks: Mapping[str, Loc
     images: dict[str, JobImage] = {}
     obstacles = list(submission.obstacles)
     with closing(client), engine.engine_faults(), cache.exclusive(f"runner/{digest(repository)[:16]}", progress):
-        builder = _Builder(client, repository, progress)
+        builder = _RunnerImages(client, repository, progress)
         runner = builder.runner()
         for name, spec in wanted(submission).items():
             try:
@@ -92,7 +92,7 @@ def push_images(repository: str, submission: Submission, locks: Mapping[str, Loc
     return submission.model_copy(update={"runner": runner, "images": images, "obstacles": obstacles})
 
 
-class _Builder:
+class _RunnerImages:
     def __init__(self, client: engine.Client, repository: str, progress: Progress) -> None:
         self._client, self._repository, self._progress = client, repository, progress
         self._login = login_for(repository)

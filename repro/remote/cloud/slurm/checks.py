@@ -14,7 +14,7 @@ from repro.model.units import show_bytes
 from repro.remote.cloud.slurm.commands import (
     GATHER_MINUTES,
     Cluster,
-    Node,
+    ComputeNode,
     NoNode,
     array_options,
     arrays,
@@ -69,7 +69,7 @@ def check_setup(submission: Submission, folder: Path, watchers: Sequence[str]) -
         yield Finding.warning("address", reason, remedy)
 
 
-def _large_enough(submission: Submission, job: Job, nodes: Sequence[Node]) -> list[Node]:
+def _large_enough(submission: Submission, job: Job, nodes: Sequence[ComputeNode]) -> list[ComputeNode]:
     card = (job.hardware or "").partition(":")[2]
     return [
         node
@@ -80,7 +80,9 @@ def _large_enough(submission: Submission, job: Job, nodes: Sequence[Node]) -> li
     ]
 
 
-def _accepted(cluster: Cluster, options: list[str], suitable: list[Node], nodes: list[Node]) -> Iterator[Finding]:
+def _accepted(
+    cluster: Cluster, options: list[str], suitable: list[ComputeNode], nodes: list[ComputeNode]
+) -> Iterator[Finding]:
     try:
         cluster.try_job(options)
     except NoNode as error:
@@ -99,8 +101,8 @@ def _accepted(cluster: Cluster, options: list[str], suitable: list[Node], nodes:
             yield Finding.warning("unavailable", reason, "Name another partition, or ask when it opens.")
 
 
-def _sizes(nodes: Sequence[Node]) -> str | None:
-    def size(node: Node) -> str:
+def _sizes(nodes: Sequence[ComputeNode]) -> str | None:
+    def size(node: ComputeNode) -> str:
         gpus = ", ".join(f"{count} {kind or 'GPUs'}" for kind, count in node.gpus.items()) or "no GPU"
         return f"{node.cpus} CPUs, {show_bytes(node.memory)}, {gpus}"
 
@@ -108,7 +110,7 @@ def _sizes(nodes: Sequence[Node]) -> str | None:
     return f"Ask for less, or name another partition. The nodes of this one have: {sizes}." if sizes else None
 
 
-def _time_limit(submission: Submission, nodes: Sequence[Node]) -> Iterator[Finding]:
+def _time_limit(submission: Submission, nodes: Sequence[ComputeNode]) -> Iterator[Finding]:
     """Slurm accepts a job that asks for more than its partition's MaxTime, and never starts it."""
     limit = max((node.max_minutes or sys.maxsize for node in nodes), default=sys.maxsize)
     if minutes(submission) > limit:

@@ -50,7 +50,7 @@ class NoNode(BadInput):
 
 
 @dataclass(frozen=True)
-class Node:
+class ComputeNode:
     """A node, as a member of one partition."""
 
     partition: str
@@ -79,7 +79,7 @@ class Cluster:
                 listed[job] = SchedulerState("running" if state in _RUNNING else "waiting", detail)
         return listed
 
-    def nodes(self) -> list[Node]:
+    def nodes(self) -> list[ComputeNode]:
         return [_node(*row) for row in self._table("sinfo", "--Node", "--format=%P|%a|%l|%T|%c|%m|%G")]
 
     def cancel(self, ids: Collection[str]) -> None:
@@ -143,12 +143,14 @@ def _retrying() -> Retrying:
     )
 
 
-def _node(partition: str, partition_state: str, limit: str, state: str, cpus: str, memory: str, gres: str) -> Node:
+def _node(
+    partition: str, partition_state: str, limit: str, state: str, cpus: str, memory: str, gres: str
+) -> ComputeNode:
     gpus: dict[str, int] = {}
     for kind, count in re.findall(r"(?:^|,)gpu:(?:([^:,(]+):)?(?:no_consume:)?(\d+)(?=[(,]|$)", gres):
         gpus[kind] = gpus.get(kind, 0) + int(count)
     time = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):\d+", limit)
-    return Node(
+    return ComputeNode(
         partition=partition.removesuffix("*"),
         default=partition.endswith("*"),
         partition_state=partition_state,
@@ -191,7 +193,7 @@ def array_options(submission: Submission, jobs: Sequence[Job]) -> list[str]:
     return options
 
 
-def service_options(submission: Submission, nodes: Sequence[Node], wanted_minutes: int) -> list[str]:
+def service_options(submission: Submission, nodes: Sequence[ComputeNode], wanted_minutes: int) -> list[str]:
     """For a job that runs no trial. It asks for no more time than its partition allows, and accepts less."""
     options = [*submission.options.sbatch, "--ntasks=1", "--requeue"]
     options += [f"--partition={name.partition(':')[0]}" for name in submission.options.cpu_hardware[:1]]
@@ -203,7 +205,7 @@ def minutes(submission: Submission) -> int:
     return -(-submission.options.timeout // 60)
 
 
-def nodes_for(options: Sequence[str], nodes: Sequence[Node]) -> list[Node]:
+def nodes_for(options: Sequence[str], nodes: Sequence[ComputeNode]) -> list[ComputeNode]:
     """The nodes of the partitions that these options choose."""
     named = value_of(options, "-p", "--partition") or os.environ.get("SBATCH_PARTITION")
     return [node for node in nodes if (node.partition in named.split(",") if named else node.default)]
