@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
 
-from repro.analysis.checks import checked
+from repro.analysis.checks import checked, doubt_about
 from repro.analysis.comparisons import Comparator, comparator_of
-from repro.analysis.comparisons.base import Compared
+from repro.analysis.comparisons.base import Case, Compared
 from repro.analysis.observations import Evidence
 from repro.analysis.statistics.intervals import Sampling
-from repro.analysis.verdicts import SIDES, Decision, judge_rounds, without_figures
+from repro.analysis.verdicts import SIDES, Decision, Watch, judge_alone, judge_rounds, without_figures
+from repro.analysis.wording import withdrawn
 from repro.model.matrix import Cell
 from repro.model.plan import PlannedClaim, PlannedScenario, cell_id, environment_of
 from repro.model.results import ClaimResult, Comparison
@@ -52,7 +53,23 @@ class Judge:
 
     def compare(self, claim: PlannedClaim, baseline: Cell, candidate: Cell, sampling: Sampling) -> Decision:
         """On the claim's terms. An open comparison asks for another round of both cells."""
+        if claim.is_alone and baseline == candidate:
+            return self.alone(claim, candidate, sampling.budget, Watch(self.comparator(claim).value))
         return self.compare_with(self.comparator(claim), baseline, candidate, sampling)
+
+    def alone(self, claim: PlannedClaim, cell: Cell, budget: int, watch: Watch) -> Decision:
+        """Whether it happens in this one cell. While that is open, it asks for another trial."""
+        decision = judge_alone(claim, list(self.evidence.trials(cell).values()), watch, budget, self.scenario.timeout)
+        found = decision.comparison
+        if decision.verdict == "not_reproduced" and (
+            doubt := doubt_about(Case(self.scenario, self.evidence, cell, cell))
+        ):
+            return Decision(withdrawn(found, doubt), True)
+        if not decision.final and (obstacle := self.obstacle(claim, cell)):
+            return Decision(without_figures(claim, "not_run", obstacle.because, found.rounds), True)
+        if not decision.final:
+            self.want(claim, cell)
+        return decision
 
     def compare_with(self, comparator: Comparator, baseline: Cell, candidate: Cell, sampling: Sampling) -> Decision:
         decision = self.so_far(comparator, baseline, candidate, sampling)

@@ -1,14 +1,14 @@
-"""The verdict on one pair of cells, from their rounds."""
+"""The verdict on one pair of cells, or on one cell alone, from their rounds."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
 from repro.analysis import wording
 from repro.analysis.comparisons import Comparator, Rounds
-from repro.analysis.observations import NoValue, Pair, commonest, whole_pairs
+from repro.analysis.observations import NoValue, Observation, Pair, commonest, whole_pairs
 from repro.analysis.statistics.effects import Effect, fewest_rounds, scale_of
 from repro.analysis.statistics.intervals import ERROR_RATE, Sampling, centre, rate_above
 from repro.analysis.statistics.sequential import rate_difference_above
@@ -16,11 +16,14 @@ from repro.model.matrix import Verdict
 from repro.model.plan import PlannedClaim
 from repro.model.reasons import Reason, reason
 from repro.model.results import Comparison, Reading
+from repro.model.run import Trial
 
 ROUNDS_TO_GIVE_UP = 3
 """A cell that gives no number in this many rounds from the first cannot run."""
 NO_VALUE_MARGIN = 0.1
 """How much more often than the baseline a candidate must give NaN, or time out, to be worse for that alone."""
+HANGS = 2
+"""One trial that runs out of time may have met a busy machine."""
 SIDES = ("baseline", "candidate")
 
 
@@ -58,6 +61,54 @@ def judge_rounds(comparator: Comparator, rounds: Rounds, sampling: Sampling) -> 
     if look is None or len(look.pairs) != count:
         look = _Look(comparator, rounds, count, sampling)
     return Decision(look.stated("inconclusive", reason("stopped", rounds=count, budget=sampling.budget)), False)
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What to look for in the trials of one cell."""
+
+    shows: Callable[[Trial], Observation]
+    """1 if the trial shows it, and 0 if not."""
+    intermittent: bool = False
+    """It is known to be rare, so trials without it clear nothing."""
+    imports: Sequence[int] = ()
+    """Lines of the script at which a trial is slow, not stuck. On a busy machine, torch's import may outlast one."""
+
+
+def judge_alone(claim: PlannedClaim, trials: Sequence[Trial], watch: Watch, budget: int, timeout: float) -> Decision:
+    """Whether it happens at all, in the first `budget` trials. It takes only one to show that it does."""
+    trials = trials[:budget]
+    seen = list(map(watch.shows, trials))
+    count, gaps = seen.count(1.0), [one for one in seen if isinstance(one, NoValue)]
+    data = {"count": count, "rounds": len(seen)}
+
+    def decided(verdict: Verdict, because: Reason, final: bool = True) -> Decision:
+        found = without_figures(claim, verdict, because, len(seen))
+        if verdict in ("reproduced", "not_reproduced"):
+            found = found.model_copy(update=wording.stated(None) | wording.noted([because]))
+        return Decision(found, final)
+
+    failures = (trial.failure for trial, one in zip(trials, seen, strict=True) if one == 1 and trial.failure)
+    hung = [failure for failure in failures if failure.kind == "timeout"]
+    if hung and count >= HANGS:
+        lines = {next((frame.line for frame in reversed(failure.frames) if frame.own), None) for failure in hung}
+        is_stuck = len(lines) == 1 and lines.isdisjoint(watch.imports)
+        code = "seen_alone" if lines == {None} else "hangs_alone" if is_stuck else "slow_or_hung"
+        return decided("reproduced" if is_stuck else "inconclusive", reason(code, seconds=timeout, **data))
+    if count and not hung:
+        return decided("reproduced", reason("seen_alone", **data))
+    if gaps and len(gaps) == len(seen) >= min(ROUNDS_TO_GIVE_UP, budget):
+        gap = commonest(gaps)
+        if gap.problem == "stated":
+            return decided("inconclusive", reason(str(gap.data["code"]), **data))
+        return decided("not_run", gap.reason("never_a_value", side="candidate", rounds=len(seen)))
+    if len(seen) >= budget:
+        if count or gaps or watch.intermittent:
+            bound = rate_above(count, len(seen), ERROR_RATE)
+            return decided("inconclusive", reason("too_rare", percent=100 * bound, **data))
+        return decided("not_reproduced", reason("never_seen", **data))
+    stopped = reason("stopped", rounds=len(seen), budget=budget)
+    return decided("inconclusive", stopped, False) if seen else decided("not_run", reason("not_tried"), False)
 
 
 def _unable(comparator: Comparator, pairs: Sequence[Pair]) -> Decision | None:

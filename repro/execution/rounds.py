@@ -39,9 +39,8 @@ def run_rounds(run: Run, scenario: PlannedScenario, runner: TrialRunner, progres
                 environments = list(dict.fromkeys(environment_of(cell) for _, cell in needed))
                 if not runner.prepare(environments):
                     served += 1
-                    if scenario.program.pytest:
-                        tests = {claim.test for claim, _ in wanted}
-                        runner.choose_tests(None if None in tests else sorted(filter(None, tests)))
+                    tests = {claim.test for claim, _ in wanted}
+                    runner.choose_tests(None if None in tests else sorted(filter(None, tests)))
                     rounds.run_next(needed, environments)
                     advance(1)
         finally:

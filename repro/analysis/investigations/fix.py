@@ -21,7 +21,10 @@ SENTENCES: dict[FixState, str] = {
     "not_fixed": "Not fixed: it happens with the fix too.",
     "unknown": "It is not known whether it is fixed.",
 }
-NOTHING_TO_FIX = "It is not known whether it is fixed: it was not shown to happen without the fix."
+NOTHING_TO_FIX = FixResult(
+    state="unknown", sentence="It is not known whether it is fixed: it was not shown to happen without the fix."
+)
+"""The result of a claim that takes no part in the overall one."""
 
 
 def fix_result(state: FixState) -> FixResult:
@@ -61,7 +64,7 @@ def judge_lone_fix(judge: Judge, claim: PlannedClaim, sampling: Sampling) -> tup
         return found, fix_result("unknown")
     if is_graded:
         return found, fix_result("not_fixed" if helps.verdict == "not_reproduced" else "unknown")
-    return found, fix_result("not_fixed") if found.candidate else FixResult(state="unknown", sentence=NOTHING_TO_FIX)
+    return found, fix_result("not_fixed") if found.candidate else NOTHING_TO_FIX
 
 
 def cured(reverse: Comparison) -> Comparison:
@@ -83,10 +86,10 @@ def with_fix(result: ClaimResult, fix: FixResult) -> ClaimResult:
 
 def overall(found: Sequence[FixResult]) -> FixResult:
     """Of several claims."""
-    found = [one for one in found if one.sentence != NOTHING_TO_FIX]
+    found = [one for one in found if one is not NOTHING_TO_FIX]
     states = {one.state for one in found}
     if not states:
-        return FixResult(state="unknown", sentence=NOTHING_TO_FIX)
+        return NOTHING_TO_FIX
     if len(states) == 1:
         return found[0]
     helped = states & {"fixed", "partly_fixed", "improved"}

@@ -1,11 +1,11 @@
 """The search of method 1, for runs of release 0.1.0: the first version past the margin, each compared in full."""
 
 from repro.analysis.investigations.bisection.comparer import negated, settled
-from repro.analysis.investigations.bisection.search import Found, Search
+from repro.analysis.investigations.bisection.search import Found, VersionSearch
 from repro.analysis.verdicts import Decision
 
 
-class MarginSearch(Search):
+class MarginSearch(VersionSearch):
     def find_breaks(self) -> None:
         step = self.lineage.first_with(self.good, self.bad, self.is_bad)
         self.found.append(Found(step, "broke", self.good))

@@ -31,7 +31,23 @@ class Found:
     isolation: Isolation | None = None
 
 
-class Search(ABC):
+def transition(
+    lineage: Lineage, step: Step, change: Change, locks: Mapping[str, Lock], isolation: Isolation | None = None
+) -> Transition:
+    versions, numbers = lineage.versions, (lineage.index.get(step.before), step.to)
+    before, after = (None if number is None else locks.get(versions[number].environment) for number in numbers)
+    return Transition(
+        before=step.before,
+        to=versions[step.to].label,
+        change=change,
+        between=[versions[number].label for number in step.between],
+        title=versions[step.to].title,
+        differences=lock_difference(before, after) if before and after else [],
+        isolation=isolation,
+    )
+
+
+class VersionSearch(ABC):
     """Versions are known by their place in the plan. Any method raises `Pending` when it needs more rounds."""
 
     def __init__(self, comparer: VersionComparer, plan: Bisection, locks: Mapping[str, Lock]) -> None:
@@ -133,21 +149,8 @@ class Search(ABC):
             settled(decision)
 
     def transitions(self) -> list[Transition]:
-        return [self._transition(found) for found in sorted(self.found, key=lambda found: found.step.to)]
-
-    def _transition(self, found: Found) -> Transition:
-        step, versions = found.step, self.plan.versions
-        numbers = self.lineage.index.get(step.before), step.to
-        before, after = (None if number is None else self._locks.get(self.environment(number)) for number in numbers)
-        return Transition(
-            before=step.before,
-            to=versions[step.to].label,
-            change=found.change,
-            between=[versions[number].label for number in step.between],
-            title=versions[step.to].title,
-            differences=lock_difference(before, after) if before and after else [],
-            isolation=found.isolation,
-        )
+        found = sorted(self.found, key=lambda found: found.step.to)
+        return [transition(self.lineage, one.step, one.change, self._locks, one.isolation) for one in found]
 
     def version(self, number: int) -> VersionResult:
         version, ends = self.plan.versions[number], self.comparer.ends

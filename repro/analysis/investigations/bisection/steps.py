@@ -7,7 +7,7 @@ from repro.analysis.comparisons import Comparator
 from repro.analysis.investigations.bisection.comparer import VersionComparer, settled
 from repro.analysis.investigations.bisection.lineage import Step
 from repro.analysis.investigations.bisection.screening import Screen
-from repro.analysis.investigations.bisection.search import Change, Found, Search
+from repro.analysis.investigations.bisection.search import Change, Found, VersionSearch
 from repro.analysis.verdicts import Decision
 from repro.model.lock import Lock
 from repro.model.plan import Bisection
@@ -20,7 +20,7 @@ ROUNDS_AFTER_STEP, ROUNDS_AFTER_MISS = 20, 50
 """The most for asking whether a part of the range is worth searching. After a miss, the answer depends on it."""
 
 
-class StepSearch(Search):
+class StepSearch(VersionSearch):
     def __init__(self, comparer: VersionComparer, plan: Bisection, locks: Mapping[str, Lock]) -> None:
         super().__init__(comparer, plan, locks)
         self._screened: dict[int, bool] = {}

@@ -5,30 +5,22 @@ from collections.abc import Iterable, Mapping
 from repro.analysis import wording
 from repro.analysis.investigations.base import ClaimScope, Investigation
 from repro.analysis.investigations.bisection.result import bisect
-from repro.analysis.investigations.verification.occurrence import (
-    can_be_seen_alone,
-    ends_cleanly,
-    fails_own_check,
-    occurrence,
-)
-from repro.analysis.investigations.verification.search import Search, State
+from repro.analysis.investigations.verification.search import StepBack
+from repro.analysis.investigations.verification.symptom import fails_own_check
 from repro.analysis.investigations.verification.verdict import judge_symptom, sampling_of
 from repro.analysis.judge import Judge
 from repro.analysis.observations import Evidence
 from repro.model.lock import Lock
-from repro.model.matrix import ENVIRONMENT, FAILED, Verdict
+from repro.model.matrix import FAILED, Verdict
 from repro.model.plan import Bisection, PlannedClaim, PlannedScenario, Verification, Version
 from repro.model.reasons import reason
-from repro.model.results import BisectionResult, ClaimResult, Results, VersionResult
+from repro.model.results import ClaimResult, Results
 from repro.model.run import Obstacle
 from repro.model.units import Margin
 from repro.model.verification import Answer
 
-FEWEST_TO_CLEAR = 5
 SEARCH_MARGIN = Margin(amount=0.25, relative=False)
 """That of `repro bisect` for a failure: a smaller one would take 50 rounds to clear each good release."""
-CHANCES = 8
-"""A release is good once it has gone this many times as long without the symptom as the bad one needed to show it."""
 _MOST_TELLING: list[Verdict] = ["reproduced", "not_run", "inconclusive", "not_reproduced"]
 
 
@@ -75,7 +67,7 @@ class VerificationInvestigation(Investigation):
             claim = next(one for one in self.scenario.claims if one.name == judged[0].claim)
         search, good = None, plan.good
         if plan.versions and decision.final and good is None and judged[0].verdict in ("reproduced", "inconclusive"):
-            search, good = self._search(judge, claim, judged[0])
+            search, good = StepBack(judge, claim, plan, judged[0]).search(locks)
             judged[0] = search.ends if search else judged[0]
         elif plan.versions and good and judged[0].verdict == "reproduced":
             later = plan.versions[[version.label for version in plan.versions].index(good) :]
@@ -116,51 +108,6 @@ class VerificationInvestigation(Investigation):
             because = reason("something_else_differs", symptom=lead.claim, other=other.claim)
             lead = lead.model_copy(update={"verdict": "inconclusive", "reading": None} | wording.stated(because))
         return [lead, *seen]
-
-    def _search(
-        self, judge: Judge, claim: PlannedClaim, ends: ClaimResult
-    ) -> tuple[BisectionResult | None, str | None]:
-        plan = self._plan
-        alone = can_be_seen_alone(plan.understood) and ends.verdict == "reproduced"
-        if not alone and not (ends.because and ends.because.code in ("nothing_to_compare", "output_not_as_shown")):
-            return None, None
-        judge_version = self._alone if alone else self._against_bad
-        bad = [version.label for version in plan.versions].index(plan.bad)
-        search = Search(plan.versions, bad, lambda version: judge_version(judge, claim, version))
-        search.run()
-        if not alone and search.good:
-            claim = claim.model_copy(update={"baseline": claim.baseline | {ENVIRONMENT: search.good.environment}})
-            ends = judge.result(
-                claim, judge.compare(claim, claim.baseline, claim.candidate, sampling_of(judge, claim)).comparison
-            )
-        broke = next((step.before for step in search.transitions if step.change == "broke"), None)
-        return search.result(plan.understood.package, ends), search.good.label if search.good and not alone else broke
-
-    def _alone(self, judge: Judge, claim: PlannedClaim, version: Version) -> VersionResult:
-        report, cell = self._plan.understood, claim.candidate | {ENVIRONMENT: version.environment}
-        on_bad = occurrence(judge, claim, claim.candidate, report, self._plan.rounds_alone)
-        budget = max(FEWEST_TO_CLEAR, CHANCES * on_bad.comparison.rounds // on_bad.count)
-        if report.intermittent:
-            budget = max(budget, self._plan.rounds_alone)
-        found = occurrence(judge, claim, cell, report.model_copy(update={"intermittent": False}), budget)
-        trials = judge.evidence.trials(cell).values()
-        states: dict[Verdict | None, State] = {None: "untried", "reproduced": "bad", "not_reproduced": "good"}
-        state = states.get(found.verdict, "skipped")
-        if state == "skipped" and trials and all(ends_cleanly(trial, report) for trial in trials):
-            state = "good"
-        said = found.comparison.reason or " ".join(found.comparison.notes)
-        return VersionResult(version=version.label, state=state, rounds=len(trials), reason=said)
-
-    def _against_bad(self, judge: Judge, claim: PlannedClaim, version: Version) -> VersionResult:
-        """A version is good if the reported one is worse than it."""
-        cell = claim.candidate | {ENVIRONMENT: version.environment}
-        decision = judge.compare(claim, cell, claim.candidate, sampling_of(judge, claim))
-        states: dict[Verdict | None, State] = {None: "untried", "reproduced": "good", "not_reproduced": "bad"}
-        found = decision.comparison
-        state = states.get(decision.verdict, "skipped")
-        return VersionResult(
-            version=version.label, state=state, value=found.baseline, rounds=found.rounds, reason=found.reason
-        )
 
     def _answer(self, judged: list[ClaimResult], good: str | None) -> Answer:
         plan, lead = self._plan, judged[0]

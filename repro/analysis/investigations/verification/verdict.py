@@ -2,8 +2,8 @@
 
 from repro.analysis.checks import Verified, checked
 from repro.analysis.comparisons import Rounds
-from repro.analysis.investigations.verification.occurrence import occurrence, prints_the_failure
 from repro.analysis.investigations.verification.setup_faults import lacks
+from repro.analysis.investigations.verification.symptom import prints_the_failure, watch_for
 from repro.analysis.judge import Judge
 from repro.analysis.statistics.intervals import Sampling
 from repro.analysis.verdicts import Decision, without_figures
@@ -25,11 +25,7 @@ def judge_symptom(judge: Judge, claim: PlannedClaim, plan: Verification) -> Deci
     if need := _lacking(judge, claim, plan):
         rounds = len(judge.evidence.trials(claim.candidate))
         return Decision(without_figures(claim, "not_run", need[0].because, rounds), True)
-    if plan.good is None:
-        alone = occurrence(judge, claim, claim.candidate, plan.understood, plan.rounds_alone)
-        decision = Decision(alone.comparison, alone.final)
-    else:
-        decision = _against_good(judge, claim, plan)
+    decision = _against_good(judge, claim, plan) if plan.good else _on_bad(judge, claim, plan)
     if decision.verdict != "not_reproduced":
         return decision
     sides = judge.scenario, judge.evidence, claim.baseline, claim.candidate
@@ -45,12 +41,16 @@ def _lacking(judge: Judge, claim: PlannedClaim, plan: Verification) -> list[Need
     return found if len(found) == 2 else []
 
 
+def _on_bad(judge: Judge, claim: PlannedClaim, plan: Verification) -> Decision:
+    return judge.alone(claim, claim.candidate, plan.rounds_alone, watch_for(plan.understood, judge.comparator(claim)))
+
+
 def _against_good(judge: Judge, claim: PlannedClaim, plan: Verification) -> Decision:
     decision = judge.compare(claim, claim.baseline, claim.candidate, sampling_of(judge, claim))
     report = plan.understood
     if decision.verdict == "not_reproduced" and claim.name == "output" and report.good_assumed and report.shown:
         # Both versions may print what the report calls wrong.
-        alone = occurrence(judge, claim, claim.candidate, report, plan.rounds_alone)
+        alone = _on_bad(judge, claim, plan)
         if alone.verdict == "reproduced":
             return Decision(with_remarks(alone.comparison, reason("assumed_good_prints_it", good=plan.good)), True)
     if decision.verdict in (None, "reproduced") or not (report.fails_with or report.warns_with):
@@ -60,9 +60,9 @@ def _against_good(judge: Judge, claim: PlannedClaim, plan: Verification) -> Deci
     caught = any(prints_the_failure(trial, report) for trial in judge.evidence.trials(claim.candidate).values())
     if decision.verdict == "not_reproduced" and not count and not caught:
         return decision
-    alone = occurrence(judge, claim, claim.candidate, report, plan.rounds_alone)
+    alone = _on_bad(judge, claim, plan)
     if alone.verdict != "reproduced":
-        return decision if alone.final else Decision(alone.comparison, False)
+        return decision if alone.final else alone
     data = {"good": plan.good, "count": count, "rounds": rounds}
     if count and not report.good_assumed:
         return Decision(withdrawn(decision.comparison, reason("good_has_it_too", **data)), True)

@@ -1,38 +1,18 @@
-"""Whether the symptom that a report shows happens on one version, with no other version to compare it with."""
+"""Whether one trial shows the symptom that a report shows."""
 
 import re
-from dataclasses import dataclass
+from functools import partial
 
-from repro.analysis import wording
+from repro.analysis.comparisons import Comparator
 from repro.analysis.comparisons.memory import MIB, steady_growth
 from repro.analysis.investigations.verification.setup_faults import lacks
-from repro.analysis.judge import Judge
-from repro.analysis.observations import NoValue, Observation, commonest, unfinished
-from repro.analysis.statistics.intervals import ERROR_RATE, rate_above
-from repro.analysis.verdicts import ROUNDS_TO_GIVE_UP, without_figures
-from repro.model.matrix import Cell, Verdict
-from repro.model.plan import PlannedClaim
-from repro.model.reasons import Reason, reason
-from repro.model.results import Comparison
+from repro.analysis.observations import NoValue, Observation, unfinished
+from repro.analysis.verdicts import Watch
 from repro.model.run import Trial
 from repro.model.verification import Understood
 
-HANGS = 2
-"""One trial that runs out of time may have met a busy machine."""
 SMALLEST_LEAK = 32 * MIB
 _SCRIPT_DOES_NOT_FIT = ("AttributeError", "ImportError", "ModuleNotFoundError", "SyntaxError", "SystemExit")
-
-
-@dataclass(frozen=True)
-class Occurrence:
-    comparison: Comparison
-    final: bool
-    count: int = 0
-    """In how many trials the symptom showed."""
-
-    @property
-    def verdict(self) -> Verdict | None:
-        return self.comparison.verdict if self.final else None
 
 
 def can_be_seen_alone(report: Understood) -> bool:
@@ -40,60 +20,12 @@ def can_be_seen_alone(report: Understood) -> bool:
     return report.symptom in ("failure", "warning") or (report.symptom == "output" and bool(_telling(report)[0]))
 
 
-def occurrence(judge: Judge, claim: PlannedClaim, cell: Cell, report: Understood, budget: int) -> Occurrence:
-    """While it is open, it asks `judge` for another trial."""
-    trials = list(judge.evidence.trials(cell).values())[:budget]
-    seen = [_shows(judge, claim, trial, report) for trial in trials]
-    count, gaps = seen.count(1.0), [one for one in seen if isinstance(one, NoValue)]
-    data = {"count": count, "rounds": len(seen)}
-
-    def decided(verdict: Verdict, because: Reason, final: bool = True) -> Occurrence:
-        found = without_figures(claim, verdict, because, len(seen))
-        if verdict in ("reproduced", "not_reproduced"):
-            found = found.model_copy(update=wording.stated(None) | wording.noted([because]))
-        return Occurrence(found, final, count)
-
-    hung = [
-        trial
-        for trial, one in zip(trials, seen, strict=True)
-        if one == 1 and trial.failure and trial.failure.kind == "timeout"
-    ]
-    if hung and count >= HANGS:
-        lines = set(map(_last_own_line, hung))
-        is_stuck = len(lines) == 1 and not _is_import(report.script, next(iter(lines)))
-        code = "seen_alone" if lines == {None} else "hangs_alone" if is_stuck else "slow_or_hung"
-        return decided(
-            "reproduced" if is_stuck else "inconclusive", reason(code, seconds=judge.scenario.timeout, **data)
-        )
-    if count and not hung:
-        return decided("reproduced", reason("seen_alone", **data))
-    if gaps and len(gaps) == len(seen) >= min(ROUNDS_TO_GIVE_UP, budget):
-        gap = commonest(gaps)
-        if gap.problem == "stated":
-            return decided("inconclusive", reason(str(gap.data["code"]), **data))
-        return decided("not_run", gap.reason("never_a_value", side="candidate", rounds=len(seen)))
-    if len(seen) >= budget:
-        if count or gaps or report.intermittent:
-            bound = rate_above(count, len(seen), ERROR_RATE)
-            return decided("inconclusive", reason("too_rare", percent=100 * bound, **data))
-        return decided("not_reproduced", reason("never_seen", **data))
-    if obstacle := judge.obstacle(claim, cell):
-        return decided("not_run", obstacle.because)
-    judge.want(claim, cell)
-    stopped = reason("stopped", rounds=len(seen), budget=budget)
-    return decided("inconclusive", stopped, False) if seen else decided("not_run", reason("not_tried"), False)
+def watch_for(report: Understood, comparator: Comparator) -> Watch:
+    imports = [at for at, line in enumerate(report.script.split("\n"), 1) if line.startswith(("import ", "from "))]
+    return Watch(partial(_shows, report, comparator), report.intermittent, imports)
 
 
-def _is_import(script: str, line: int | None) -> bool:
-    """On a busy machine, importing torch alone can take longer than a trial may."""
-    return any(text.startswith(("import ", "from ")) for text in script.split("\n")[line - 1 : line]) if line else False
-
-
-def _last_own_line(trial: Trial) -> int | None:
-    return next((frame.line for frame in reversed(trial.failure.frames if trial.failure else []) if frame.own), None)
-
-
-def _shows(judge: Judge, claim: PlannedClaim, trial: Trial, report: Understood) -> Observation:
+def _shows(report: Understood, comparator: Comparator, trial: Trial) -> Observation:
     stopped = unfinished(trial)
     if stopped and lacks(trial, report.fails_with):
         return stopped
@@ -107,7 +39,7 @@ def _shows(judge: Judge, claim: PlannedClaim, trial: Trial, report: Understood) 
         return stopped or NoValue("stated", {"code": "nothing_to_compare"})
     if trial.failure and trial.failure.kind == "timeout" and not report.fails_with:
         return stopped or 0.0
-    return judge.comparator(claim).value(trial)
+    return comparator.value(trial)
 
 
 def fails_own_check(trial: Trial) -> bool:
