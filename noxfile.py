@@ -98,6 +98,7 @@ def gpu(session: nox.Session) -> None:
     """On a machine with Docker and a GPU: check GPU containers, a source build, and the four cases."""
     install(session)
     session.run("python", "-m", "bench.gpu")
+    session.run("python", "-m", "bench.compilers")
     if shutil.which("apptainer"):
         session.run("python", "-m", "bench.gpu", "--backend", "apptainer")
     session.run("repro", "run", "--backend", "docker", "--only", "environment=cuda-2.5.1", "--check")
