@@ -1,37 +1,145 @@
 """Runs on AWS Batch and Slurm. `to` is aws:STACK or slurm:FOLDER, and by default $REPRO_TO."""
 
+import math
+import os
 import shlex
 import sys
+import textwrap
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from repro.api.arguments import PathLike, ShowProgress, command_line, progress_for
-from repro.api.cloud_records import (
-    AddedSchedule,
-    RemovedSchedule,
-    ScheduleHealth,
-    Schedules,
-    SiteHealth,
-    Submitted,
-    SubmittedRuns,
-)
-from repro.api.job_arguments import JobArguments, Names, address_of, job_options, listed, plan_submission
-from repro.errors import BadInput
-from repro.model.units import parse_seconds
+from repro.errors import BadInput, nearest
+from repro.matrix.load import load_matrix
+from repro.model.backends import JOB_BACKENDS, LOCAL
+from repro.model.jobs import Finding, JobOptions, Submission
+from repro.model.terms import MATRIX
+from repro.model.units import parse_bytes, parse_seconds
+from repro.planning.matrices import plan_matrix
+from repro.privacy.ownership import check_sendable, including
 from repro.remote.cloud import control, watch
 from repro.remote.cloud.control import RunStatus, default_submission, examine_site, open_site
 from repro.remote.cloud.notify import Outbox, check_schedule_name, check_watchers
 from repro.remote.cloud.run_storage import list_runs
 from repro.remote.cloud.schedule import Schedule
-from repro.remote.cloud.site import Inputs, parse_site
+from repro.remote.cloud.site import ADDRESSES, Inputs, parse_site
+from repro.remote.cloud.split import split
+from repro.remote.cloud.tables import Shown, columns, show_submission, submission_document
 from repro.runs.folder import RunFolder
 
 if TYPE_CHECKING:
     from repro.remote.cloud.aws.batch import Batch
 
-MATRIX = "matrix.yaml"
+Names = str | Sequence[str]
+
+
+class JobArguments(TypedDict, total=False):
+    """The flags of `repro submit`. A size is like "30GiB" or in bytes, and a time like "20m" or in seconds."""
+
+    gpu_queue: Names
+    cpu_queue: Names
+    gpus: int
+    cpus: int | None
+    memory: str | int | None
+    timeout: str | float
+    attempts: int
+    deadline: str | float
+    poll: str | float
+    sbatch: Names
+    publish: str | None
+    public_base: str | None
+    backend: str
+    include: Names
+
+
+@dataclass(frozen=True)
+class Submitted(Shown):
+    submission: Submission
+    run: str | None = None
+    """None after a dry run."""
+
+    def document(self) -> dict[str, object]:
+        return ({"run": self.run} if self.run else {}) | submission_document(self.submission)
+
+    def __str__(self) -> str:
+        return show_submission(self.submission)
+
+
+@dataclass(frozen=True)
+class SubmittedRuns(Shown):
+    runs: list[str]
+
+    def __str__(self) -> str:
+        return "\n".join(self.runs) or "Nothing has been submitted here."
+
+
+@dataclass(frozen=True)
+class AddedSchedule(Shown):
+    schedule: Schedule
+    expressions: list[str]
+    """The times, as EventBridge Scheduler states them."""
+    submission: Submission
+    warnings: list[str] = field(default_factory=list)
+
+    def document(self) -> dict[str, object]:
+        facts = {"expressions": self.expressions, "warnings": self.warnings}
+        return vars(self.schedule) | facts | submission_document(self.submission)
+
+    def __str__(self) -> str:
+        return show_submission(self.submission)
+
+
+@dataclass(frozen=True)
+class Schedules(Shown):
+    schedules: list[Schedule]
+
+    def __str__(self) -> str:
+        rows = [(one.name, one.cron, one.timezone, "" if one.enabled else "disabled") for one in self.schedules]
+        return columns(rows) or "There are no schedules."
+
+
+@dataclass(frozen=True)
+class RemovedSchedule(Shown):
+    removed: str
+
+    def __str__(self) -> str:
+        return f"Removed {self.removed}. Its runs and reports stay."
+
+
+@dataclass(frozen=True)
+class ScheduleHealth(Shown):
+    name: str
+    problems: list[str]
+
+    def __str__(self) -> str:
+        return "\n".join(self.problems) or f"{self.name}: no run is lost or late, and nothing is waiting to be sent."
+
+
+@dataclass(frozen=True)
+class SiteHealth(Shown):
+    site: str
+    jobs: int | None
+    """How many jobs of the matrix were checked. None if there was no matrix, and a default job stood for them."""
+    findings: list[Finding]
+
+    @property
+    def ready(self) -> bool:
+        return all(finding.severity == "warning" for finding in self.findings)
+
+    def document(self) -> dict[str, object]:
+        return vars(self) | {"ready": self.ready, "findings": [finding.model_dump() for finding in self.findings]}
+
+    def __str__(self) -> str:
+        lines = [
+            f"{self.site}, checked for " + (f"the matrix's jobs ({self.jobs})." if self.jobs else "a default job.")
+        ]
+        for finding in self.findings:
+            lines.append(f"\n{'Warning' if finding.severity == 'warning' else 'Will not work'}: {finding.reason}")
+            lines += [textwrap.indent(finding.remedy, "  ")] if finding.remedy else []
+        return "\n".join([*lines, *(["\nNothing was found that would stop a run."] if self.ready else [])])
 
 
 def submit(
@@ -46,7 +154,7 @@ def submit(
     **jobs: Unpack[JobArguments],
 ) -> Submitted | RunStatus:
     """Spread a matrix over a site's machines. With `wait`, return its status once it is over."""
-    watchers = check_watchers(listed(notify)).addresses
+    watchers = check_watchers(_listed(notify)).addresses
     # The command goes into the report, which strangers read, so it leaves out `notify`.
     shown, command = (
         progress_for(progress),
@@ -54,11 +162,11 @@ def submit(
     )
     watched = check_schedule_name(schedule) if schedule and not dry_run else None
     # A matrix that no longer loads is the commonest way for a night's run not to happen.
-    with watch.failure_told(lambda: open_site(address_of(to)), watched, watchers, shown) if watched else nullcontext():
-        submission, inputs = plan_submission(file, scenarios, to, jobs, command)
+    with watch.failure_told(lambda: open_site(_address_of(to)), watched, watchers, shown) if watched else nullcontext():
+        submission, inputs = _plan_submission(file, scenarios, to, jobs, command)
         if dry_run:
             return Submitted(submission)
-        site = open_site(address_of(to))
+        site = open_site(_address_of(to))
     run = control.submit(site, submission, inputs, shown, schedule=schedule, notify=watchers)
     follow = shlex.join(["repro", "status", run, "--to", site.address])
     shown.note(f"Submitted. The run no longer needs this machine. To follow it: {follow}")
@@ -66,7 +174,7 @@ def submit(
 
 
 def submitted_runs(*, to: str | None = None) -> SubmittedRuns:
-    return SubmittedRuns(list_runs(open_site(address_of(to)).storage))
+    return SubmittedRuns(list_runs(open_site(_address_of(to)).storage))
 
 
 def status(
@@ -78,7 +186,7 @@ def status(
     progress: ShowProgress = False,
 ) -> RunStatus:
     """A run's jobs and its link. This also publishes and sends what a compute node with no network could not."""
-    site, shown = open_site(address_of(to)), progress_for(progress)
+    site, shown = open_site(_address_of(to)), progress_for(progress)
     run = control.find_run(site, run)
     if wait:
         control.wait(site, run, shown)
@@ -92,7 +200,7 @@ def status(
 
 def cancel(run: str, *, to: str | None = None, progress: ShowProgress = False) -> RunStatus:
     """Stop a run's jobs, and report on what they have stored."""
-    site = open_site(address_of(to))
+    site = open_site(_address_of(to))
     return control.cancel(site, control.find_run(site, run), progress_for(progress))
 
 
@@ -116,8 +224,8 @@ def add_schedule(
     expressions = schedules.expressions(schedule)
     flags = {"cron": cron, "timezone": timezone, "scenario": scenario, "file": file, "to": to, **jobs}
     command = command_line("schedule", "add", name, **flags)
-    submission, inputs = plan_submission(file, listed(scenario), to, jobs, command)
-    warnings = [] if dry_run else schedules.add(_aws(to), schedule, submission, inputs, listed(notify), shown)
+    submission, inputs = _plan_submission(file, _listed(scenario), to, jobs, command)
+    warnings = [] if dry_run else schedules.add(_aws(to), schedule, submission, inputs, _listed(notify), shown)
     shown.note(f"{name} {'would run' if dry_run else 'runs'} this at '{cron}' in {timezone}:")
     return AddedSchedule(schedule, expressions, submission, warnings)
 
@@ -143,7 +251,7 @@ def check_schedule(
         seconds = None if within is None else max(1, round(parse_seconds(within)))
     except ValueError as error:
         raise BadInput(f"--within: {error}.") from None
-    site = open_site(address_of(to))
+    site = open_site(_address_of(to))
     if not site.storage.list(f"schedules/{check_schedule_name(name)}/") and not watch.runs_of(site, name):
         raise BadInput(f"{site.address} has no schedule '{name}'.", "A schedule exists from its first `submit`.")
     problems = watch.catch_up(site, name, progress_for(progress), seconds)
@@ -156,20 +264,73 @@ def check_site(
     *scenarios: str, to: str | None = None, file: PathLike = MATRIX, notify: Names = (), **jobs: Unpack[JobArguments]
 ) -> SiteHealth:
     """Say what `submit` with these arguments would run into. Nothing is submitted, and nothing is written."""
-    address, options = address_of(to), job_options(jobs)
+    address, options = _address_of(to), _job_options(jobs)
     if has_matrix := bool(scenarios) or Path(file) != Path(MATRIX) or Path(file).exists():
-        submission, inputs = plan_submission(file, scenarios, address, jobs, "repro doctor")
+        submission, inputs = _plan_submission(file, scenarios, address, jobs, "repro doctor")
     else:
         submission, inputs = default_submission(options, containers=parse_site(address)[0] == "aws"), Inputs({}, None)
-    findings = examine_site(address, submission, inputs, check_watchers(listed(notify)).addresses)
+    findings = examine_site(address, submission, inputs, check_watchers(_listed(notify)).addresses)
     return SiteHealth(address, len(submission.jobs) if has_matrix else None, findings)
 
 
 def _aws(to: str | None) -> "Batch":
     from repro.remote.cloud.aws.batch import Batch
 
-    if isinstance(site := open_site(address_of(to)), Batch):
+    if isinstance(site := open_site(_address_of(to)), Batch):
         return site
     command = shlex.join([sys.executable, "-m", "repro", "submit", "-f", str(Path(MATRIX).absolute())])
     line = f"30 2 * * * {command} --to {shlex.quote(site.address)} --schedule nightly"
     raise BadInput("Slurm keeps its own schedules.", f"Add a line like this with `scrontab -e`:\n{line}")
+
+
+def _listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _address_of(to: str | None) -> str:
+    if address := to or os.environ.get("REPRO_TO"):
+        return address
+    raise BadInput("No site is named.", ADDRESSES)
+
+
+def _job_options(given: JobArguments) -> JobOptions:
+    if unknown := given.keys() - JobArguments.__annotations__.keys():
+        raise BadInput(f"There is no option '{min(unknown)}'. {nearest(min(unknown), JobArguments.__annotations__)}")
+    values: dict[str, object] = {
+        name: value for name, value in given.items() if value is not None and name != "include"
+    }
+    for name in values.keys() & {"memory", "timeout", "deadline", "poll"}:
+        values[name] = _amount(name, values[name], parse_bytes if name == "memory" else parse_seconds)
+    for name, least in (("gpus", 0), ("cpus", 1), ("attempts", 1)):
+        if type(count := values.get(name, least)) is not int or count < least:
+            raise BadInput(f"--{name} must be a whole number of at least {least}.")
+    if (backend := str(values.get("backend", LOCAL.name))) not in JOB_BACKENDS:
+        raise BadInput(f"A job cannot use the backend '{backend}'. {nearest(backend, JOB_BACKENDS)}")
+    for kind, queues in (("gpu", given.get("gpu_queue")), ("cpu", given.get("cpu_queue"))):
+        values.pop(f"{kind}_queue", None)
+        values[f"{kind}_hardware"] = [name.strip() for names in _listed(queues or []) for name in names.split(",")]
+    return JobOptions.model_validate(values | {"sbatch": _listed(given.get("sbatch") or [])})
+
+
+def _plan_submission(
+    file: PathLike, scenarios: Sequence[str], to: str | None, jobs: JobArguments, command: str
+) -> tuple[Submission, Inputs]:
+    options = _job_options(jobs)
+    matrix = load_matrix(Path(file).expanduser())
+    planned = plan_matrix(matrix, scenarios, command=command)
+    to = to or os.environ.get("REPRO_TO")
+    plan = including(planned.plan, planned.scripts, _listed(jobs.get("include") or []))
+    on_aws = not to or parse_site(to)[0] == "aws"
+    check_sendable(plan, planned.scripts, published=on_aws or bool(options.publish))
+    submission = split(plan, options, containers=on_aws)
+    return submission, Inputs(planned.scripts, Path(matrix.path).parent / "images")
+
+
+def _amount(name: str, typed: object, parse: Callable[[object], float]) -> int:
+    try:
+        number = math.ceil(parse(typed))
+    except ValueError as error:
+        raise BadInput(f"--{name}: {error}.") from None
+    if number < 1:
+        raise BadInput(f"--{name} must be above 0.")
+    return number

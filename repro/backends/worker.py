@@ -7,7 +7,7 @@ from typing import Any
 
 from repro.backends.base import Channel
 from repro.errors import BadInput, Unavailable
-from repro.model.matrix import Cell
+from repro.model.matrix import Cell, variables_of
 from repro.model.placeholders import fill
 from repro.model.plan import INPUT, MODELS, PlannedScenario
 from repro.model.sides import Checkout
@@ -125,7 +125,8 @@ class Worker:
         given = params.pop(INPUT, None)
         request = {
             "input": given,
-            "env": {"REPRO_PARAMS": json.dumps(params), "REPRO_SEED": str(seed)}
+            "env": variables_of(cell)
+            | {"REPRO_PARAMS": json.dumps(params), "REPRO_SEED": str(seed)}
             | ({"REPRO_WAIT_AT_CLOCKS": "1"} if clocks_wait else {}),
             "cold": cold,
             "tests": tests,

@@ -3,32 +3,38 @@
 import argparse
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import Any
 
-from repro.cli.options import Commands, add_command, add_include, add_terms, print_json, show
+from repro.cli.options import Commands, add_command, add_include, add_terms, calls, print_json
 from repro.errors import MachineFailure
 from repro.model.backends import JOB_BACKENDS
 
-if TYPE_CHECKING:
-    from repro.api.job_arguments import JobArguments
-    from repro.remote.cloud.tables import Shown
-
 
 def register(commands: Commands) -> None:
-    parser = add_command(commands, "submit", submit, "run the matrix as jobs on AWS Batch or Slurm")
-    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help="SCENARIO or SCENARIO/CLAIM (default: all)")
+    parser = add_command(
+        commands,
+        "submit",
+        calls("cloud.submit", _exit_code, progress=True),
+        "run the matrix as jobs on AWS Batch or Slurm",
+    )
+    parser.add_argument("operands", nargs="*", metavar="SCENARIO", help="SCENARIO or SCENARIO/CLAIM (default: all)")
     add_submission(parser)
     parser.add_argument("--wait", action="store_true", help="wait for the report")
     parser.add_argument("--schedule", metavar="NAME", help="count this as a run of a schedule, as from scrontab")
     add_slurm(parser)
 
-    parser = add_command(commands, "status", status, "show a submitted run's jobs and its link, or list the runs")
+    parser = add_command(commands, "status", _status, "show a submitted run's jobs and its link, or list the runs")
     parser.add_argument("run", nargs="?", metavar="RUN", help="a run's id, or `latest`")
     parser.add_argument("--wait", action="store_true", help="wait until the run has ended")
     parser.add_argument("--out", type=Path, metavar="DIR", help="gather what is stored so far into this folder")
     add_site(parser)
 
-    parser = add_command(commands, "cancel", cancel, "stop a submitted run, and report on what it has stored")
+    parser = add_command(
+        commands,
+        "cancel",
+        calls("cloud.cancel", _exit_code, progress=True),
+        "stop a submitted run, and report on what it has stored",
+    )
     parser.add_argument("run", metavar="RUN", help="a run's id, or `latest`")
     add_site(parser)
 
@@ -37,26 +43,27 @@ def register(commands: Commands) -> None:
 
 
 def _register_schedule(actions: Commands) -> None:
-    parser = add_command(actions, "add", schedule_add, "add a schedule, or replace the one of that name")
+    add = calls("cloud.add_schedule", progress=True)
+    parser = add_command(actions, "add", add, "add a schedule, or replace the one of that name")
     parser.add_argument("name", metavar="NAME", help="the schedule's name")
     parser.add_argument("--cron", required=True, metavar="LINE", help="five fields, as in '30 2 * * 1-5'")
     parser.add_argument("--timezone", default="UTC", metavar="ZONE", help="as in Europe/Paris (default: UTC)")
     which = "SCENARIO or SCENARIO/CLAIM; may be repeated (default: all)"
-    parser.add_argument("--scenario", action="append", default=[], dest="scenarios", metavar="SCENARIO", help=which)
+    parser.add_argument("--scenario", action="append", default=[], metavar="SCENARIO", help=which)
     add_submission(parser)
-    add_site(add_command(actions, "list", schedule_list, "list the schedules"))
-    parser = add_command(actions, "remove", schedule_remove, "remove a schedule, and keep its runs")
+    add_site(add_command(actions, "list", calls("cloud.list_schedules"), "list the schedules"))
+    parser = add_command(actions, "remove", calls("cloud.remove_schedule"), "remove a schedule, and keep its runs")
     parser.add_argument("name", metavar="NAME", help="the schedule's name")
     add_site(parser)
     summary = "send a schedule's undelivered messages, and report a run that is lost, late or missing"
-    parser = add_command(actions, "check", schedule_check, summary)
+    parser = add_command(actions, "check", calls("cloud.check_schedule", _exit_code, progress=True), summary)
     parser.add_argument("name", metavar="NAME", help="the schedule's name")
     parser.add_argument("--within", metavar="TIME", help="a run must have begun this recently, as in 26h")
     add_site(parser)
 
 
 def add_site_check(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help="with --to: the scenarios (default: all)")
+    parser.add_argument("operands", nargs="*", metavar="SCENARIO", help="with --to: the scenarios (default: all)")
     parser.add_argument(
         "--to", metavar="SITE", help="check aws:STACK or slurm:FOLDER for a `submit` with these options"
     )
@@ -64,20 +71,15 @@ def add_site_check(parser: argparse.ArgumentParser) -> None:
     add_slurm(parser)
 
 
-def wants_site_check(args: argparse.Namespace) -> bool:
-    """Plain `repro doctor` checks this machine, whatever REPRO_TO says."""
-    return bool(args.to or args.notify or args.scenarios or any(job_arguments(args).values()))
-
-
 def _register_cloud(actions: Commands) -> None:
-    add_command(actions, "template", template, "print the CloudFormation template that sets up an account")
-    for name, handler, summary, arguments in (
-        ("job", job, "internal: run or resume one job", ("storage", "run", "job")),
-        ("coordinate", coordinate, "internal: follow a run's jobs, and make its report", ("to", "run")),
-        ("fire", fire, "internal: start and coordinate a scheduled run", ("to", "name", "version", "time")),
-        ("lost", lost, "internal: send the message that a run's coordinator failed", ("to", "run")),
+    add_command(actions, "template", _template, "print the CloudFormation template that sets up an account")
+    for name, summary, arguments in (
+        ("job", "run or resume one job", ("storage", "run", "name")),
+        ("coordinate", "follow a run's jobs, and make its report", ("to", "run")),
+        ("fire", "start and coordinate a scheduled run", ("to", "name", "version", "time")),
+        ("lost", "send the message that a run's coordinator failed", ("to", "run")),
     ):
-        parser = add_command(actions, name, handler, summary)
+        parser = add_command(actions, name, calls(f"cloud_jobs.{name}"), f"internal: {summary}")
         for argument in arguments:
             parser.add_argument(argument)
 
@@ -144,70 +146,17 @@ def _count(typed: str) -> int:
     return int(typed)
 
 
-def job_arguments(args: argparse.Namespace) -> "JobArguments":
-    """The flags that were given, as keywords for `repro.api.cloud`."""
-    from repro.api.job_arguments import JobArguments
-
-    given = {name: value for name in JobArguments.__annotations__ if (value := getattr(args, name, None)) is not None}
-    return cast(JobArguments, given)
+def _status(args: argparse.Namespace) -> int:
+    if args.run or args.wait or args.out:
+        return calls("cloud.status", _exit_code, run=args.run or "latest", progress=True)(args)
+    return calls("cloud.submitted_runs")(argparse.Namespace(to=args.to, json=args.json))
 
 
-def submit(args: argparse.Namespace) -> int:
-    from repro.api import cloud
-
-    flags = {name: getattr(args, name) for name in ("to", "file", "dry_run", "wait", "schedule", "notify")}
-    return _show(args, cloud.submit(*args.scenarios, progress=True, **flags, **job_arguments(args)))
+def _exit_code(record: Any) -> int:
+    return MachineFailure.exit_code if getattr(record, "problem", None) or getattr(record, "problems", None) else 0
 
 
-def status(args: argparse.Namespace) -> int:
-    from repro.api import cloud
-
-    if not (args.run or args.wait or args.out):
-        return _show(args, cloud.submitted_runs(to=args.to))
-    return _show(args, cloud.status(args.run or "latest", to=args.to, wait=args.wait, out=args.out, progress=True))
-
-
-def cancel(args: argparse.Namespace) -> int:
-    from repro.api import cloud
-
-    return _show(args, cloud.cancel(args.run, to=args.to, progress=True))
-
-
-def doctor(args: argparse.Namespace) -> int:
-    from repro.api import cloud
-
-    health = cloud.check_site(*args.scenarios, to=args.to, file=args.file, notify=args.notify, **job_arguments(args))
-    return _show(args, health)
-
-
-def schedule_add(args: argparse.Namespace) -> int:
-    from repro.api import cloud
-
-    flags = {name: getattr(args, name) for name in ("cron", "timezone", "to", "file", "dry_run", "notify")}
-    added = cloud.add_schedule(args.name, scenario=args.scenarios, progress=True, **flags, **job_arguments(args))
-    return _show(args, added)
-
-
-def schedule_list(args: argparse.Namespace) -> int:
-    from repro.api import cloud
-
-    return _show(args, cloud.list_schedules(to=args.to))
-
-
-def schedule_remove(args: argparse.Namespace) -> int:
-    from repro.api import cloud
-
-    return _show(args, cloud.remove_schedule(args.name, to=args.to))
-
-
-def schedule_check(args: argparse.Namespace) -> int:
-    from repro.api import cloud
-
-    health = cloud.check_schedule(args.name, within=args.within, to=args.to, progress=True)
-    return _show(args, health) or (MachineFailure.exit_code if health.problems else 0)
-
-
-def template(args: argparse.Namespace) -> int:
+def _template(args: argparse.Namespace) -> int:
     from repro.api import cloud_jobs
 
     if args.json:
@@ -215,36 +164,3 @@ def template(args: argparse.Namespace) -> int:
     else:
         print(cloud_jobs.template().rstrip())
     return 0
-
-
-def job(args: argparse.Namespace) -> int:
-    from repro.api import cloud_jobs
-
-    cloud_jobs.job(args.storage, args.run, args.job)
-    return 0
-
-
-def coordinate(args: argparse.Namespace) -> int:
-    from repro.api import cloud_jobs
-
-    cloud_jobs.coordinate(args.to, args.run)
-    return 0
-
-
-def fire(args: argparse.Namespace) -> int:
-    from repro.api import cloud_jobs
-
-    cloud_jobs.fire(args.to, args.name, args.version, args.time)
-    return 0
-
-
-def lost(args: argparse.Namespace) -> int:
-    from repro.api import cloud_jobs
-
-    cloud_jobs.lost(args.to, args.run)
-    return 0
-
-
-def _show(args: argparse.Namespace, record: "Shown") -> int:
-    show(args, record)
-    return MachineFailure.exit_code if getattr(record, "problem", None) else 0

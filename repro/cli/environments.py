@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from repro.cli.options import Commands, add_command, add_terms, keywords, print_json, show
+from repro.cli.options import Commands, add_command, add_terms, calls, print_json
 from repro.errors import BadInput, Unavailable
 
 if TYPE_CHECKING:
@@ -13,14 +13,24 @@ NAMES = "environments of the matrix (default: all that this machine can use)"
 
 
 def register(commands: Commands) -> None:
-    lock = add_command(commands, "lock", _lock, "resolve environments, and save their locks in images/")
+    lock = add_command(
+        commands,
+        "lock",
+        calls("environments.lock", _exit_code, progress=True),
+        "resolve environments, and save their locks in images/",
+    )
     lock.add_argument("environments", nargs="*", metavar="ENV", help=NAMES)
     add_terms(lock, ["file"])
     mode = lock.add_mutually_exclusive_group()
     mode.add_argument("--refresh", action="store_true", help="resolve again, even where the lock is current")
     mode.add_argument("--check", action="store_true", help="resolve nothing; exit 1 if a lock is missing or stale")
 
-    build = add_command(commands, "build", _build, "build environments to images, or install them in the cache")
+    build = add_command(
+        commands,
+        "build",
+        calls("environments.build", _exit_code, progress=True),
+        "build environments to images, or install them in the cache",
+    )
     build.add_argument("environments", nargs="*", metavar="ENV", help=NAMES)
     add_terms(build, ["file", "backend"])
     build.add_argument("--offline", action="store_true", help="use only current locks and cached files")
@@ -32,20 +42,7 @@ def register(commands: Commands) -> None:
     )
 
 
-def _lock(args: argparse.Namespace) -> int:
-    from repro.api.environments import lock
-
-    return _show(args, lock(**keywords(args), progress=True))
-
-
-def _build(args: argparse.Namespace) -> int:
-    from repro.api.environments import build
-
-    return _show(args, build(**keywords(args), progress=True))
-
-
-def _show(args: argparse.Namespace, found: "Environments") -> int:
-    show(args, found)
+def _exit_code(found: "Environments") -> int:
     states = {status.state for status in found.environments}
     return Unavailable.exit_code if "unavailable" in states else int(bool(states & {"stale", "missing"}))
 

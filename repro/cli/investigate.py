@@ -1,14 +1,19 @@
-"""`repro compare` and `repro bisect`: one script, and no YAML."""
+"""`repro compare`, `bisect` and `explain`: one script, and no YAML."""
 
 import argparse
 from pathlib import Path
 
-from repro.cli.options import EXPLAIN, SPEC, Commands, Once, add_command, add_terms, show_run
+from repro.cli.options import EXPLAIN, SPEC, Commands, Once, Pairs, add_command, add_terms, calls, pair
 from repro.model.terms import FLAGS
 
 
 def register(commands: Commands) -> None:
-    compare = add_command(commands, "compare", _compare, "test whether a version, a branch or a patch is worse")
+    compare = add_command(
+        commands,
+        "compare",
+        calls("comparing.compare", progress=True),
+        "test whether a version, a branch or a patch is worse",
+    )
     compare.add_argument(
         "--baseline",
         required=True,
@@ -24,7 +29,12 @@ def register(commands: Commands) -> None:
         help="a side that should fix the bug of --candidate, or without that, of --baseline",
     )
     _add_question(compare)
-    bisect = add_command(commands, "bisect", _bisect, "find the release or commit that broke or fixed a script")
+    bisect = add_command(
+        commands,
+        "bisect",
+        calls("bisecting.bisect", progress=True),
+        "find the release or commit that broke or fixed a script",
+    )
     bisect.add_argument("--good", action=Once, required=True, metavar="A", help="a release or commit that works")
     bisect.add_argument("--bad", action=Once, required=True, metavar="B", help="a later one that does not")
     over = bisect.add_mutually_exclusive_group()
@@ -39,6 +49,7 @@ def register(commands: Commands) -> None:
     )
     bisect.add_argument("--explain", action="store_true", help=EXPLAIN)
     _add_question(bisect)
+    _register_explain(commands)
 
 
 def _add_question(parser: argparse.ArgumentParser) -> None:
@@ -52,13 +63,26 @@ def _add_question(parser: argparse.ArgumentParser) -> None:
     add_terms(parser, FLAGS)
 
 
-def _compare(args: argparse.Namespace) -> int:
-    from repro.api.comparing import compare
-
-    return show_run(args, compare, progress=True)
-
-
-def _bisect(args: argparse.Namespace) -> int:
-    from repro.api.bisecting import bisect
-
-    return show_run(args, bisect, progress=True)
+def _register_explain(commands: Commands) -> None:
+    parser = add_command(
+        commands,
+        "explain",
+        calls("explaining.explain", progress=True),
+        "find the line and the call that cause a regression",
+    )
+    parser.add_argument("target", metavar="RUN|SCRIPT", help="a run's folder, or a script with its two sides")
+    parser.add_argument("--baseline", action="append", metavar="SPEC", help=f"for a script: {SPEC}")
+    parser.add_argument("--candidate", action="append", metavar="SPEC", help="the same, for the side said to be worse")
+    parser.add_argument("--trust", action="store_true", help="let a stranger's run execute outside a container")
+    parser.add_argument(
+        "--data",
+        type=pair,
+        action=Pairs,
+        metavar="NAME=PATH",
+        help="where this machine has a `data:` input of that run",
+    )
+    add_terms(
+        parser,
+        [name for name in FLAGS if name not in ("margin", "better", "rounds")],
+        metric="failed, time, memory, output, warnings or any (the default); for a run, one of its claims' metrics",
+    )

@@ -20,7 +20,7 @@ from repro.escapes import filtered_output, printable_json
 
 def build_parser() -> argparse.ArgumentParser:
     # Imported here, where an interrupt is handled. Each imports the rest in its handlers, to keep `--help` quick.
-    from repro.cli import cloud, environments, explain, intake, investigate, project, running, sharing, verify
+    from repro.cli import cloud, environments, intake, investigate, project, running, sharing, verify
 
     parser = Parser(
         prog="repro",
@@ -30,7 +30,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"repro {__version__}")
     commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND", required=True)
-    for module in (verify, running, investigate, explain, project, environments, intake, sharing, cloud):
+    for module in (verify, running, investigate, project, environments, intake, sharing, cloud):
         module.register(commands)
     return parser
 

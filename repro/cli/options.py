@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 from collections.abc import Callable, Iterable
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -11,8 +12,6 @@ from repro.errors import UnexpectedVerdict
 from repro.model.terms import FLAGS, flag_of
 
 if TYPE_CHECKING:
-    from repro.api.records import RunResult
-
     Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
 else:
     Commands = argparse._SubParsersAction
@@ -20,7 +19,7 @@ else:
 Handler = Callable[[argparse.Namespace], int]
 SPEC = "pins such as torch=1.13.1,numpy=1.24, or the name of an environment"
 EXPLAIN = "then find the line and the call, and write a minimal script"
-_NOT_FLAGS = ("handler", "subcommand", "json", "argv")
+_NOT_FLAGS = ("handler", "subcommand", "action", "json", "argv")
 
 
 def add_command(commands: Commands, name: str, handler: Handler, summary: str) -> argparse.ArgumentParser:
@@ -97,15 +96,22 @@ def show(args: argparse.Namespace, record: Any) -> None:
         print(record)
 
 
-def show_run(args: argparse.Namespace, function: Callable[..., "RunResult"], **more: Any) -> int:
-    """Call a function that gives verdicts, and print them. Returns the exit code."""
-    try:
-        result, failure = function(**keywords(args), **more), None
-    except UnexpectedVerdict as error:
-        result, failure = error.result, error
-    show(args, result)
-    if args.json:
-        print(f"\nReport: {result.report}", file=sys.stderr)
-    for line in failure.reason.splitlines() if failure else ():
-        print(f"check: {line}", file=sys.stderr)
-    return failure.exit_code if failure else 0
+def calls(function: str, exit_code: Callable[[Any], int] = lambda record: 0, **fixed: Any) -> Handler:
+    """A handler that calls this function of `repro.api`, and prints its record. Only then is its module imported."""
+
+    def handler(args: argparse.Namespace) -> int:
+        module, _, name = function.partition(".")
+        call, given = getattr(import_module(f"repro.api.{module}"), name), keywords(args) | fixed
+        try:
+            record, failure = call(*given.pop("operands", ()), **given), None
+        except UnexpectedVerdict as error:
+            record, failure = error.result, error
+        if record is not None:
+            show(args, record)
+        if args.json and isinstance(getattr(record, "report", None), Path):
+            print(f"\nReport: {record.report}", file=sys.stderr)
+        for line in failure.reason.splitlines() if failure else ():
+            print(f"check: {line}", file=sys.stderr)
+        return failure.exit_code if failure else exit_code(record)
+
+    return handler

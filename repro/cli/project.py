@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from repro.cli import cloud
-from repro.cli.options import Commands, add_command, add_terms, print_json
+from repro.cli.options import Commands, add_command, add_terms, calls, keywords, print_json
 
 
 def register(commands: Commands) -> None:
@@ -31,11 +31,13 @@ def _init(args: argparse.Namespace) -> int:
 
 
 def _doctor(args: argparse.Namespace) -> int:
-    if cloud.wants_site_check(args):
-        return cloud.doctor(args)
+    offline = vars(args).pop("offline")
+    # With no flag for a site, it checks this machine, whatever REPRO_TO says.
+    if any(value for name, value in keywords(args).items() if name != "file"):
+        return calls("cloud.check_site")(args)
     from repro.api.doctor import describe, examine
 
-    document = examine(args.file, offline=args.offline)
+    document = examine(args.file, offline=offline)
     if args.json:
         print_json(document)
     else:

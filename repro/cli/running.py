@@ -3,12 +3,14 @@
 import argparse
 from pathlib import Path
 
-from repro.cli.options import Commands, Pairs, add_command, add_terms, keywords, pair, print_json, show_run
+from repro.cli.options import Commands, Pairs, add_command, add_terms, calls, keywords, pair, print_json
 from repro.model.terms import RunTerms
 
 
 def register(commands: Commands) -> None:
-    run = add_command(commands, "run", _run, "test the claims of matrix.yaml, and write the report")
+    run = add_command(
+        commands, "run", calls("running.run", progress=True), "test the claims of matrix.yaml, and write the report"
+    )
     _add_selection(run)
     add_terms(run, RunTerms.__annotations__)
     _add_check(run)
@@ -16,7 +18,9 @@ def register(commands: Commands) -> None:
     _add_selection(plan)
     add_terms(plan, ["backend"])
     plan.add_argument("--offline", action="store_true", help="do not check that images and torch builds exist")
-    report = add_command(commands, "report", _report, "make a run's results and report again from its trials")
+    report = add_command(
+        commands, "report", calls("running.write_report"), "make a run's results and report again from its trials"
+    )
     report.add_argument(
         "folder",
         type=Path,
@@ -43,12 +47,6 @@ def _add_selection(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, type=pair, action=Pairs, metavar=metavar, help=summary)
 
 
-def _run(args: argparse.Namespace) -> int:
-    from repro.api.running import run
-
-    return show_run(args, run, progress=True)
-
-
 def _plan(args: argparse.Namespace) -> int:
     from repro.api.planning import plan
     from repro.runs.preview import describe
@@ -59,9 +57,3 @@ def _plan(args: argparse.Namespace) -> int:
     else:
         print("\n".join(describe(document)))
     return 0
-
-
-def _report(args: argparse.Namespace) -> int:
-    from repro.api.running import write_report
-
-    return show_run(args, write_report)

@@ -3,7 +3,17 @@
 import argparse
 import sys
 
-from repro.cli.options import Commands, Pairs, add_command, add_include, add_terms, keywords, pair, show, show_run
+from repro.cli.options import (
+    Commands,
+    Pairs,
+    add_command,
+    add_include,
+    add_terms,
+    calls,
+    keywords,
+    pair,
+    show,
+)
 from repro.model.terms import RunTerms
 
 
@@ -16,7 +26,12 @@ def register(commands: Commands) -> None:
     publish.add_argument("--renew", action="store_true", help="make a new link to a published run, with no folder")
     _add_links(publish)
 
-    replay = add_command(commands, "replay", _replay, "run someone's run again, and set the two side by side")
+    replay = add_command(
+        commands,
+        "replay",
+        calls("sharing.replay", progress=True),
+        "run someone's run again, and set the two side by side",
+    )
     replay.add_argument("source", metavar="DIR_OR_LINK", help="a run's folder, its link, or its replay.zip")
     replay.add_argument("--trust", action="store_true", help="let its code run outside a container")
     replay.add_argument(
@@ -55,12 +70,6 @@ def _publish(args: argparse.Namespace) -> int:
         print(published.lifetime, file=sys.stderr)
     show(args, published)
     return 0
-
-
-def _replay(args: argparse.Namespace) -> int:
-    from repro.api.sharing import replay
-
-    return show_run(args, replay, progress=True)
 
 
 def _history(args: argparse.Namespace) -> int:

@@ -1,15 +1,17 @@
 """`repro verify`: a report as it was pasted, to a verdict."""
 
-import argparse
 from pathlib import Path
 
-from repro.cli.options import EXPLAIN, Commands, Once, add_command, add_terms, keywords, show, show_run
+from repro.cli.options import EXPLAIN, Commands, Once, add_command, add_terms, calls
 from repro.model.terms import FLAGS, ReportTerms
 
 
 def register(commands: Commands) -> None:
     parser = add_command(
-        commands, "verify", _verify, "read a bug report as it was pasted, and test whether it is right"
+        commands,
+        "verify",
+        calls("verifying.verify", progress=True),
+        "read a bug report as it was pasted, and test whether it is right",
     )
     parser.add_argument(
         "report",
@@ -43,12 +45,3 @@ def register(commands: Commands) -> None:
         margin="how much slower or larger counts (default: 10%%)",
         timeout="the time limit of one trial (default: 40s for a hang, else 10m)",
     )
-
-
-def _verify(args: argparse.Namespace) -> int:
-    from repro.api.verifying import verify
-
-    if args.dry_run:
-        show(args, verify(**keywords(args)))
-        return 0
-    return show_run(args, verify, progress=True)

@@ -1,3 +1,4 @@
+import importlib
 import inspect
 import json
 import shlex
@@ -38,15 +39,32 @@ def accepted(function):
     "typed",
     [
         "run",
+        "report",
+        "lock",
+        "build",
+        "verify r.md",
         "compare s.py --baseline a --candidate b",
         "bisect s.py --good 1 --bad 2 --package p",
-        "publish folder s3://b/p",
+        "explain s.py",
         "replay folder",
+        "submit",
+        "cancel latest",
+        "schedule add n --cron c",
+        "schedule list",
+        "schedule remove n",
+        "schedule check n",
+        "cloud job s r j",
+        "cloud coordinate s r",
+        "cloud fire s n v t",
+        "cloud lost s r",
     ],
 )
 def test_every_flag_is_a_keyword(typed):
     args = build_parser().parse_args(typed.split())
-    assert keywords(args).keys() <= set(accepted(getattr(repro, typed.split()[0])))
+    bound = inspect.getclosurevars(args.handler).nonlocals
+    module, name = bound["function"].split(".")
+    function = getattr(importlib.import_module(f"repro.api.{module}"), name)
+    assert {*keywords(args), *bound["fixed"]} - {"operands"} <= set(accepted(function))
 
 
 def test_the_recorded_command_asks_the_same():

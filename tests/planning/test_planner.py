@@ -2,6 +2,7 @@
 
 import pytest
 
+import repro
 from repro.errors import BadInput
 from repro.matrix.load import parse_matrix
 from repro.planning.comparing import plan_comparison
@@ -12,6 +13,7 @@ from repro.planning.question import Question
 from repro.progress import SILENT
 from repro.runs.execute import Options
 from repro.runs.lifecycle import run_plan
+from tests.support.project import Project
 
 
 @pytest.fixture
@@ -71,3 +73,19 @@ def test_a_claim_on_one_side_runs_and_is_reported(question, tmp_path):
     folder, results = run_plan(planned, Options(backend="local"), SILENT, out=tmp_path / "out")
     assert (results.claims[0].verdict, len(folder.read().trials)) == ("reproduced", 1)
     assert (folder.path / "index.html").is_file()
+
+
+@pytest.mark.slow
+def test_each_side_gets_its_variables_and_the_one_that_matters_is_the_cause(tmp_path):
+    sides = {"baseline": {}, "candidate": {"env.SIZE": "2", "env.IDLE": "1"}, "metric": "bytes"}
+    script = "import os\nprint('{\"bytes\": %s}' % os.environ['SIZE'])"
+    found = Project(tmp_path, script, claim=sides, prelude="", env={"SIZE": "1"}, rounds=12).run()
+    assert (found["verdict"], found["causes"], found["cleared"]) == ("reproduced", [["env.SIZE"]], ["env.IDLE"])
+
+
+@pytest.mark.slow
+def test_a_variable_that_changes_nothing_is_not_taken_for_an_unread_factor(tmp_path):
+    (tmp_path / "script.py").write_text("print('{\"bytes\": 1}')")
+    sides = {"baseline": "host", "candidate": {"env.CONF": "a,b"}}
+    result = repro.compare(tmp_path / "script.py", **sides, metric="bytes", backend="local", out=tmp_path / "out")
+    assert (result.claims[0].verdict, result.claims[0].candidate_cell["env.CONF"]) == ("not_reproduced", "a,b")
