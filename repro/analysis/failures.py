@@ -1,6 +1,8 @@
 """What a failure is: its innermost cause, whether it is the one claimed, and whether the environment is at fault."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 
 from repro.model.matrix import FailsWith
 from repro.model.run import Failure, Trial
@@ -9,12 +11,15 @@ from repro.model.supplies import UNLOADABLE, supplies_for
 LOST_WORKER = "the worker was lost during the trial"
 """Stored runs hold such a trial as a crash."""
 _QUOTED_ERROR = re.compile(
-    r"(?:\b(?:raised|failed to compile[^\n]*):\s+|Traceback \(most recent call last\):\n(?:[ \t][^\n]*\n)*)"
+    r"(?:\braised:\s+|Traceback \(most recent call last\):\n(?:[ \t][^\n]*\n|\n)*)"
     r"(?P<type>(?:\w+\.)*[A-Z]\w*)(?:: |:?\n|:?$)"
     r"|\A(?P<bare>(?:\w+\.)*[A-Z]\w*(?:Error|Exception|Compiler))(?:: |:?\n|:?$)"
 )
 """How torch's compilers, a DataLoader and a pool of processes quote the error that they wrap."""
 _DENIED = re.compile(r"\[Errno 30\] Read-only file system|\[Errno 13\] Permission denied: '/(?!tmp/)")
+_VARIES = re.compile(
+    r"\[?(?:\.\.\.|…)\]?|0x[0-9a-f]+|-?\d+(?:\.\d+)?(?:e[-+]?\d+)?|(?:[A-Z]:|[.~]+)?[/\\][\w./\\-]+|\{[^{}]*\}"
+)
 
 
 def layers(failure: Failure) -> list[Failure]:
@@ -23,7 +28,8 @@ def layers(failure: Failure) -> list[Failure]:
     while failure.kind == "exception" and (quoted := _QUOTED_ERROR.search(found[-1].message)):
         inner = {"type": quoted["type"] or quoted["bare"], "message": found[-1].message[quoted.end() :]}
         found.append(failure.model_copy(update=inner))
-    return found
+    # A quoted error has been raised from its original, so both ways lead to it.
+    return found + layers(failure.cause) if failure.cause and len(found) == 1 else found
 
 
 def innermost(failure: Failure) -> Failure:
@@ -47,6 +53,32 @@ def matches(failure: Failure, claimed: FailsWith) -> bool:
     return any(_fits(layer, claimed) for layer in layers(failure))
 
 
+def pattern_of(message: str) -> str:
+    """The first words of a message, but for the numbers and paths that differ from run to run."""
+    line = message.strip().partition("\n")[0]
+    first = re.split(r"(?<=[a-z_'\")][.!?])\s|\[\.\.\.\]|\s#", line[:160])[0]
+    parts = [words for part in _VARIES.split(first) if (words := re.findall(r"[^\W\d]+", part))]
+    if len(line) > 160 and parts:
+        parts[-1] = parts[-1][:-1]
+    return ".*".join(r"\W+".join(words) for words in parts[:3] if words)
+
+
+def signature(failures: Sequence[Failure]) -> FailsWith:
+    """What these failures have in common. One corrupted heap gives several signals, so all count as one."""
+    kind = Counter(failure.kind for failure in failures).most_common(1)[0][0]
+    if kind != "exception":
+        return FailsWith(kind=kind)
+    causes = [innermost(failure) for failure in failures if failure.kind == kind]
+    named = Counter(cause.type for cause in causes).most_common(1)[0][0]
+    messages = (cause.message.strip() for cause in causes if cause.type == named)
+    patterns = dict.fromkeys(pattern_of(message) if message else r"^\s*$" for message in messages)
+    return FailsWith(kind=kind, type=named, message=None if "" in patterns else "(?s)" + "|".join(patterns))
+
+
+def same_failure(failure: Failure, other: Failure) -> bool:
+    return matches(failure, signature([other]))
+
+
 def is_spelled_out(failure: Failure, claimed: FailsWith | None) -> bool:
     """Whether the claim quotes this very error, and not only its class or its wrapper."""
     inner = innermost(failure)
@@ -57,7 +89,7 @@ def environment_fault(trial: Trial) -> bool:
     """Whether it failed for want of what repro's environment should have given it."""
     if trial.failure is None:
         return False
-    message = trial.failure.message
+    message = "\n".join(layer.message for layer in layers(trial.failure))
     is_denied = trial.ran_on.sandboxed and _DENIED.search(message)
     return bool(message == LOST_WORKER or UNLOADABLE in message or supplies_for(message) or is_denied)
 

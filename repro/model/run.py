@@ -23,6 +23,8 @@ class Failure(Record):
     message: str = ""
     frames: tuple[Frame, ...] = ()
     """The end of its traceback, innermost last. For a crash or a hang, where the program stood."""
+    cause: "Failure | None" = None
+    """The exception that it was raised from."""
 
     def __str__(self) -> str:
         head = self.type if self.kind == "exception" and self.type else self.kind.replace("_", " ")

@@ -1,9 +1,12 @@
 import pytest
 
-from repro.analysis.failures import LOST_WORKER, innermost, is_the_bug
+from repro.analysis.failures import LOST_WORKER, innermost, is_the_bug, same_failure
+from repro.intake.bug_reports.claim.failures import shown_failure
+from repro.intake.bug_reports.text.blocks import ReportLine
 from repro.model.matrix import FailsWith
 from repro.model.run import Failure, RanOn
 from tests.support import runs
+from tests.support.trials import one_trial
 
 NO_COMPILER = (
     "backend='inductor' raised:\nInvalidCxxCompiler: No working C++ compiler found in ('g++',)\n\nSet TORCH_LOGS"
@@ -59,3 +62,34 @@ def test_unless_the_claim_quotes_it_or_the_machine_is_the_users_own():
     lacks = raised("ImportError", "libcudnn.so.9: cannot open shared object file")
     assert is_the_bug(failed(lacks), FailsWith(message="libcudnn"))
     assert is_the_bug(failed(raised("PermissionError", "[Errno 13] Permission denied: '/etc/a'"), "local"), None)
+
+
+def shown(text):
+    return shown_failure([ReportLine(number, line) for number, line in enumerate(text.split("\n"))])[0]
+
+
+@pytest.mark.parametrize("prefix", ["", "[rank0]: ", "E       "])
+def test_a_report_is_matched_by_the_error_inside_its_wrapper(prefix):
+    inner = "LoweringException: AssertionError: expected rank 3, got 2"
+    lines = ["torch._dynamo.exc.BackendCompilerFailed: backend='inductor' raised:", inner, "  target: aten.add"]
+    claimed = shown("\n".join(prefix + line for line in lines))
+    assert is_the_bug(failed(raised("InductorError", inner.replace("2", "4"))), claimed)
+    assert not is_the_bug(failed(raised("BackendCompilerFailed", NO_COMPILER)), claimed)
+    other = "backend='inductor' raised:\nLoweringException: AssertionError: strides differ"
+    assert not is_the_bug(failed(raised("BackendCompilerFailed", other)), claimed)
+
+
+def test_a_report_of_a_data_loader_is_matched_by_its_workers_error():
+    claimed = shown(f"KeyError: {IN_WORKER}\nTraceback (most recent call last):\n  File 'b.py'\nOSError: later")
+    assert is_the_bug(failed(raised("KeyError", "'label'")), claimed)
+    assert not is_the_bug(failed(raised("KeyError", IN_WORKER.replace("label", "image"))), claimed)
+
+
+@pytest.mark.slow
+def test_a_failure_is_that_of_its_cause(tmp_path):
+    script = "try: {}\nexcept Exception as error: raise RuntimeError('training failed') from error"
+    one, other = (one_trial(tmp_path, script.format(code)) for code in ("{}['größe']", "1 / 0"))
+    assert same_failure(one.failure, one.failure)
+    assert not same_failure(one.failure, other.failure)
+    assert [is_the_bug(failed(trial.failure), shown(one.log)) for trial in (one, other)] == [True, False]
+    assert is_the_bug(failed(one.failure), FailsWith(type="RuntimeError"))

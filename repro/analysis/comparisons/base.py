@@ -44,6 +44,8 @@ class Comparator(Protocol):
     unit: Unit | None = None
     measured: str | None = None
     """What tells it from the other `parts` of its claim."""
+    smallest: float = 0
+    """A smaller difference in its unit is none."""
 
     def __init__(self, claim: PlannedClaim) -> None:
         self.claim = claim

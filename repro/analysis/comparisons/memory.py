@@ -58,7 +58,7 @@ class MemoryComparator(NumberComparator):
     def __init__(self, claim: PlannedClaim, measure: _Measure | None = None) -> None:
         super().__init__(claim)
         self._chosen, self._measure = measure is not None, measure or _PEAK
-        self.measured = self._measure.code
+        self.measured, self.smallest = self._measure.code, self._measure.smallest
 
     @staticmethod
     def handles(claim: PlannedClaim) -> bool:

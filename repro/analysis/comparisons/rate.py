@@ -1,29 +1,26 @@
 """How often something happens on each side: a failure, or another symptom."""
 
 import math
-import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
 from repro.analysis.comparisons.base import Comparator
 from repro.analysis.comparisons.number import NumberComparator
-from repro.analysis.failures import is_the_bug
+from repro.analysis.failures import is_the_bug, signature
 from repro.analysis.observations import Evidence, NoValue, Observation, Pair, unfinished, whole_pairs
 from repro.analysis.statistics.effects import Effect
 from repro.analysis.statistics.intervals import Estimate, Sampling, rate_above, rate_below
 from repro.analysis.statistics.sequential import rate_difference_above
-from repro.model.matrix import FAILED, Cell, FailsWith
+from repro.model.matrix import FAILED, Cell
 from repro.model.plan import PlannedClaim, Program
 from repro.model.reasons import Reason, reason
 from repro.model.results import Comparison
-from repro.model.run import Failure, Trial
+from repro.model.run import Trial
 from repro.model.units import Margin
 
 ROUNDS_OF_FAILURE = 8
 """A baseline that fails in this many rounds from the first is taken to fail always."""
-_VARIABLE = re.compile(r"0x[0-9a-f]+|-?\d+(?:\.\d+)?(?:e[-+]?\d+)?|(?<![\w.])/[\w./-]+")
 
 
 class RateComparator(Comparator):
@@ -85,17 +82,6 @@ class FailureComparator(RateComparator):
         trials = list(evidence.trials(self.claim.candidate).values())[: found.rounds]
         failures = [trial.failure for trial in trials if trial.failure]
         return self.with_claim(fails_with=signature(failures)) if failures and not self.claim.fails_with else self
-
-
-def signature(failures: list[Failure]) -> FailsWith:
-    """What these failures have in common. One corrupted heap gives several signals, so all count as one."""
-    kind = Counter(failure.kind for failure in failures).most_common(1)[0][0]
-    if kind != "exception":
-        return FailsWith(kind=kind)
-    named = Counter(failure.type for failure in failures if failure.kind == kind).most_common(1)[0][0]
-    lines = {failure.message.strip().partition("\n")[0] for failure in failures if failure.type == named}
-    patterns = sorted({r"\S+".join(map(re.escape, _VARIABLE.split(line)[:4])) or r"^\s*$" for line in lines})
-    return FailsWith(kind=kind, type=named, message="|".join(patterns))
 
 
 RATE_MARGIN = Margin(amount=0.25, relative=False)

@@ -126,6 +126,7 @@ class WallClockComparator(TimeComparator):
     def __init__(self, claim: PlannedClaim, *, with_imports: bool) -> None:
         super().__init__(claim)
         self.measured = WITH_IMPORTS if with_imports else "wall clock"
+        self.smallest = SHORTEST_WALL_CLOCK
 
     def parts(self, evidence: Evidence, baseline: Cell, candidate: Cell, program: Program) -> list[Comparator]:
         return [self]

@@ -24,23 +24,31 @@ from repro.model.run import Trial
 from repro.model.symptoms import WARNINGS
 
 MOST_SHOWN = 10
-_Key = tuple[str, tuple[str, ...]]
-
-
-def _key(warning: Warned) -> _Key:
-    message = re.sub(r"\(Triggered internally at .*|https?://\S+", "", warning.message)
-    return warning.category or "", tuple(re.findall(r"[^\W\d][\w.]*\w", masked(message))[:60])
 
 
 @lru_cache(maxsize=4096)
-def _reworded(one: _Key, other: _Key) -> bool:
+def _words(message: str) -> tuple[str, ...]:
+    message = re.sub(r"\(Triggered internally at .*|https?://\S+", "", message)
+    return tuple(re.findall(r"[^\W\d][\w.]*\w", masked(message))[:60])
+
+
+@lru_cache(maxsize=4096)
+def says_the_same(message: str, other: str) -> bool:
     """Releases reword their warnings. Two that name different functions are two warnings, however alike."""
-    names = [{word for word in key[1] if re.search(r"[._]", word)} for key in (one, other)]
-    if one[0] != other[0] or (names[0] - names[1] and names[1] - names[0]):
-        return False
-    shorter, longer = sorted((one[1], other[1]), key=len)
+    shorter, longer = sorted(map(_words, (message, other)), key=len)
+    names = [{word for word in words if re.search(r"[._]", word)} for words in (shorter, longer)]
+    if shorter == longer or len(shorter) < 12 or (names[0] - names[1] and names[1] - names[0]):
+        return shorter == longer
     shared = sum(block.size for block in SequenceMatcher(None, shorter, longer, autojunk=False).get_matching_blocks())
-    return one == other or (len(shorter) >= 12 and shared >= 0.85 * len(shorter))
+    return shared >= 0.85 * len(shorter)
+
+
+def same_warning(one: Warned, other: Warned) -> bool:
+    return one.category == other.category and says_the_same(one.message, other.message)
+
+
+def _distinct(warnings: Iterable[Warned]) -> list[Warned]:
+    return list({(one.category, _words(one.message)): one for one in warnings}.values())
 
 
 def _text(warning: Warned) -> str:
@@ -48,7 +56,7 @@ def _text(warning: Warned) -> str:
 
 
 class WarningComparator(SymptomRateComparator):
-    _only: _Key | None = None
+    _only: Warned | None = None
     _first: Warned | None = None
 
     @staticmethod
@@ -58,14 +66,14 @@ class WarningComparator(SymptomRateComparator):
     def _claimed(self, trial: Trial) -> list[Warned]:
         pattern, only = self.claim.warns_with, self._only
         found = [one for one in warnings_of(trial) if pattern is None or re.search(pattern, _text(one))]
-        return [one for one in found if only is None or _reworded(_key(one), only)]
+        return [one for one in found if only is None or same_warning(one, only)]
 
-    def _new(self, trials: Iterable[Trial], known: set[_Key]) -> list[Warned]:
-        found = {_key(one): one for trial in trials for one in self._claimed(trial)}
-        return [one for key, one in found.items() if not any(_reworded(key, other) for other in known)]
+    def _new(self, trials: Iterable[Trial], known: list[Warned]) -> list[Warned]:
+        found = _distinct(one for trial in trials for one in self._claimed(trial))
+        return [one for one in found if not any(same_warning(one, other) for other in known)]
 
-    def _known(self, evidence: Evidence, baseline: Cell) -> set[_Key]:
-        return {_key(one) for trial in evidence.every_trial(baseline) for one in warnings_of(trial)}
+    def _known(self, evidence: Evidence, baseline: Cell) -> list[Warned]:
+        return _distinct(one for trial in evidence.every_trial(baseline) for one in warnings_of(trial))
 
     def value(self, trial: Trial) -> Observation:
         return 1.0 if self._claimed(trial) else unfinished(trial) or 0.0
@@ -98,5 +106,5 @@ class WarningComparator(SymptomRateComparator):
             return NumberComparator(self.claim).narrowed(evidence, found)
         new = self._new(evidence.every_trial(self.claim.candidate), self._known(evidence, self.claim.baseline))
         narrowed = self.with_claim()
-        narrowed._only = _key(new[0]) if new else None
+        narrowed._only = new[0] if new else None
         return narrowed

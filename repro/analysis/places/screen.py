@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from repro.analysis.comparisons import comparator_of
-from repro.analysis.failures import is_the_bug
+from repro.analysis.failures import is_the_bug, same_failure
 from repro.analysis.observations import Evidence
 from repro.analysis.printed.differences import Tolerance, find_differences
 from repro.analysis.printed.items import Item, Number
@@ -19,7 +19,6 @@ from repro.model.symptoms import MEMORY, SYMPTOMS, TIME, WARNINGS
 
 ORDER = ("failure", "output", "time", "memory", "warning")
 """Where several show, the first is explained."""
-SMALLEST = {"wall clock": 0.05, "peak_memory": 16 * 2**20, "memory_growth": 16 * 2**20, "peak_gpu_memory": 2**20}
 ItemKey = tuple[str, tuple[object, ...]]
 
 
@@ -35,6 +34,7 @@ class Rise:
     measured: str
     baseline: list[float]
     candidate: list[float]
+    smallest: float = 0
 
     @property
     def ratio(self) -> float:
@@ -43,7 +43,7 @@ class Rise:
     @property
     def is_suspected(self) -> bool:
         gain = median(self.candidate) - median(self.baseline)
-        return self.ratio > 1.1 and gain >= SMALLEST.get(self.measured, 0)
+        return self.ratio > 1.1 and gain >= self.smallest
 
     @property
     def is_clear(self) -> bool:
@@ -72,10 +72,10 @@ class Screen:
         return bool({"failure": self.failure, "output": self.differing, "warning": self.warnings}[symptom]())
 
     def failure(self) -> Failure | None:
-        known = {(trial.failure.kind, trial.failure.type) for trial in self.baseline if trial.failure}
+        known = [trial.failure for trial in self.baseline if trial.failure]
         failures = [t.failure for t in self.candidate if t.failure and is_the_bug(t, self.claim.fails_with)]
         is_alone = self.claim.baseline == self.claim.candidate  # A report that names no good version.
-        return next((one for one in failures if is_alone or (one.kind, one.type) not in known), None)
+        return next((one for one in failures if is_alone or not any(same_failure(one, old) for old in known)), None)
 
     def _finished(self) -> list[tuple[Trial, Trial]]:
         return [(b, c) for b, c in zip(self.baseline, self.candidate, strict=True) if not b.failure and not c.failure]
@@ -123,7 +123,10 @@ class Screen:
         claim = self.claim.model_copy(update={"metric": TIME if symptom == "time" else MEMORY})
         evidence = Evidence(trial for pair in pairs for trial in pair)
         parts = comparator_of(claim).parts(evidence, claim.baseline, claim.candidate, self._program) if pairs else []
-        rises = [_rise(part.measured or claim.metric, [[part.value(t) for t in p] for p in pairs]) for part in parts]
+        rises = [
+            _rise(part.measured or claim.metric, [[part.value(t) for t in p] for p in pairs], part.smallest)
+            for part in parts
+        ]
         if self.claim.metric not in SYMPTOMS.values() and symptom_of(self.claim.metric) == symptom:
             step = -1 if kind_of(self.claim.metric).better == "higher" else 1
             own = [[trial.metrics.get(self.claim.metric) for trial in pair[::step]] for pair in pairs]
@@ -131,6 +134,6 @@ class Screen:
         return max(filter(None, rises), key=lambda rise: (rise.is_clear, rise.is_suspected, rise.ratio), default=None)
 
 
-def _rise(measured: str, pairs: Sequence[Sequence[object]]) -> Rise | None:
+def _rise(measured: str, pairs: Sequence[Sequence[object]], smallest: float = 0) -> Rise | None:
     whole = [(b, c) for b, c in pairs if isinstance(b, int | float) and isinstance(c, int | float)]
-    return Rise(measured, [b for b, _ in whole], [c for _, c in whole]) if whole else None
+    return Rise(measured, [b for b, _ in whole], [c for _, c in whole], smallest) if whole else None

@@ -1,7 +1,7 @@
 """The place of a failure, and of a warning."""
 
-import re
-
+from repro.analysis.comparisons.warnings import same_warning, says_the_same
+from repro.analysis.failures import same_failure
 from repro.analysis.places.calls import Found, failing_event, found_at, name_of, parting, place_of
 from repro.analysis.places.screen import Screen
 from repro.execution.recording import SCRIPT_SECONDS, Sides
@@ -17,12 +17,6 @@ STUCK = 0.1
 """Of the time limit. A program that was at one place for less than this is busy, and not stuck there."""
 
 
-def _words(message: str) -> list[str]:
-    """Without numbers, which change with the shapes; and without what a DataLoader puts before a worker's message."""
-    own = re.sub(r"(?s)^Caught \w+ in .*\n[\w.]+: ", "", message.strip())
-    return re.findall(r"[^\W\d]+", re.sub(r"0x\w+", "", own))[:8]
-
-
 class FailureSearch:
     def __init__(self, sides: Sides, screen: Screen) -> None:
         failure = screen.failure()
@@ -31,11 +25,7 @@ class FailureSearch:
         self._has_baseline = sides.claim.baseline != sides.claim.candidate
 
     def _is_it(self, failure: Failure | None) -> bool:
-        """Damaged memory ends a process by one signal or by another."""
-        if failure is None or failure.kind != self._failure.kind:
-            return False
-        is_same = failure.type == self._failure.type and _words(failure.message) == _words(self._failure.message)
-        return is_same or failure.kind != "exception"
+        return failure is not None and same_failure(failure, self._failure)
 
     def locate(self) -> Located:
         runs = (self._sides.run("candidate", "events") for _ in range(ATTEMPTS))
@@ -80,9 +70,9 @@ class FailureSearch:
 
 class WarningSearch:
     def __init__(self, sides: Sides, screen: Screen) -> None:
-        self._sides, self._new = sides, [_words(warning.message) for warning in screen.warnings()]
+        self._sides, self._new = sides, screen.warnings()
 
-    def _found(self, recorded: Recorded, wanted: list[list[str]]) -> list[Found]:
+    def _found(self, recorded: Recorded) -> list[Found]:
         return [
             found_at(
                 event,
@@ -91,23 +81,28 @@ class WarningSearch:
                 candidate=event.message[:1000],
                 evidence=[reason("warned_here")],
             )
-            for words in wanted
+            for warning in self._new
             for process, trace in recorded.traces.items()
             for event in trace.warned
-            if _words(event.message) == words
+            if says_the_same(event.message, warning.message)
         ]
 
     def locate(self) -> Located:
         baseline, candidate = self._sides.both("events")
-        found = list({one.key: one for one in reversed(self._found(candidate, self._new))}.values())[::-1]
-        self._new = [_words(one.place.candidate or "") for one in found[:1]]
+        found = list({one.key: one for one in reversed(self._found(candidate))}.values())[::-1]
+        self._new = [
+            new for one in found[:1] for new in self._new if says_the_same(one.place.candidate or "", new.message)
+        ]
         return Located(found, None if found else reason("warning_unseen"), parting=parting(baseline, candidate))
 
     def shows(self, source: str, found: Found) -> bool:
         candidate = self._sides.run("candidate", "events", source)
-        is_there = any(map(found.is_same_call, self._found(candidate, self._new)))
+        is_there = any(map(found.is_same_call, self._found(candidate)))
         return is_there and self.shows_plainly(self._sides.run("baseline", "plain", source), candidate)
 
     def shows_plainly(self, baseline: Recorded, candidate: Recorded) -> bool:
-        before, after = (any(_words(w.message) in self._new for w in s.trial.warned) for s in (baseline, candidate))
+        before, after = (
+            any(same_warning(one, new) for one in side.trial.warned for new in self._new)
+            for side in (baseline, candidate)
+        )
         return after and not before and not baseline.trial.failure and not candidate.trial.failure

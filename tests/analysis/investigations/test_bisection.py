@@ -4,8 +4,7 @@ import random
 import pytest
 
 from bench.simulate import bisection_of, line_of, simulate
-from repro.analysis.comparisons.rate import signature
-from repro.analysis.observations import is_the_bug
+from repro.analysis.failures import same_failure
 from repro.model.environment import EnvironmentSpec
 from repro.model.lock import Lock, PipPackage
 from repro.model.plan import Version
@@ -90,9 +89,9 @@ def test_a_version_that_fails_in_another_way_is_skipped(every):
 def test_one_bug_may_give_two_signals_or_other_numbers():
     segv, abort = (Failure(kind="signal", type=name) for name in ("SIGSEGV", "SIGABRT"))
     assert steps(bisected([1, abort, segv], **FAILED)) == [("0", "1", "broke")]
-    assert is_the_bug(BUG.model_copy(update={"message": "Expected 12 heads, got 24"}), signature([BUG]))
-    assert not is_the_bug(OTHER, signature([BUG]))
-    assert not is_the_bug(OTHER, signature([BUG.model_copy(update={"message": ""})]))
+    assert same_failure(BUG.model_copy(update={"message": "Expected 12 heads, got 24"}), BUG)
+    assert not same_failure(OTHER, BUG)
+    assert not same_failure(OTHER, BUG.model_copy(update={"message": ""}))
 
 
 def test_an_end_that_cannot_run_stops_the_search():

@@ -10,12 +10,12 @@ import os
 import sys
 import time
 
-from _repro import gpu, notes
+from _repro import errors, gpu, notes
 from _repro.notes import attempt, plain
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Dict, List, Optional, Tuple
+    from typing import Any, Dict, Optional, Tuple
 
 FOLDER = notes.FOLDER
 WORK = "REPRO_WORK"
@@ -86,14 +86,6 @@ def flush_output(*signalled: object) -> None:
 def _note_unloadable(error: BaseException) -> None:
     if "cannot open shared object file" in plain(error):
         notes.note(unloadable=plain(error))
-
-
-def _frames(error: BaseException) -> "List[Any]":
-    frames, link = [], error.__traceback__
-    while link:
-        frames.append((link.tb_frame.f_code.co_filename, link.tb_lineno, link.tb_frame.f_code.co_name))
-        link = link.tb_next
-    return frames[:-100][:100] + frames[-100:]
 
 
 class Probe:
@@ -192,7 +184,7 @@ class Probe:
         facts = attempt(lambda: gpu.finish(is_child=os.getpid() != self._pid)) or {}
         error = getattr(sys, "last_value", None)
         if error is not None:
-            facts["exception"] = {"type": type(error).__name__, "message": plain(error), "frames": _frames(error)}
+            facts["exception"] = errors.describe(error)
         self._save(dict(facts, ended=_now()))
 
     def _save(self, facts: "Dict[str, Any]") -> None:

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from repro.analysis.failures import class_name, innermost, pattern_of, signature
 from repro.intake.bug_reports.text.blocks import ReportLine
 from repro.intake.bug_reports.text.cues import follows
 from repro.model.matrix import FailsWith
+from repro.model.run import Failure
 
 SIGNALS = (
     r"seg(?:mentation )?[ -]?fault\w*|SIG(?:SEGV|ABRT|FPE|BUS|ILL)|core dump\w*|floating point exception|bus error"
@@ -28,9 +30,10 @@ _EXCEPTION = re.compile(
 )
 _WARNING = re.compile(r"\b(?P<type>[A-Z]\w*Warning)\b(?::\s+(?P<message>\S.*))?")
 _NAMED_EXCEPTION = re.compile(r"\b(?!Error\b)[A-Z]\w+Error\b")
-_VARIES = re.compile(
-    r"\[?(?:\.\.\.|…)\]?|0x[0-9a-f]+|-?\d+(?:\.\d+)?(?:e[-+]?\d+)?|(?:[A-Z]:|[.~]+)?[/\\][\w./\\-]+|\{[^{}]*\}"
-)
+_PREFIX = re.compile(r"^\s*(?:\[rank\d+\]: ?|E {2,12}|Error(?: message)?: (?=[\w.]+(?:Error|Exception)\b))")
+_WRAPS = re.compile(r"raised:|Original Traceback|following error:")
+_NEXT_TRACEBACK = re.compile(r"(?<!error:)\nTraceback \(most")
+MOST_ALTERNATIVES, MOST_WRAPPED_LINES = 8, 300
 _INTERMITTENT = (
     r"\b(?:sometimes|occasional\w*|intermittent\w*|flaky|sporadic\w*|randomly|at random|rare(?:ly)?|now and then"
     r"|some runs|non-?deterministic\w*|not always|race|sooner or later"
@@ -42,50 +45,41 @@ _WANTED = re.compile(r"\b(?:expect\w*|should|correct|desired|want)\b", re.I)
 
 
 def shown_failure(output: Sequence[ReportLine]) -> tuple[FailsWith, ReportLine] | None:
-    """A crash, or else the last exception of the first traceback."""
+    """A crash, or else the innermost cause of the first traceback's last exception."""
     for line in output:
         if re.search(SIGNALS, line.text[:300], re.I) and not re.search(r"SIG_DFL|signal\.|Error:", line.text):
             return FailsWith(kind="signal"), line
-    found: tuple[FailsWith, ReportLine] | None = None
-    for line in output:
-        text = re.sub(
-            r"^(?:\[rank\d+\]:|E  |Error(?: message)?:(?= [\w.]+(?:Error|Exception)\b))\s*",
-            "",
-            line.text[:1000].strip(),
-        )
-        if re.search(r"During handling of the above|The above exception was|raised:$|^Original Traceback", text):
-            found = found if "Original" in text or "raised:" in text else None
-        if found and line.number == found[1].number + 1 and (raised := _EXCEPTION.match(text)):
-            found = _either(found[0], _exception(raised), found[1], line)
+    texts = [_PREFIX.sub("", line.text[:1000]).rstrip() for line in output]
+    found: list[Failure] = []
+    last = None
+    for index, (line, text) in enumerate(zip(output, map(str.strip, texts), strict=True)):
+        if "During handling of the above" in text:
+            found = []
+        if found and last and line.number == last.number + 1 and (raised := _EXCEPTION.match(text)):
+            # Where errors of one type are listed, the script stops at whichever comes first in it.
+            other = _exception(raised, [])
+            if other.type == found[0].type and other.message and found[0].message and len(found) < MOST_ALTERNATIVES:
+                found, last = [*found, other], line
         if found or re.match(r"(?:-*> ?)?\d+ |(?:raise|except|class|from|import|with|:|File)\b", text):
             continue
         if (raised := _EXCEPTION.search(text)) and (raised["message"] or raised.start() == 0):
-            found = _exception(raised), line
-    return found
+            found, last = [_exception(raised, texts[index + 1 : index + MOST_WRAPPED_LINES])], line
+    return (_claimed(found), last) if found and last else None
 
 
-def _either(one: FailsWith, other: FailsWith, first: ReportLine, second: ReportLine) -> tuple[FailsWith, ReportLine]:
-    """Where errors of one type are listed, the script stops at whichever comes first in it."""
-    if not (one.type == other.type and one.message and other.message):
-        return one, first
-    return one.model_copy(update={"message": f"{one.message}|{other.message.removeprefix('(?s)')}"}), second
+def _exception(raised: re.Match[str], following: Sequence[str]) -> Failure:
+    lines = [raised["message"] or "", *following]
+    message = _NEXT_TRACEBACK.split("\n".join(lines))[0] if _WRAPS.search("\n".join(lines[:4])) else lines[0]
+    return innermost(Failure(kind="exception", type=raised["type"], message=message))
 
 
-def _exception(raised: re.Match[str]) -> FailsWith:
-    message = raised["message"] or ""
-    if raised["type"].endswith("MemoryError") or re.search(r"out of memory|can't allocate memory", message):
+def _claimed(shown: Sequence[Failure]) -> FailsWith:
+    """A report may leave out the message, or name no class."""
+    named, first = class_name(shown[0]), shown[0].message.strip().partition("\n")[0]
+    if named.endswith("MemoryError") or re.search(r"out of memory|can't allocate memory", first):
         return FailsWith(kind="out_of_memory")
-    named = None if raised["type"] in ("Error", "Exception") else raised["type"]
-    return FailsWith(kind="exception", type=named, message=pattern_of(message))
-
-
-def pattern_of(message: str) -> str | None:
-    """The first words of a message, but for the numbers, paths and quotations that may differ here."""
-    first = re.split(r"(?<=[a-z_'\")][.!?])\s|\[\.\.\.\]|\s#", message.strip()[:160])[0]
-    parts = [words for part in _VARIES.split(first) if (words := re.findall(r"[A-Za-z_]+", part))]
-    if len(message.strip()) > 160 and parts:
-        parts[-1] = parts[-1][:-1]
-    return "(?s)" + ".*".join(r"\W+".join(words) for words in parts[:3] if words) if any(parts) else None
+    message = signature(shown).message if first else None
+    return FailsWith(kind="exception", type=None if named in ("Error", "Exception") else named, message=message)
 
 
 def stated_failure(prose: Sequence[ReportLine], output: Sequence[ReportLine]) -> tuple[FailsWith, ReportLine] | None:
@@ -116,7 +110,7 @@ def stated_warning(prose: Sequence[ReportLine], output: Sequence[ReportLine]) ->
     """A pattern for `Category: message`."""
     for line in (*output, *prose):
         if (warned := _WARNING.search(line.text)) and "Failed to initialize NumPy" not in line.text:
-            message = (pattern_of(warned["message"] or "") or "").removeprefix("(?s)")
+            message = pattern_of(warned["message"] or "")
             return f"(?s){warned['type']}" + (f".*{message}" if message else ""), line
     return None
 
