@@ -46,6 +46,7 @@ NOT_QUICK = {*NEEDS, "registry", "aws", "slow"}
 
 
 def pytest_configure():
+    os.environ["REPRO_TORCH_INDEX"] = "/no/index"  # PyTorch's own is never asked.
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         del os.environ[name]
     os.environ.update(

@@ -7,9 +7,9 @@ from pydantic import Field, StringConstraints, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from repro.model.base import Name, Record, digest
+from repro.model.versions import LATEST, build_of
 
 HOST = "host"
-LATEST = "latest"
 TORCH_NAMES = ("torch", "pytorch")
 
 Release = Annotated[str, StringConstraints(pattern=r"^(latest|\d+(\.\w+)*(\+[\w.]+)?)$")]
@@ -76,6 +76,8 @@ class EnvironmentSpec(Record):
     """conda channels, in order. By default, conda-forge."""
     pip: list[str] = []
     """Requirements from PyPI, or from `index`."""
+    constraints: list[str] = []
+    """Limits on the versions of wheels, as in pip's constraints file. They install nothing by themselves."""
     companions: list[PackageName] = []
     """Packages, by their names on PyPI, in the releases that went with this torch or these pins when they were new."""
     index: str | None = None
@@ -127,9 +129,16 @@ class EnvironmentSpec(Record):
         return self.interpreter is None
 
     @property
+    def built_for(self) -> str | None:
+        """The CUDA that torch must be built for. A wheel's suffix, as in 2.5.1+cu118, names it and needs no GPU."""
+        is_wheel = self.index or self.torch_from == "pypi"
+        return self.cuda or (build_of((self.torch or "").partition("+")[2])[1] if is_wheel else None)
+
+    @property
     def cpu_build(self) -> bool:
         """Whether torch is known to be built without CUDA."""
-        return self.torch is not None and self.cuda is None and self.index is None and self.torch_from != "pypi"
+        is_plain = self.cuda is None and self.index is None and self.torch_from != "pypi"
+        return self.torch is not None and (is_plain or self.torch.endswith("+cpu"))
 
     @property
     def builds_torch(self) -> bool:

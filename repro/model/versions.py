@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
+from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 
@@ -75,6 +76,15 @@ def allows(specifier: str, version: str) -> bool:
         return SpecifierSet(specifier).contains(version, prereleases=True)
     except InvalidSpecifier:
         return False
+
+
+def applies(needed: Requirement, python: str | None = None) -> bool:
+    """Whether its marker holds on Linux x86-64, with this Python, or with some Python."""
+    linux = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "platform_machine": "x86_64"}
+    return needed.marker is None or any(
+        needed.marker.evaluate(linux | {"python_version": series(one), "python_full_version": one})
+        for one in ([python] if python else PYTHONS)
+    )
 
 
 def in_order(versions: Iterable[str]) -> list[str]:

@@ -5,21 +5,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from packaging.requirements import Requirement
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from repro.environments.locking.releases import releases
 from repro.environments.locking.requirements import pypi_name, requirement
-from repro.environments.locking.resolve import remembered
 from repro.environments.locking.sources import NOT_BUILT
+from repro.environments.locking.torch_choice import Stated, with_wheels
 from repro.environments.projects.project_metadata import FOR_DEVELOPMENT, Project
 from repro.environments.projects.trees import Files
 from repro.environments.registries.channels import package_name
-from repro.errors import BadInput, Unavailable
-from repro.model.environment import EnvironmentSpec
+from repro.errors import BadInput
+from repro.model.versions import PYTHONS, in_order, numbers, pythons_for
 
-_PYTHONS = [f"3.{minor}" for minor in range(6, 30)]
-_BUILT_FOR_TORCH = ("torchvision", "torchaudio", "torchtext")
 _CONFIGURATION = ("pyproject.toml", "setup.cfg", "pytest.ini", "tox.ini")
 _PLUGINS = {
     "pytest-benchmark": r"--benchmark-|def test\w*\([^)]*\bbenchmark\b",
@@ -72,54 +68,29 @@ def pinned_names(stated: dict[str, Any]) -> set[str]:
 
 
 def with_requirements(
-    stated: dict[str, Any], needed: list[Requirement], python: str | None, torch: str | None
-) -> dict[str, Any]:
+    stated: Stated,
+    needed: list[Requirement],
+    python: str | None,
+    torch: str | None,
+    build: str | None = None,
+    *,
+    offline: bool = False,
+) -> Stated:
     """A pin takes the place of what the project asks of that package. `torch` is another side's pin."""
     if "interpreter" in stated or "image" in stated:
         return stated
-    pinned, stated = pinned_names(stated), dict(stated)
-    wanted = [(name, one) for one in needed if (name := canonicalize_name(one.name)) not in pinned]
-    # As a plain requirement, torch would be PyPI's CUDA build of several gigabytes.
-    if "torch" not in pinned and any(name in ("torch", *_BUILT_FOR_TORCH) for name, _ in wanted):
-        allowed = ",".join(str(one.specifier) for name, one in wanted if name == "torch" and not one.marker)
-        stated["torch"] = (
-            torch
-            if torch and torch != "latest" and SpecifierSet(allowed).contains(torch)
-            else _newest_torch(allowed, stated)
-        )
-    family = {name for name, _ in wanted if name in _BUILT_FOR_TORCH}
-    stated["companions"] = [*stated.get("companions", []), *sorted(family)]
-    stated["pip"] = [
-        *stated.get("pip", []),
-        *sorted({str(one) for name, one in wanted if name not in (*family, "torch")}),
-    ]
+    pinned, stated, pythons = pinned_names(stated), dict(stated), pythons_for(python)
+    if not pythons:
+        raise BadInput(f"The project needs Python {python}, and repro knows only 3.6 and later.")
     if "python" not in stated:
-        stated["packages"] = [*stated.get("packages", []), _python_range(python)]
-    return stated
-
-
-def _python_range(required: str | None) -> str:
-    try:
-        allowed = [series for series in _PYTHONS if any(SpecifierSet(required or "").filter([series, f"{series}.99"]))]
-    except InvalidSpecifier as error:
-        raise BadInput(f"The project's Python requirement, '{required}', cannot be read.") from error
-    if not allowed:
-        raise BadInput(f"The project needs Python {required}, and repro needs 3.6 or later.")
-    later = _PYTHONS[_PYTHONS.index(allowed[-1]) + 1 :]
-    return f"python >={allowed[0]}" + (f",<{later[0]}" if later else "")
-
-
-def _newest_torch(allowed: str, stated: dict[str, Any]) -> str:
-    """It is remembered, like a lock: the next run must not wait for a new environment."""
-    where = {key: stated[key] for key in ("cuda", "channels", "index", "torch_from") if key in stated}
-
-    def newest() -> str:
-        found = list(SpecifierSet(allowed).filter(releases("torch", EnvironmentSpec(torch="latest", **where))[1]))
-        if not found:
-            raise BadInput(f"No release of torch meets the project's {allowed}.", "Pin one, as in `.,torch=2.5.1`.")
-        return found[-1]
-
-    try:
-        return remembered(str, ["newest torch", allowed, where], newest)
-    except Unavailable as error:
-        raise BadInput(error.reason, error.remedy) from error
+        first, *_, last = in_order(pythons) * 2
+        below = "" if last == PYTHONS[-1] else f",<3.{numbers(last)[1] + 1}"
+        stated["packages"] = [*stated.get("packages", []), f"python >={first}{below}"]
+    return with_wheels(
+        stated,
+        [one for one in needed if canonicalize_name(one.name) not in pinned],
+        pythons,
+        torch,
+        build,
+        offline=offline,
+    )

@@ -12,7 +12,7 @@ from datetime import datetime
 from urllib.parse import quote
 
 from repro.environments.locking.locks import obtain_lock
-from repro.environments.versions import series_of
+from repro.model.versions import series
 from repro.files import sha256_of, write_whole
 from repro.model.environment import Build, EnvironmentSpec
 from repro.progress import SILENT
@@ -61,7 +61,7 @@ def conda_package(
 
 def fake_python(channel, version):
     """A launcher for the Python that runs the tests, which reports `version` and sees only its own prefix."""
-    site = f"lib/python{series_of(version)}/site-packages"
+    site = f"lib/python{series(version)}/site-packages"
     launcher = (
         f'#!/bin/sh\nPYTHONPATH="$PYTHONPATH:$CONDA_PREFIX/{site}" exec {os.path.realpath(sys.executable)} "$@"\n'
     )
@@ -103,7 +103,7 @@ def fake_channel(channel):
     return channel
 
 
-def wheel(index, name, version, *, files=None, requires=(), tag="py3-none-any", day=None, yanked=False):
+def wheel(index, name, version, *, files=None, requires=(), tag="py3-none-any", day=None, yanked=False, build=""):
     """Add a wheel to the index in a folder."""
     info = f"{name}-{version}.dist-info"
     metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
@@ -113,10 +113,11 @@ def wheel(index, name, version, *, files=None, requires=(), tag="py3-none-any", 
     }
     content[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*content, f"{info}/RECORD"])
     (index / name).mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(index / name / f"{name}-{version}-{tag}.whl", "w") as archive:
+    file = "-".join(filter(None, (name, version, build, tag))) + ".whl"
+    with zipfile.ZipFile(index / name / file, "w") as archive:
         for path, text in content.items():
             archive.writestr(path, text)
-    _list_file(index / name, f"{name}-{version}-{tag}.whl", day, yanked)
+    _list_file(index / name, file, day, yanked)
 
 
 def sdist(index, name, version, files):

@@ -7,8 +7,8 @@ from packaging.version import Version
 
 from repro.environments.locking.requirements import Resolved, provided_by, pypi_name
 from repro.environments.registries.channels import Channels, Unsolvable, match_spec
-from repro.environments.versions import finals
 from repro.model.lock import CondaPackage
+from repro.model.versions import finals
 
 SolveConda = Callable[[Sequence[str]], list[CondaPackage]]
 """Takes constraints."""

@@ -1,8 +1,10 @@
 """`companions:` are taken in the releases that went with an environment's own pins when those were new."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from datetime import date, timedelta
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -10,8 +12,8 @@ from repro.environments.locking.requirements import exact_version, requirement
 from repro.environments.registries import indexes
 from repro.environments.registries.channels import Channels, match_spec
 from repro.environments.registries.torch_builds import TorchBuild
-from repro.environments.versions import meets, parse
 from repro.model.environment import EnvironmentSpec
+from repro.model.versions import meets, parse
 
 DAYS_LATER = (7, 90, 365, 2 * 365, 4 * 365)
 """The first allows for the libraries that follow a release of torch. The rest are for a companion that came later."""
@@ -50,16 +52,18 @@ def wanted(spec: EnvironmentSpec, named: set[str], torch: TorchBuild | None) -> 
     for needed in map(requirement, spec.companions):
         name = canonicalize_name(needed.name)
         if name not in named and not (name == "torch" and (torch or spec.builds_torch)):
-            if torch and (least := _least_release(name, Version(torch.version))):
-                needed.specifier &= f">={least}"
-            yield str(needed)
+            yield new_enough(needed, torch.version) if torch else str(needed)
 
 
-def _least_release(name: str, torch: Version) -> str | None:
+def new_enough(needed: Requirement, torch: str) -> str:
     """Their first releases accept any torch, so a resolver would fall back on those where the right one is missing."""
-    if name == "torchvision" and torch.release >= (1, 4):
-        return f"0.{torch.minor + (1 if torch.major == 1 else 15)}" + (".dev0" if torch.is_prerelease else "")
-    return "0.4" if name == "torchaudio" and torch.release >= (1, 4) else None
+    release = Version(torch)
+    vision = f"0.{release.minor + (1 if release.major == 1 else 15)}" + (".dev0" if release.is_prerelease else "")
+    least = {"torchvision": vision, "torchaudio": "0.4"}.get(canonicalize_name(needed.name))
+    bounded = copy(needed)
+    if least and release.release >= (1, 4):
+        bounded.specifier &= f">={least}"
+    return str(bounded)
 
 
 def linked_to_torch(requirements: Sequence[str], channels: Channels) -> dict[str, str]:
@@ -77,5 +81,5 @@ def linked_to_torch(requirements: Sequence[str], channels: Channels) -> dict[str
 def numpy_limit(day: date) -> list[str]:
     """A conda constraint. The wheels of a day were compiled and tested against the NumPy of that day."""
     released = [w.version for w in indexes.wheels(indexes.PYPI, "numpy") if w.uploaded and w.uploaded <= day]
-    newest = max((version for version in released if not version.is_prerelease), default=None)
+    newest = max((version for version in released if version and not version.is_prerelease), default=None)
     return [f"numpy <{newest.major}.{newest.minor + 1}"] if newest else []

@@ -9,7 +9,6 @@ from datetime import date
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from repro.environments.building.prefix import python_series
 from repro.environments.locking import companions
 from repro.environments.locking.agreement import agree
 from repro.environments.locking.requirements import (
@@ -22,10 +21,10 @@ from repro.environments.locking.requirements import (
 )
 from repro.environments.registries.channels import DEFAULT_CHANNEL, GLIBC, Channels, Unsolvable, locked, package_name
 from repro.environments.registries.torch_builds import TorchBuild, matching_builds
-from repro.environments.versions import by_preference, finals, is_series, meets, series_of
 from repro.model.cuda_builds import row_for
-from repro.model.environment import LATEST, EnvironmentSpec
+from repro.model.environment import EnvironmentSpec
 from repro.model.lock import CondaPackage, Lock
+from repro.model.versions import LATEST, TORCH_FAMILY, by_preference, finals, is_series, meets, series
 
 SYSTEM = [f"sysroot_linux-64 {GLIBC}.*", "bash", "coreutils", "grep", "sed"]
 SETUPTOOLS = {"0": "setuptools <70", "2.3": "setuptools <76", "2.6": "setuptools <81", "2.9": "setuptools"}
@@ -51,12 +50,12 @@ def choices(spec: EnvironmentSpec, channels: Channels, prefer: str | None = None
     builds = matching_builds(spec, channels) if spec.torch or (spec.cuda and not spec.builds_torch) else []
     pythons = _pythons(spec, channels)
     if spec.python == LATEST:
-        pythons = [series for series in finals(pythons) if not builds or series in {b.python for b in builds}][-1:]
+        pythons = [one for one in finals(pythons) if not builds or one in {b.python for b in builds}][-1:]
     day = companions.release_day(spec, builds[0] if builds else None)
     found = [
-        Choice(series, [build for build in builds if (build.rank, build.python) == (rank, series)], day)
+        Choice(python, [build for build in builds if (build.rank, build.python) == (rank, python)], day)
         for rank in sorted({build.rank for build in builds}) or [0]
-        for series in pythons
+        for python in pythons
     ]
     if not (found := [choice for choice in found if choice.builds or not builds]):
         raise Unsolvable(f"{channels} has no Python that torch {spec.torch} was built for.", "Add conda-forge.")
@@ -67,9 +66,9 @@ def choices(spec: EnvironmentSpec, channels: Channels, prefer: str | None = None
 def _pythons(spec: EnvironmentSpec, channels: Channels) -> list[str]:
     versions = {str(record.version) for record in channels.records("python >=3.6")}
     if found := [version for version in finals(versions) if meets(version, spec.python)]:
-        return by_preference(map(series_of, found))
-    near = [version for version in finals(versions) if series_of(version) == series_of(spec.python or "")]
-    listed = ", ".join(near or finals(map(series_of, versions))) or "none"
+        return by_preference(map(series, found))
+    near = [version for version in finals(versions) if series(version) == series(spec.python or "")]
+    listed = ", ".join(near or finals(map(series, versions))) or "none"
     raise Unsolvable(
         f"{channels} has no Python {spec.python or ''}. It has: {listed}.",
         "Pin one of those, or name a channel that has it under `channels:`.",
@@ -79,7 +78,7 @@ def _pythons(spec: EnvironmentSpec, channels: Channels) -> list[str]:
 def resolve_packages(spec: EnvironmentSpec, like: Lock | None = None) -> Lock:
     """A lock without its git sources and images. What `like` holds stays wherever it can."""
     channels = Channels(spec.channels)
-    found = choices(spec, channels, python_series(like.conda) if like else None)
+    found = choices(spec, channels, series(like.versions().get("python", "")) if like else None)
     lock = _resolve_at_best_day(spec, found, channels, like or Lock(spec=spec))
     system = [] if spec.base else (like and like.system) or _solve_system(spec, channels)
     return lock.model_copy(update={"system": system})
@@ -136,7 +135,9 @@ def _resolve_choice(spec: EnvironmentSpec, choice: Choice, channels: Channels, l
         provided = {name: allowed for name in versions if (allowed := others.get(name, [versions[name]]))}
         preferred = {package.name: package.version for package in kept} | {name: versions[name] for name in others}
         python = next(package.version for package in conda if package.name == "python")
-        request = Request(wheels, python, provided, spec.index, spec.as_of or cutoff, preferred, builds=True)
+        request = Request(
+            wheels, python, provided, spec.index, spec.as_of or cutoff, preferred, spec.constraints, builds=True
+        )
         return resolve_requirements(request)
 
     conda, resolved = agree(solve_conda, solve_wheels, channels, set(map(package_name, spec.packages)))
@@ -170,17 +171,18 @@ def _wanted(spec: EnvironmentSpec, choice: Choice, channels: Channels) -> tuple[
     named = {*map(pypi_name, map(package_name, spec.packages)), *map(canonicalize_name, spec.sources)}
     named |= {canonicalize_name(requirement(text).name) for text in spec.pip}
     added = list(companions.wanted(spec, named, torch))
-    linked = companions.linked_to_torch(added, channels) if torch and torch.conda_build else {}
+    family = [text for text in spec.pip if canonicalize_name(requirement(text).name) in TORCH_FAMILY]
+    linked = companions.linked_to_torch([*added, *family], channels) if torch and torch.conda_build else {}
     specs = [*_python_and_torch(spec, choice), *spec.packages, *linked.values()]
     wheels = [f"torch=={torch.wheel_version}"] if torch and torch.wheel_version else []
-    wheels += [*spec.pip, *(text for text in added if text not in linked)]
+    wheels += [text for text in (*spec.pip, *added) if text not in linked]
     if torch or spec.builds_torch:
         if "numpy" not in named:  # torch before 2.3 was compiled against NumPy 1.
             numpy = "numpy <2" if torch and Version(torch.version).release < (2, 3) else "numpy"
             (wheels if spec.torch_from == "pypi" else specs).append(numpy)
         if "setuptools" not in named and channels.records("setuptools"):
             # The oldest suits a torch from source of any date. Its build gets a newer one if it asks for that.
-            setuptools = row_for(SETUPTOOLS, series_of(torch.version) if torch else "0") or "setuptools"
+            setuptools = row_for(SETUPTOOLS, series(torch.version) if torch else "0") or "setuptools"
             # conda-forge offers Python 3.7 releases of it that need 3.8.
             (wheels if choice.python in ("3.6", "3.7") else specs).append(setuptools)
     # Wheels expect it of the system, and an image has no system. conda's torch brings it, and so keeps its image.

@@ -9,16 +9,16 @@ from repro.environments.locking.packages import choices, resolve_packages
 from repro.environments.locking.requirements import requirement
 from repro.environments.registries import indexes
 from repro.environments.registries.channels import Channels, Unsolvable, package_name
-from repro.environments.registries.torch_builds import has_stated_cuda, known_builds
-from repro.environments.versions import by_preference, finals
+from repro.environments.registries.torch_builds import for_stated_cuda, known_builds, releases_among
 from repro.errors import Unavailable
 from repro.model.environment import TORCH_NAMES, EnvironmentSpec
+from repro.model.versions import by_preference
 
 Kind = Literal["torch", "python", "conda", "pip"]
 
 
 def releases(package: str, spec: EnvironmentSpec) -> tuple[Kind, list[str]]:
-    """The key of `spec` that pins `package`, and its final releases there, oldest first.
+    """The key of `spec` that pins `package`, and its releases there, oldest first.
 
     Yanked ones are among them: a release is often yanked for the very bug that is being looked for.
     """
@@ -34,7 +34,7 @@ def releases(package: str, spec: EnvironmentSpec) -> tuple[Kind, list[str]]:
     elif name in (canonicalize_name(requirement(text).name) for text in spec.pip):
         kinds = ["pip"]
     for kind in kinds:
-        if found := finals(_versions(kind, package, spec, channels)):
+        if found := releases_among(_versions(kind, package, spec, channels)):
             return kind, found
     wanted = f"{package} for CUDA {spec.cuda}" if spec.cuda and kinds == ["torch"] else package
     raise Unavailable(
@@ -45,10 +45,10 @@ def releases(package: str, spec: EnvironmentSpec) -> tuple[Kind, list[str]]:
 
 def _versions(kind: Kind, package: str, spec: EnvironmentSpec, channels: Channels) -> list[str]:
     if kind == "torch":
-        return [build.version for build in known_builds(spec, channels) if has_stated_cuda(build, spec)]
+        return [build.version for build in for_stated_cuda(known_builds(spec, channels), spec)]
     if kind == "pip":
         own = spec.index and indexes.serves(spec.index, package) and indexes.wheels(spec.index, package, yanked=True)
-        return [wheel.version.public for wheel in own or indexes.wheels(indexes.PYPI, package, yanked=True)]
+        return [w.version.public for w in own or indexes.wheels(indexes.PYPI, package, yanked=True) if w.version]
     return [str(record.version) for record in channels.records("python >=3.6" if kind == "python" else package)]
 
 

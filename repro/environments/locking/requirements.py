@@ -19,13 +19,13 @@ from repro.cancellation import map_in_threads
 from repro.environments.locking import archives
 from repro.environments.registries import indexes
 from repro.environments.registries.channels import Unsolvable, end_of, shorten
-from repro.environments.registries.local_index import LocalIndex, stub_wheel
+from repro.environments.registries.indexes import LocalIndex, stub_wheel
 from repro.environments.store import cache
 from repro.environments.store.children import run_tied
 from repro.environments.store.downloads import CHECK_NETWORK, as_url, file_name, measure
-from repro.environments.versions import parse, series_of
 from repro.errors import Unavailable
 from repro.model.lock import CondaPackage, LockedSource, PipPackage
+from repro.model.versions import TORCH_FAMILY, parse, series
 from repro.scratch import scratch_folder
 
 _LACKS_WHEELS = re.compile(r"Wheels are required for\s+`([\w.-]+)`")
@@ -75,8 +75,11 @@ class Request:
     index: str | None = None
     as_of: date | None = None
     preferred: Mapping[str, str] = field(default_factory=dict)
+    constraints: Sequence[str] = ()
     builds: bool = False
     """Whether a pure-Python release that has no wheel will do."""
+    hashes: bool = True
+    """False where only the versions are wanted."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +118,8 @@ class _Resolver:
     def __init__(self, request: Request, folder: Path) -> None:
         self._request, self._folder = request, folder
         self._wanted = [requirement(text) for text in request.requirements]
-        self._undated: set[str] = {canonicalize_name(needed.name) for needed in self._wanted if exact_version(needed)}
+        stated = [*self._wanted, *map(requirement, request.constraints)]
+        self._undated: set[str] = {canonicalize_name(needed.name) for needed in stated if exact_version(needed)}
         self._first = LocalIndex(folder / "index")
         self._widened: set[str] = set()
         self._unread: dict[tuple[str, str], indexes.File] = {}
@@ -140,12 +144,12 @@ class _Resolver:
                 self._first.stub(*key, requires)
         chosen = {name: version for name, version in found if name in self._request.provided}
         real = [package for key, package in found.items() if key[0] not in chosen and key not in self._archives]
-        wheels = [_best_wheel(package, self._request.python, self._folder) for package in real]
+        wheels = map_in_threads(partial(_best_wheel, self._request, self._folder), real, 6)
         return Resolved(wheels, [self._archives[key] for key in found if key in self._archives], chosen)
 
     def _offer_provided(self) -> list[str]:
         """Gives constraints, which also keep a requirement's own address from replacing the package."""
-        constraints = []
+        constraints = [str(requirement(text)) for text in self._request.constraints]
         for name, versions in self._request.provided.items():
             if len(versions) == 1:
                 constraints.append(f"{name} @ {stub_wheel(self._folder, name, versions[0]).as_uri()}")
@@ -159,7 +163,7 @@ class _Resolver:
         index = self._request.index
         listed: list[dict[str, object]] = [{"url": self._first.folder.as_uri(), "exclude-newer": False}]
         if index and indexes.is_pytorchs(index):
-            family = [name for name in indexes.TORCH_FAMILY if name not in self._request.provided]
+            family = [name for name in TORCH_FAMILY if name not in self._request.provided]
             for name, files in zip(family, map_in_threads(partial(indexes.files, index), family, 6), strict=True):
                 self._first.link(name, files)
         elif index:
@@ -227,20 +231,24 @@ def _failure(said: str) -> Unavailable:
     )
 
 
-def _best_wheel(package: dict[str, Any], python: str, folder: Path) -> PipPackage:
-    ranks = {tag: rank for rank, tag in enumerate(indexes.supported_tags(series_of(python)))}
+def _best_wheel(request: Request, folder: Path, package: dict[str, Any]) -> PipPackage:
+    """As pip chooses: by the best tag, and then by the highest build number."""
+    ranks = {tag: rank for rank, tag in enumerate(indexes.supported_tags(series(request.python)))}
     choices = []
     for file in package.get("wheels") or filter(None, [package.get("archive")]):
         url = file.get("url") or (folder / file["path"]).resolve().as_uri()
         if file_name(url).endswith(".whl"):
-            choices += [(ranks[tag], url, file) for tag in parse_wheel_filename(file_name(url))[3] if tag in ranks]
+            build, tags = parse_wheel_filename(file_name(url))[2:]
+            choices += [(-ranks[tag], build, url, file) for tag in tags if tag in ranks]
     if not choices:
         raise Unsolvable(
-            f"{package['name']} has no wheel for Python {series_of(python)} on Linux x86-64.",
+            f"{package['name']} has no wheel for Python {series(request.python)} on Linux x86-64.",
             "Put it under `packages:` (conda) or `sources:` (git).",
         )
-    _, url, file = min(choices, key=lambda choice: choice[:2])
+    *_, url, file = max(choices, key=lambda choice: choice[:3])
     sha256, size = file.get("hashes", {}).get("sha256"), file.get("size")
-    if sha256 is None:
-        sha256, size = measure(url)
+    if sha256 is None or sha256.startswith(indexes.NO_HASH):
+        sha256, size = measure(url) if request.hashes else ("0" * 64, None)
+    elif size is None and request.hashes:
+        size = indexes.size_of(url)
     return PipPackage(name=package["name"], version=package["version"], url=url, sha256=sha256, size=size)

@@ -3,10 +3,10 @@
 import tomllib
 
 from repro.environments.projects import git
-from repro.environments.versions import parse
 from repro.errors import Unavailable
 from repro.model.environment import Source
 from repro.model.lock import LockedSource
+from repro.model.versions import parse
 
 CUDA_SUFFIXES = (".cu",)
 COMPILED_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".pyx", *CUDA_SUFFIXES)

@@ -1,35 +1,45 @@
 """Find the builds of torch that are exactly what an environment pins, or say what exists instead."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cache
 
-from packaging.version import Version
+from packaging.utils import canonicalize_name
 
+from repro.cancellation import map_in_threads
 from repro.environments.registries import indexes
 from repro.environments.registries.channels import Channels, Unsolvable
-from repro.environments.versions import finals, is_series, meets, parse, series_of
 from repro.errors import Unavailable
-from repro.model.cuda_builds import PYPI_CUDA, row_for
-from repro.model.environment import LATEST, EnvironmentSpec
+from repro.model.cuda_builds import cuda_builds
+from repro.model.environment import EnvironmentSpec
+from repro.model.versions import LATEST, build_of, finals, in_order, is_series, meets, numbers, series
 
-_CONDA_CUDA = re.compile(r"(?:^|_)cuda(?:(\d+)\.(\d+)|(\d+)(\d))")
-_CONDA_CPU = re.compile(r"(?:^|_)cpu(?:_|$)")
 _CONDA_PYTHON = re.compile(r"py3\.?(\d+)")
+_CUDA_RUNTIME = re.compile(r"cuda-toolkit|nvidia-cuda-runtime(-cu\d+)?")
+_FIRST_TO_REQUIRE_CUDA = (1, 13)
 
 
 @dataclass(frozen=True)
 class TorchBuild:
     version: str
-    cuda: str | None
     python: str
     conda_build: str | None = None
     """The build string of a conda package."""
-    wheel_version: str | None = None
-    """The full version of a wheel, such as 1.12.1+cu113."""
+    wheel: indexes.File | None = None
+    """One wheel of this version, for any Python."""
     released: date | None = None
     yanked: bool = False
+
+    @property
+    def wheel_version(self) -> str | None:
+        """The full version of a wheel, such as 1.12.1+cu113."""
+        return str(self.wheel.version) if self.wheel else None
+
+    @property
+    def cuda(self) -> str | None:
+        return _cuda_of(self.wheel) if self.wheel else build_of(self.conda_build or "")[1]
 
     @property
     def rank(self) -> int:
@@ -37,84 +47,79 @@ class TorchBuild:
         return 2 if self.conda_build is None else int("generic" in self.conda_build)
 
 
-def conda_builds(channels: Channels) -> Iterator[TorchBuild]:
+@cache
+def _cuda_of(wheel: indexes.File) -> str | None:
+    """PyPI's wheels have no suffix, and require their CUDA. The older ones hold it, and do not say which."""
+    release, _, suffix = str(wheel.version).partition("+")
+    if suffix:
+        return build_of(suffix)[1]
+    for needed in indexes.requires(wheel) if numbers(release) >= _FIRST_TO_REQUIRE_CUDA else ():
+        if _CUDA_RUNTIME.fullmatch(canonicalize_name(needed.name)):
+            for part in needed.specifier:
+                if part.operator in ("==", "~=", ">="):
+                    return series(part.version)
+    return next(iter(cuda_builds(release)), None)
+
+
+def _conda_builds(channels: Channels) -> Iterator[TorchBuild]:
     for record in channels.records("pytorch"):
-        build = str(record.build)
-        cuda, python = _CONDA_CUDA.search(build), _CONDA_PYTHON.search(build)
-        if python and (cuda or _CONDA_CPU.search(build)):
-            yield TorchBuild(
-                str(record.version),
-                ".".join(filter(None, cuda.groups())) if cuda else None,
-                f"3.{python[1]}",
-                conda_build=build,
-                released=record.timestamp.date() if record.timestamp else None,
-            )
+        build, day = str(record.build), record.timestamp.date() if record.timestamp else None
+        if (python := _CONDA_PYTHON.search(build)) and build_of(build)[0] in ("cpu", "cuda"):
+            yield TorchBuild(str(record.version), f"3.{python[1]}", conda_build=build, released=day)
 
 
-def wheel_builds(index: str) -> Iterator[TorchBuild]:
+def _wheel_builds(index: str) -> Iterator[TorchBuild]:
+    first: dict[str, indexes.File] = {}
     for wheel in indexes.wheels(index, "torch", yanked=True):
-        public, local = wheel.version.public, wheel.version.local
-        cuda = row_for(PYPI_CUDA, series_of(public)) if local is None else _cuda_of_suffix(local)
-        if cuda or local == "cpu":
+        release, _, suffix = str(wheel.version).partition("+")
+        if re.fullmatch(r"(cpu|cu\d+)?", suffix):
+            one = first.setdefault(str(wheel.version), wheel)
             for python in wheel.pythons:
-                yield TorchBuild(public, cuda, python, None, str(wheel.version), wheel.uploaded, wheel.yanked)
-
-
-def _cuda_of_suffix(local: str) -> str | None:
-    match = re.fullmatch(r"cu(\d+)(\d)", local)
-    return f"{match[1]}.{match[2]}" if match else None
+                yield TorchBuild(release, python, wheel=one, released=wheel.uploaded, yanked=wheel.yanked)
 
 
 def known_builds(spec: EnvironmentSpec, channels: Channels) -> list[TorchBuild]:
     """Every build in the places that `spec` allows. PyPI has no CPU build for Linux x86-64."""
     if spec.torch_from == "pypi":
-        return list(wheel_builds(indexes.PYPI))
-    if spec.torch_from == "conda":
-        return list(conda_builds(channels))
-    if spec.index:
-        builds = list(wheel_builds(spec.index))
+        return list(_wheel_builds(indexes.PYPI))
+    if spec.index and not spec.torch_from:
+        builds = list(_wheel_builds(spec.index))
         return _dated(builds) if spec.as_of and not all(build.released for build in builds) else builds
-    builds = list(conda_builds(channels))
-    if spec.cuda in PYPI_CUDA.values() and not spec.channels:
-        builds += wheel_builds(indexes.PYPI)
-    return builds
+    also_pypi = spec.cuda and not (spec.channels or spec.torch_from)
+    return [*_conda_builds(channels), *(_wheel_builds(indexes.PYPI) if also_pypi else ())]
 
 
 def _dated(builds: list[TorchBuild]) -> list[TorchBuild]:
-    """PyTorch's index gives no upload times. A release reached PyPI on the same day, and a nightly names its day."""
-    days = {build.version: build.released for build in wheel_builds(indexes.PYPI)}
+    """A release reached PyPI on the day that it reached PyTorch's index, and a nightly names its day."""
+    days = {build.version: build.released for build in _wheel_builds(indexes.PYPI)}
     for build in builds:
         if nightly := re.search(r"\.dev(20\d\d[01]\d[0-3]\d)$", build.version):
             days[build.version] = date.fromisoformat(nightly[1])
     return [replace(build, released=build.released or days.get(build.version)) for build in builds]
 
 
-def has_stated_cuda(build: TorchBuild, spec: EnvironmentSpec) -> bool:
+def for_stated_cuda(builds: Sequence[TorchBuild], spec: EnvironmentSpec) -> list[TorchBuild]:
     """PyPI has one wheel of a release, so its CUDA need not be stated."""
-    return build.cuda == spec.cuda or (spec.torch_from == "pypi" and spec.cuda is None)
+    if spec.torch_from == "pypi" and spec.built_for is None:
+        return list(builds)
+    map_in_threads(_cuda_of, list({build.wheel for build in builds if build.wheel}), 6)
+    return [build for build in builds if build.cuda == spec.built_for]
 
 
 def matching_builds(spec: EnvironmentSpec, channels: Channels) -> list[TorchBuild]:
     """The builds of the one release that `spec` means, for its CUDA and its Python."""
     pin = spec.torch or LATEST
-    if spec.torch_from == "pypi":
-        _check_pypi_suffix(pin)
-    else:
-        _check_suffix(pin, spec.cuda)
+    _check_suffix(spec)
     known = known_builds(spec, channels)
-    builds = [build for build in known if has_stated_cuda(build, spec) and meets(build.version, pin)]
+    builds = for_stated_cuda([build for build in known if meets(build.version, pin)], spec)
     if pin == LATEST or is_series(pin):
         builds = [build for build in builds if not (spec.as_of and build.released and build.released > spec.as_of)]
         builds = [build for build in builds if not build.yanked]
     if pin == LATEST:
         builds = _newest(builds)
     if not builds:
-        if spec.torch_from == "pypi" and not spec.cuda:
-            reason = f"PyPI has no wheel of torch {pin} for Linux x86-64. It has: {_listed(b.version for b in known)}."
-            raise Unsolvable(reason, "Pin one of those.")
-        places = {"pypi": "PyPI", "conda": str(channels), None: spec.index or str(channels)}
-        raise _no_release(spec, known, places[spec.torch_from])
-    python = None if spec.python in (None, LATEST) else series_of(str(spec.python))
+        raise _no_release(spec, known, channels)
+    python = None if spec.python in (None, LATEST) else series(str(spec.python))
     if suited := [build for build in builds if meets(build.python, python)]:
         return _newest(suited)
     raise Unsolvable(
@@ -124,31 +129,34 @@ def matching_builds(spec: EnvironmentSpec, channels: Channels) -> list[TorchBuil
     )
 
 
+def releases_among(versions: Iterable[str]) -> list[str]:
+    """The final releases, oldest first. An index of nightlies has none, and its nightlies take their place."""
+    found = in_order(versions)
+    return finals(found) or found
+
+
 def _newest(builds: list[TorchBuild]) -> list[TorchBuild]:
-    """The newest final release, or failing that the newest nightly."""
-    versions = {build.version for build in builds if parse(build.version)}
-    newest = max(finals(versions) or versions, key=Version, default=None)
-    return [build for build in builds if build.version == newest]
+    newest = releases_among(build.version for build in builds)[-1:]
+    return [build for build in builds if build.version in newest]
 
 
-def _check_suffix(pin: str, cuda: str | None) -> None:
-    suffix = pin.partition("+")[2]
-    if suffix and suffix != ("cu" + cuda.replace(".", "") if cuda else "cpu"):
-        meant = _cuda_of_suffix(suffix)
-        raise Unavailable(
-            f"torch {pin} is not a build for {_device(cuda)}.",
-            f"State `cuda: {meant}`." if meant else "Only CPU and CUDA builds resolve; use `image:` or `interpreter:`.",
-        )
-
-
-def _check_pypi_suffix(pin: str) -> None:
+def _check_suffix(spec: EnvironmentSpec) -> None:
     """PyPI's wheel calls itself 2.5.1+cu124, so that is what reports show."""
-    release, _, suffix = pin.partition("+")
-    if suffix and _cuda_of_suffix(suffix) != (cuda := row_for(PYPI_CUDA, series_of(release))):
-        raise Unavailable(
-            f"PyPI's wheel of torch {release} is for CUDA {cuda}, so it is not {pin}.",
-            f"In place of `torch_from`, state `index: https://download.pytorch.org/whl/{suffix}`.",
-        )
+    suffix = (spec.torch or "").partition("+")[2]
+    if not suffix or (suffix == indexes.pytorch_folder(spec.built_for) and (spec.built_for or not _from_pypi(spec))):
+        return
+    kind, cuda = build_of(suffix)
+    if kind == "cpu" and _from_pypi(spec):
+        remedy = f"In place of `torch_from`, state `index: {indexes.pytorch_index(None)}`."
+        raise Unavailable(f"PyPI's wheel of torch is for CUDA, so it is not {spec.torch}.", remedy)
+    raise Unavailable(
+        f"torch {spec.torch} is not a build for {_device(spec.cuda)}.",
+        f"State `cuda: {cuda}`." if cuda else "Only CPU and CUDA builds resolve; use `image:` or `interpreter:`.",
+    )
+
+
+def _from_pypi(spec: EnvironmentSpec) -> bool:
+    return spec.torch_from == "pypi"
 
 
 def _device(cuda: str | None) -> str:
@@ -159,22 +167,24 @@ def _listed(versions: Iterable[str]) -> str:
     return ", ".join(finals(versions)) or "none"
 
 
-def _no_release(spec: EnvironmentSpec, known: list[TorchBuild], place: str) -> Unsolvable:
-    pin = spec.torch or LATEST
-    same_release = [build for build in known if meets(build.version, pin)]
-    devices = ["the CPU"] if any(build.cuda is None for build in same_release) else []
-    devices += [f"CUDA {cuda}" for cuda in finals(build.cuda for build in same_release if build.cuda)]
-    reason = f"{place} has no torch {pin} for {_device(spec.cuda)}"
+def _no_release(spec: EnvironmentSpec, known: list[TorchBuild], channels: Channels) -> Unsolvable:
+    pin, device = spec.torch or LATEST, _device(spec.built_for)
+    others = releases_among(build.version for build in for_stated_cuda(known, spec))
+    if _from_pypi(spec) and not spec.built_for:
+        reason = f"PyPI has no wheel of torch {pin} for Linux x86-64. It has: {_listed(others)}."
+        return Unsolvable(reason, "Pin one of those.")
+    place = "PyPI" if _from_pypi(spec) else channels if spec.torch_from else spec.index or channels
+    reason = f"{place} has no torch {pin} for {device}"
     reason += f" as of {spec.as_of}." if spec.as_of and (pin == LATEST or is_series(pin)) else "."
-    if devices:
-        reason += f" That release is there for {', '.join(devices)}."
-    if on_pypi := PYPI_CUDA.get(series_of(pin)):
-        reason += f" PyPI's wheels of {series_of(pin)} are for CUDA {on_pypi}."
-    reason += f" Releases for {_device(spec.cuda)}: {_listed(b.version for b in known if b.cuda == spec.cuda)}."
-    folder = "cu" + spec.cuda.replace(".", "") if spec.cuda else "cpu"
+    if cudas := {build.cuda for build in known if meets(build.version, pin)}:
+        devices = [*([None] if None in cudas else []), *finals(filter(None, cudas))]
+        reason += f" That release is there for {', '.join(map(_device, devices))}."
+    if others and not finals(others):
+        reason += f" It keeps only its latest nightlies, now {others[0]} to {others[-1]}."
+        return Unsolvable(reason, "Pin one of those, or build that day's commit under `sources:`.")
     return Unsolvable(
-        reason,
+        f"{reason} Releases for {device}: {_listed(others)}.",
         "Pin one of those, take PyPI's wheel with `torch_from: pypi`, "
-        f"or look in PyTorch's own builds: `index: https://download.pytorch.org/whl/{folder}`, "
+        f"or look in PyTorch's own builds: `index: {indexes.pytorch_index(spec.built_for)}`, "
         "or `channels: [pytorch, nvidia, conda-forge]`.",
     )

@@ -16,12 +16,15 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
 
 from repro.cancellation import check_cancelled
 from repro.environments.store import ownership
 from repro.errors import MachineFailure
 from repro.files import cache_folder, write_whole
+from repro.model.base import digest
 from repro.progress import SILENT, Progress
 
 if TYPE_CHECKING:
@@ -32,6 +35,7 @@ FREE_DISK = "Free some disk (`repro clean`), or set REPRO_CACHE to a folder on a
 TOOLS = "repro-tools"
 """The entries of this kind are the caches of rattler and uv."""
 Marker = dict[str, Any]
+T = TypeVar("T")
 
 _held: set[Path] = set()
 _holders: set[object] = set()
@@ -87,6 +91,18 @@ def tool_cache(tool: str) -> Path:
     if not (path_of(entry).exists() or marker_of(entry).exists()):
         mark_unfinished(entry)
     return writable(entry)
+
+
+def remembered(kind: type[T], question: object, answer: Callable[[], T], refresh: bool = False) -> T:
+    """A registry's answer, kept like a lock: asking again is slow, and would let a later release in."""
+    path = writable("locks") / f"{digest([FORMAT, question])[:32]}.part.json"
+    adapter = TypeAdapter(kind)
+    if not refresh:
+        with suppress(FileNotFoundError, ValidationError):
+            return adapter.validate_json(path.read_bytes())
+    found = answer()
+    write_whole(path, adapter.dump_json(found))
+    return found
 
 
 @contextmanager

@@ -38,7 +38,8 @@ def test_pypis_wheel_needs_no_stated_cuda(lock_of):
 @pytest.mark.parametrize(
     ("pins", "words"),
     [
-        ({"torch": "2.4.0+cpu"}, r"is for CUDA 12\.1, so it is not 2\.4\.0\+cpu"),
+        ({"torch": "2.4.0+cpu"}, r"is for CUDA, so it is not 2\.4\.0\+cpu"),
+        ({"torch": "2.4.0+cu118"}, r"That release is there for CUDA 12\.1"),
         ({"torch": "2.4.1"}, r"PyPI has no wheel of torch 2\.4\.1"),
         ({"torch": "2.4.0", "cuda": "11.8"}, r"PyPI has no torch 2\.4\.0 for CUDA 11\.8"),
     ],

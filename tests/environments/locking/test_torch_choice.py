@@ -1,0 +1,140 @@
+"""A project's requirements of torch give the release that pip would install, from the best place that has it."""
+
+import functools
+import shutil
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from packaging.requirements import Requirement
+
+from repro.environments.locking.packages import resolve_packages
+from repro.environments.locking.releases import releases
+from repro.environments.locking.torch_choice import with_wheels
+from repro.environments.registries import channels
+from repro.errors import BadInput, Unavailable
+from repro.files import sha256_of
+from repro.model.environment import EnvironmentSpec
+from tests.support.environments import conda_package, wheel
+
+pytestmark = pytest.mark.slow
+TAG = "cp311-cp311-linux_x86_64"
+RELEASES = (
+    ("2.2.2", "0.17.2", "nvidia-cuda-runtime-cu12==12.1.105", "2024-03-27"),
+    ("2.4.0", "0.19.0", "nvidia-cuda-runtime-cu12==12.1.105", "2024-07-24"),
+    ("2.16.0", "0.31.0", "cuda-toolkit[cublas]==13.2.2", "2026-12-01"),
+)
+
+
+@pytest.fixture(autouse=True)
+def pytorch(pypi, channel, tmp_path, monkeypatch):
+    """PyTorch's index. conda has torch 2.4.0 and 2.4.1 for this Python, and a torchvision only for the first."""
+    monkeypatch.setattr(channels, "DEFAULT_CHANNEL", str(channel))
+    monkeypatch.setenv("REPRO_TORCH_INDEX", str(top := tmp_path / "whl"))
+    conda_package(channel, "torchvision", "0.19.0", "cpu_py_0", depends=["pytorch 2.4.0"])
+    wheel(pypi, "numpy", "1.26.4", day="2020-01-01")
+    for torch, vision, cuda, day in RELEASES:
+        wheel(pypi, "torch", torch, tag=TAG, requires=[f"{cuda}; sys_platform == 'elsewhere'"], day=day)
+        wheel(pypi, "torchvision", vision, requires=[f"torch=={torch}"], day=day)
+        for suffix in ("cpu", "cu118"):
+            wheel(top / suffix, "torch", f"{torch}+{suffix}", tag=TAG, day="2026-12-30")
+            wheel(top / suffix, "torchvision", f"{vision}+{suffix}", requires=[f"torch=={torch}"])
+    wheel(pypi, "trainer", "1.0", requires=["torch<2.4"])
+    return top
+
+
+def locked(requirements, **stated):
+    spec = EnvironmentSpec(**with_wheels(stated, list(map(Requirement, requirements.split(" & ")))))
+    versions = resolve_packages(spec).versions()
+    return versions.get("torch") or versions["pytorch"], versions.get("torchvision"), bool(spec.stand_in)
+
+
+@pytest.mark.parametrize(
+    ("requirements", "expected"),
+    [
+        ("torch & torchvision", ("2.16.0+cpu", "0.31.0+cpu", False)),
+        ("torch==2.4.0+cu118 & torchvision", ("2.4.0+cu118", "0.19.0+cu118", False)),
+        ("torchvision==0.17.2", ("2.2.2+cpu", "0.17.2+cpu", False)),
+        ("torch & trainer", ("2.2.2+cpu", None, False)),
+        ("torch==2.4.0+cpu; sys_platform=='linux' & torch==2.2.2; os_name=='nt'", ("2.4.0+cpu", None, False)),
+    ],
+)
+def test_pytorchs_index_comes_first(requirements, expected):
+    assert locked(requirements) == expected
+
+
+@pytest.mark.parametrize(
+    ("requirements", "expected"),
+    [
+        ("torch & torchvision", ("2.4.0 cpu_mkl_py311h0_1", "0.19.0 cpu_py_0", False)),
+        ("torch==2.2.2 & torchvision", ("2.2.2", "0.17.2", False)),
+        ("torch & torchvision>0.19", ("2.16.0", "0.31.0", False)),
+        ("torch==2.4.0+cpu", ("2.4.0 cpu_mkl_py311h0_1", None, True)),
+        ("torch==2.2.2+cu118 & torchvision==0.17.2+cu118", ("2.2.2", "0.17.2", True)),
+        ("torch==2.16.0+cu132", ("2.16.0", None, False)),
+    ],
+)
+def test_without_it_another_build_is_taken_and_labelled(pytorch, requirements, expected):
+    shutil.rmtree(pytorch)
+    assert locked(requirements) == expected
+
+
+def test_a_stand_in_lasts_only_until_the_index_answers(pytorch, tmp_path):
+    pytorch.rename(tmp_path / "away")
+    assert locked("torch==2.4.0+cpu")[2]
+    (tmp_path / "away").rename(pytorch)
+    assert locked("torch==2.4.0+cpu") == ("2.4.0+cpu", None, False)
+
+
+def test_another_requirement_does_not_move_torch(pytorch):
+    assert locked("torch")[0] == "2.16.0+cpu"
+    wheel(pytorch / "cpu", "torch", "2.17.0+cpu", tag=TAG)
+    assert locked("torch & numpy")[0] == "2.16.0+cpu"
+
+
+def test_a_release_that_is_nowhere_is_bad_input():
+    with pytest.raises(BadInput, match=r"(?s)torch==9\.9.*whl/cpu.*a channel.*PyPI"):
+        locked("torch==9.9")
+
+
+def test_a_wheels_cuda_is_that_of_its_metadata(lock_of):
+    assert lock_of(torch="2.16.0+cu132", torch_from="pypi").versions()["torch"] == "2.16.0"
+    assert releases("torch", EnvironmentSpec(cuda="13.2")) == ("torch", ["2.16.0"])
+    with pytest.raises(Unavailable, match=r"That release is there for CUDA 13\.2"):
+        lock_of(torch="2.16.0", cuda="13.0", torch_from="pypi")
+
+
+def test_the_highest_build_number_wins(pypi, lock_of):
+    for build in ("", "10", "3"):
+        wheel(pypi, "rebuilt", "1.0", build=build)
+    assert lock_of(python="3.11", pip=["rebuilt"]).pip[0].url.endswith("-10-py3-none-any.whl")
+
+
+def test_the_times_on_pytorchs_index_are_not_those_of_its_releases(pytorch, lock_of):
+    assert lock_of(torch="latest", index=str(pytorch / "cpu"), as_of="2024-08-01").versions()["torch"] == "2.4.0+cpu"
+
+
+def test_nightlies_can_be_listed_and_an_expired_one_is_explained(pytorch, spec_of, lock_of):
+    nightlies, index = ["2.17.0.dev20261130", "2.17.0.dev20261201"], str(pytorch / "nightly/cpu")
+    for version in nightlies:
+        wheel(pytorch / "nightly/cpu", "torch", f"{version}+cpu", tag=TAG)
+    assert releases("torch", spec_of(torch="latest", index=index)) == ("torch", nightlies)
+    with pytest.raises(Unavailable, match=" to ".join(nightlies)):
+        lock_of(torch="2.17.0.dev20260101", index=index)
+
+
+def test_a_wheel_without_a_hash_is_measured_and_those_for_other_pythons_are_not(pytorch, lock_of):
+    asked = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            asked.append(f"{self.command} {self.path}")
+
+    wheel(pytorch / "cpu", "torch", "2.4.0+cpu", tag="cp311-cp311-manylinux_2_28_x86_64")
+    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=pytorch)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        [torch] = lock_of(torch="2.4.0", index=f"http://127.0.0.1:{server.server_port}/cpu").pip
+        server.shutdown()
+    file = pytorch / "cpu/torch/torch-2.4.0+cpu-cp311-cp311-manylinux_2_28_x86_64.whl"
+    assert (torch.sha256, torch.size) == (sha256_of(file), file.stat().st_size)
+    assert not [line for line in asked if "cp311-linux" in line]
