@@ -5,12 +5,12 @@ import re
 from pydantic import ValidationError
 
 from repro.bundled import GUEST
-from repro.environments.versions import meets
+from repro.environments.store.children import log_end
 from repro.errors import Unavailable
 from repro.model.environment import EnvironmentSpec, Facts
+from repro.model.versions import meets
 
 FACTS_SECONDS = 600
-LOG_LINES = 40
 LACKS_LIBRARIES = 78
 """The exit status of guest/facts.py."""
 _LIBRARY_FRAME = re.compile(
@@ -33,10 +33,6 @@ class BuildFailure(Unavailable):
         earlier = [line[:400] for line in _ERROR.findall(own)[:3] if line[:400].strip() not in end]
         super().__init__("\n".join([f"{what}:", *earlier, *(["..."] if earlier else []), end]), remedy)
         self.log = log
-
-
-def log_end(log: str) -> str:
-    return "\n".join(line[:400] for line in log.strip().splitlines()[-LOG_LINES:])
 
 
 def required_modules(spec: EnvironmentSpec) -> list[str]:
@@ -81,8 +77,8 @@ def check_pins(spec: EnvironmentSpec, facts: Facts) -> Facts:
         wrong = "no torch"
     elif not spec.builds_torch and not meets(facts.torch or "", spec.torch):
         wrong = f"torch {facts.torch}, not {spec.torch}"
-    elif (spec.cuda or (spec.torch and spec.torch_from != "pypi")) and facts.cuda != spec.cuda:
-        have, want = (f"CUDA {cuda}" if cuda else "the CPU" for cuda in (facts.cuda, spec.cuda))
+    elif (spec.built_for or (spec.torch and spec.torch_from != "pypi")) and facts.cuda != spec.built_for:
+        have, want = (f"CUDA {cuda}" if cuda else "the CPU" for cuda in (facts.cuda, spec.built_for))
         wrong = f"a torch for {have}, not for {want}"
     if wrong:
         raise Unavailable(

@@ -29,6 +29,11 @@ def hub_folder(models: Sequence[Model]) -> Path:
     return cache.path_of(_hub_entry(models))
 
 
+def hub_names(name: str) -> list[str]:
+    """What a script's name for a model can mean: sentence-transformers puts an organisation before a bare one."""
+    return [name] if "/" in name else [name, f"sentence-transformers/{name}", f"cross-encoder/{name}"]
+
+
 def _hub_entry(models: Sequence[Model]) -> str:
     return "models/hub-" + digest([model.model_dump() for model in models])[:16]
 
@@ -46,7 +51,7 @@ def fetch_models(
     """
     if not models:
         return []
-    pinned = [_fetch(model, progress, offline, False if anonymous else None) for model in models]
+    pinned = [_fetch_as_named(model, progress, offline, False if anonymous else None) for model in models]
 
     def make(hub: Path) -> cache.Marker:
         for model in pinned:
@@ -70,6 +75,17 @@ def _link(source: str, target: str) -> None:
         os.link(source, target)
     except OSError:
         shutil.copyfile(source, target)
+
+
+def _fetch_as_named(model: Model, progress: Progress, offline: bool, token: Token) -> Model:
+    """Under the hub's name for it, which is where the script's library will look."""
+    failures = []
+    for name in [model.name] if model.commit else hub_names(model.name):
+        try:
+            return _fetch(model.model_copy(update={"name": name}), progress, offline, token)
+        except Unavailable as error:
+            failures.append(error)
+    raise failures[0]
 
 
 def _fetch(model: Model, progress: Progress, offline: bool, token: Token) -> Model:

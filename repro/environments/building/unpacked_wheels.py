@@ -18,11 +18,7 @@ from installer.utils import Scheme
 from repro.cancellation import check_cancelled
 from repro.environments.building.containment import refusal
 from repro.environments.store.downloads import file_name
-from repro.errors import Unavailable
 from repro.model.lock import PipPackage
-
-_STRAY_FOLDERS = ("test", "tests", "doc", "docs", "example", "examples")
-_STRAY_FILES = ("LICENSE", "README", "NOTICE", "CHANGELOG")
 
 
 def unpack(package: PipPackage, archive: Path, folder: Path) -> None:
@@ -37,7 +33,7 @@ def unpack(package: PipPackage, archive: Path, folder: Path) -> None:
 
 
 def link(package: PipPackage, unpacked: Path, folder: Path, site_packages: str, python: str) -> None:
-    """A wheel that would change another package's file, or write outside `folder`, is refused."""
+    """As with pip, its files replace those of earlier packages. One that would write outside `folder` is refused."""
     places = {"purelib": site_packages, "platlib": site_packages, "scripts": "bin", "data": ".", "headers": "include"}
     source = _Unpacked(package, unpacked)
     destination = _Linking({kind: str(folder / place) for kind, place in places.items()}, python, "posix")
@@ -91,14 +87,7 @@ class _Linking(SchemeDictionaryDestination):
         target, package = Path(self.scheme_dict[scheme], path), self.source.package
         if not Path(os.path.realpath(target)).is_relative_to(self.root):
             raise refusal(package.name, path)
-        if target.exists():
-            # NVIDIA's wheels each hold nvidia/__init__.py, and many wheels carry a `tests` folder by mistake.
-            if not _is_stray(path) and target.read_bytes() != stream.read():
-                raise Unavailable(
-                    f"The wheel {package.name} {package.version} would replace another package's file, {path}.",
-                    f"Leave one of the two out, or take {package.name} from conda, under `packages:`.",
-                )
-            return RecordEntry(path, None, None)
+        target.unlink(missing_ok=True)  # Writing into it would change the cache, to which it is linked.
         if origin := getattr(stream, "name", None):  # A script that was written or changed is only in memory.
             target.parent.mkdir(parents=True, exist_ok=True)
             try:
@@ -109,8 +98,3 @@ class _Linking(SchemeDictionaryDestination):
                 recorded = self.source.hashes.get(self.source.inside(origin), "")
                 return RecordEntry.from_elements(path, recorded, str(target.stat().st_size))
         return super().write_to_fs(scheme, path, stream, is_executable)
-
-
-def _is_stray(path: str) -> bool:
-    top, _, rest = path.partition("/")
-    return top in _STRAY_FOLDERS if rest else top.startswith(_STRAY_FILES)

@@ -1,24 +1,16 @@
 """Resolve a whole environment: its packages, its sources and their tools, and the images that it names."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
-
-from pydantic import TypeAdapter, ValidationError
 
 from repro.environments.locking.availability import image_digest
 from repro.environments.locking.sources import lock_source
-from repro.environments.store import cache
+from repro.environments.store.cache import remembered
 from repro.environments.store.downloads import file_name
 from repro.errors import Unavailable
-from repro.files import write_whole
-from repro.model.base import digest
 from repro.model.environment import EnvironmentSpec
 from repro.model.lock import CondaPackage, Lock, PipPackage, hashes
 from repro.model.supplies import LIBRARIES, Supply
-
-T = TypeVar("T")
 
 
 def resolve(spec: EnvironmentSpec, like: Lock | None = None, *, offline: bool = False, refresh: bool = False) -> Lock:
@@ -98,15 +90,3 @@ def _with_build_tools(lock: Lock, refresh: bool) -> Lock:
         wheels = remembered(list[PipPackage], [wanted, environment], partial(build_wheels, wanted, lock), refresh)
         sources.append(source.model_copy(update={"build_wheels": wheels}))
     return lock.model_copy(update={"sources": sources, "toolchain": toolchain})
-
-
-def remembered(kind: type[T], question: object, answer: Callable[[], T], refresh: bool = False) -> T:
-    """The commits of one repository share their packages and tools: it is quicker, and only the commit differs."""
-    path = cache.writable("locks") / f"{digest([cache.FORMAT, question])[:32]}.part.json"
-    adapter = TypeAdapter(kind)
-    if not refresh:
-        with suppress(FileNotFoundError, ValidationError):
-            return adapter.validate_json(path.read_bytes())
-    found = answer()
-    write_whole(path, adapter.dump_json(found))
-    return found

@@ -6,11 +6,11 @@ from repro.environments.locking.availability import WITHOUT_NVIDIA_IMAGES
 from repro.environments.locking.packages import solve_tools
 from repro.environments.locking.requirements import provided_by, requirement, resolve_wheels
 from repro.environments.registries.channels import Channels, Unsolvable
-from repro.environments.versions import parse, series_of
 from repro.errors import Unavailable
 from repro.model.cuda_builds import newest_gcc
 from repro.model.lock import CondaPackage, Lock, LockedSource, PipPackage
 from repro.model.supplies import NVCC, Supply
+from repro.model.versions import applies, parse, series
 
 FIRST_CONDA_NVCC = 12
 CUDA_HEADERS = ["cuda-cudart-dev", "libcublas-dev", "libcusolver-dev", "libcusparse-dev", "libcurand-dev"]
@@ -38,7 +38,7 @@ def solve_supply(supply: Supply, lock: Lock) -> list[CondaPackage]:
 
 def _cuda_of_wheels(lock: Lock) -> str | None:
     runtimes = (package.version for package in lock.pip if package.name.startswith("nvidia-cuda-runtime"))
-    return next(map(series_of, runtimes), None)
+    return next(map(series, runtimes), None)
 
 
 def toolchain_specs(lock: Lock) -> list[str]:
@@ -102,12 +102,10 @@ def build_wheels(requirements: list[str], lock: Lock) -> list[PipPackage]:
     spec, provided = lock.spec, _provided(lock)
     built = {"torch", *(canonicalize_name(name) for name in spec.sources)}
     python = next(package.version for package in lock.conda if package.name == "python")
-    markers = {"python_version": series_of(python), "python_full_version": python, "sys_platform": "linux"}
-    markers |= {"platform_system": "Linux", "platform_machine": "x86_64", "os_name": "posix"}
     wanted = []
     for needed in map(requirement, requirements):
         name = canonicalize_name(needed.name)
-        if name not in built and (needed.marker is None or needed.marker.evaluate(markers)):
+        if name not in built and applies(needed, python):
             wanted.append(str(needed))
             if name in provided and not needed.specifier.contains(provided[name], prereleases=True):
                 del provided[name]

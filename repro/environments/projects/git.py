@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urljoin
 
-from repro.environments.building.checks import log_end
 from repro.environments.store import cache, strangers
-from repro.environments.store.children import run_tied
+from repro.environments.store.children import log_end, run_tied
 from repro.environments.store.downloads import local_path
 from repro.errors import BadInput, Unavailable
 from repro.model.base import digest

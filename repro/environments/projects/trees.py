@@ -10,13 +10,13 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from repro.environments.building.checks import log_end
 from repro.environments.projects import git
-from repro.environments.versions import parse
+from repro.environments.store.children import log_end
 from repro.errors import BadInput, Unavailable, nearest
 from repro.model.base import digest
 from repro.model.history import HISTORY_LOCK
 from repro.model.sides import Mode
+from repro.model.versions import parse
 
 MAX_BYTES = 512 * 2**20
 MAX_FILES = 50_000

@@ -40,3 +40,7 @@ def _unless_finished(command: str) -> Iterator[None]:
     ) as watch:
         yield
         watch.communicate(b"\n")
+
+
+def log_end(log: str, lines: int = 40) -> str:
+    return "\n".join(line[:400] for line in log.strip().splitlines()[-lines:])

@@ -26,7 +26,7 @@ SCRIPT = """
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.server.tokens.add(self.headers["Authorization"])
-        known = "/org/tiny" in self.path
+        known = "/org/tiny" in self.path or "/sentence-transformers/mini" in self.path
         info = {"id": "org/tiny", "sha": self.server.commit, "siblings": [{"rfilename": name} for name in FILES]}
         name = self.path.rpartition("/")[2]
         body = json.dumps(info).encode() if self.path.startswith("/api/") else FILES.get(name, b"")
@@ -54,8 +54,8 @@ def hub():
         server.shutdown()
 
 
-def project_with(model, hub, folder):
-    project = Project(folder, SCRIPT, models=[model])
+def project_with(model, hub, folder, script=SCRIPT):
+    project = Project(folder, script, models=[model])
     project.env |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "REPRO_CACHE": str(folder / "cache")}
     project.env |= {"HF_HOME": str(folder / "hf"), "HF_HUB_DISABLE_TELEMETRY": "1"}
     return project
@@ -70,6 +70,12 @@ def test_a_model_is_fetched_once_and_its_commit_is_recorded(hub, tmp_path):
         plan = json.loads((project.out / "plan.json").read_text())
         assert plan["scenarios"][0]["program"]["models"][0]["commit"] == "a" * 40
     assert hub.fetched == ["config.json", "model.safetensors"]
+
+
+@pytest.mark.slow
+def test_a_bare_name_is_laid_out_where_sentence_transformers_looks(hub, tmp_path):
+    project = project_with("mini", hub, tmp_path, SCRIPT.replace("org--tiny", "sentence-transformers--mini"))
+    assert project.run()["baseline"] == len(b"weights")
 
 
 @pytest.mark.slow

@@ -86,15 +86,14 @@ def test_a_pure_package_without_a_wheel_is_built():
 
 
 @pytest.mark.slow
-def test_wheels_may_share_a_file_but_not_change_it(index, lock_of):
+def test_a_later_wheels_file_replaces_an_earlier_ones_but_not_in_the_cache(index, lock_of):
     for name, shared in (("first", ""), ("second", ""), ("third", "changed = True")):
         wheel(index, name, "1.0", files={"nvidia/__init__.py": shared, f"nvidia/{name}.py": "", "tests/a.py": name})
-    lock = lock_of(python="3.9", pip=["first", "second"], index=str(index))
-    with local_stack(lock.spec, lock, SILENT) as stack:
-        assert says(stack, "import os, nvidia.first, nvidia.second as s; print(os.stat(s.__file__).st_nlink)") == "2"
-    lock = lock_of(python="3.9", pip=["first", "third"], index=str(index))
-    with pytest.raises(Unavailable, match=r"file, nvidia/__init__\.py"), local_stack(lock.spec, lock, SILENT):
-        pass
+    code = "import os, nvidia.first as f, nvidia; print(hasattr(nvidia, 'changed'), os.stat(f.__file__).st_nlink > 1)"
+    for other, said in (("third", "True True"), ("second", "False True")):
+        lock = lock_of(python="3.9", pip=["first", other], index=str(index))
+        with local_stack(lock.spec, lock, SILENT) as stack:
+            assert says(stack, code) == said
 
 
 @pytest.mark.slow
