@@ -12,9 +12,9 @@ from datetime import datetime
 from urllib.parse import quote
 
 from repro.environments.locking.locks import obtain_lock
-from repro.model.versions import series
 from repro.files import sha256_of, write_whole
 from repro.model.environment import Build, EnvironmentSpec
+from repro.model.versions import series
 from repro.progress import SILENT
 
 TINY = EnvironmentSpec(python="3.11")
