@@ -65,7 +65,12 @@ class Terms(ReportTerms, total=False):
     file: Annotated[PathLike, Flag("FILE", f"the matrix (default: {MATRIX})", "path", default=MATRIX, short="-f")]
 
 
-FLAGS: dict[str, Flag] = {name: kind.__metadata__[0] for name, kind in Terms.__annotations__.items()}
+_RECORDS = (RunTerms, ReportTerms)
+FLAGS: dict[str, Flag] = {
+    name: Terms.__annotations__[name].__metadata__[0]
+    for name in sorted(Terms.__annotations__, key=lambda name: [name in one.__annotations__ for one in _RECORDS])
+}
+"""In the order of `--help`: what is measured comes before where it runs."""
 
 
 def flag_of(keyword: str) -> str:
