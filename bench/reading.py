@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from repro.errors import BadInput
 from repro.intake.bug_reports.sources import Source
-from repro.intake.bug_reports.understanding import Overrules, understand
+from repro.intake.bug_reports.understand import Overrules, understand
 
 TARGET_GROWTH = 6.0
 """Quadratic time would give 16."""

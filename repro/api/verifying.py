@@ -16,7 +16,7 @@ from repro.api.arguments import (
 )
 from repro.errors import BadInput, nearest
 from repro.intake.bug_reports.sources import load_script, load_source
-from repro.intake.bug_reports.understanding import Overrules, understand, whole_text
+from repro.intake.bug_reports.understand import Overrules, understand, whole_text
 from repro.intake.pin_files import load_pins
 from repro.model.backends import AUTO
 from repro.model.terms import ReportTerms

@@ -8,7 +8,7 @@ from repro.analysis.investigations.verification.verdict import judge_symptom
 from repro.analysis.judge import Judge
 from repro.analysis.observations import Evidence
 from repro.intake.bug_reports.sources import Source
-from repro.intake.bug_reports.understanding import Overrules, understand
+from repro.intake.bug_reports.understand import Overrules, understand
 from repro.model.plan import Verification
 from repro.planning.question import Question
 from repro.planning.verifying import _fine_enough

@@ -10,7 +10,7 @@ from repro.environments.registries import channels, indexes
 from repro.errors import Unavailable
 from repro.execution.environments import refuse_builds_for_report
 from repro.intake.bug_reports.sources import Source
-from repro.intake.bug_reports.understanding import Overrules, understand
+from repro.intake.bug_reports.understand import Overrules, understand
 from repro.intake.pin_files import Pin, Pins
 from repro.model.lock import Lock, LockedSource, PipPackage
 from repro.planning import sides

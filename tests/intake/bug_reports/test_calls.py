@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from repro.intake.bug_reports.sources import Source
-from repro.intake.bug_reports.understanding import Overrules, understand
+from repro.intake.bug_reports.understand import Overrules, understand
 
 
 def read(text):

@@ -7,7 +7,7 @@ import pytest
 
 from repro.errors import BadInput
 from repro.intake.bug_reports.sources import Source, load_source
-from repro.intake.bug_reports.understanding import Overrules, understand
+from repro.intake.bug_reports.understand import Overrules, understand
 from tests.support.project import ROOT
 
 PASTED = ROOT / "scenarios/pasted"

@@ -6,7 +6,7 @@ from repro.errors import BadInput
 from repro.intake.bug_reports.claim.shown_output import largest_difference
 from repro.intake.bug_reports.script import assembly
 from repro.intake.bug_reports.sources import Source
-from repro.intake.bug_reports.understanding import Overrules, understand
+from repro.intake.bug_reports.understand import Overrules, understand
 
 CODE = "```python\nimport numpy\nprint(numpy.ones(1))\n```"
 

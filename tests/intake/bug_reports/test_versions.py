@@ -4,7 +4,7 @@ import pytest
 
 from repro.errors import BadInput
 from repro.intake.bug_reports.sources import Source
-from repro.intake.bug_reports.understanding import Overrules, understand
+from repro.intake.bug_reports.understand import Overrules, understand
 
 CODE = "```python\nimport torch\nprint(torch.ones(1))\n```"
 TRACE = "```\nTraceback (most recent call last):\nKeyError: 'a'\n```"
