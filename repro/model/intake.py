@@ -64,7 +64,7 @@ class BugReport(Record):
     change: VersionChange | None = None
     pip: list[str] = []
     conda: list[str] = []
-    """All that a requirements.txt, an environment.yml, a pyproject.toml or a script's header asks for."""
+    """All that an install line, a pasted file of requirements or a script's header asks for."""
     unused: list[str] = []
     """The entries of those files that are no pins, each with the reason."""
 

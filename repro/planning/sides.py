@@ -15,14 +15,13 @@ from repro.environments.registries.channels import Channels
 from repro.environments.registries.torch_builds import known_builds
 from repro.environments.versions import finals
 from repro.errors import Unavailable
-from repro.intake.bug_reports.claim.mentions import numbers, same_release
-from repro.intake.bug_reports.setup import releases
+from repro.intake.bug_reports.setup.stack import wheel_index
 from repro.intake.pin_files import Pin
 from repro.model.environment import EnvironmentSpec
 from repro.model.verification import Understood
+from repro.model.versions import numbers, release_of, same_release, unreleased
 from repro.planning.pins import checked
 
-PYTORCH_INDEX = "https://download.pytorch.org/whl"
 _PYTHONS = [f"3.{minor}" for minor in range(6, 20)]
 _TIED_TO_TORCH = {*indexes.TORCH_FAMILY}
 _NAMES = {
@@ -74,9 +73,8 @@ class Sides:
 
     def _source(self, build: str) -> dict[str, Any]:
         if build == "cuda":
-            cuda = self.report.cuda or ""
-            return {"index": f"{PYTORCH_INDEX}/cu{cuda.replace('.', '')}", "cuda": cuda}
-        return {"index": f"{PYTORCH_INDEX}/cpu"} if build == "cpu" else {"torch_from": build}
+            return {"index": wheel_index(self.report.cuda), "cuda": self.report.cuda}
+        return {"index": wheel_index(None)} if build == "cpu" else {"torch_from": build}
 
     def release_for(self, stated: str, *, is_bad: bool) -> str:
         """A bad series means its first release, since a later one may have the fix. A good one means its last."""
@@ -89,10 +87,10 @@ class Sides:
             return earlier[-1]
         if stated in listing:
             return stated
-        wanted = releases.release_of(stated) if self.report.package == "torch" else ".".join(map(str, numbers(stated)))
+        wanted = release_of(stated) if self.report.package == "torch" else ".".join(map(str, numbers(stated)))
         if fitting := [release for release in known if same_release(release, wanted)]:
             return fitting[0 if is_bad else -1]
-        if releases.unreleased(stated):
+        if unreleased(stated):
             return known[-1] if known and numbers(known[-1]) < numbers(wanted) else wanted
         return stated
 
@@ -108,7 +106,7 @@ class Sides:
         on_gpu = self.needs_gpu or report.prefers_gpu
         is_asked = "build" in report.origins and report.origins["build"].flag
         # No build for Linux is the reporter's where they use another system, and no release where they use a nightly.
-        is_other = report.platform or releases.unreleased(report.bad) or (on_gpu and report.build == "conda")
+        is_other = report.platform or unreleased(report.bad) or (on_gpu and report.build == "conda")
         own = [report.build] if report.build in _NAMES and (is_asked or not is_other) else []
         others = ["pypi"] if on_gpu else ["pypi", "conda"] if report.cuda and not is_other else ["conda", "pypi"]
         options = [*own, *others]

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from repro.errors import BadInput, Unavailable
-from repro.intake.bug_reports.claim.mentions import numbers
-from repro.intake.bug_reports.claim.shown_output import largest_difference
-from repro.intake.bug_reports.setup import releases
+from repro.intake.bug_reports.claim.exhibits import largest_difference
 from repro.model.environment import EnvironmentSpec
 from repro.model.matrix import Measure, Requires
 from repro.model.plan import Plan, Planned, Verification, Version
 from repro.model.symptoms import ANY, SYMPTOMS
 from repro.model.units import Margin
 from repro.model.verification import Understood
+from repro.model.versions import numbers, unreleased
 from repro.planning.claims import each_symptom
 from repro.planning.planner import Side
 from repro.planning.question import Question, as_name
@@ -123,7 +122,7 @@ def _choose(report: Understood, question: Question, search: bool) -> tuple[Verif
         good = report.good and sides.release_for(report.good, is_bad=False)
     except Unavailable as error:
         raise BadInput(error.reason, error.remedy) from error
-    if other_version := bool(releases.unreleased(report.bad)) and bad != report.bad:
+    if other_version := bool(unreleased(report.bad)) and bad != report.bad:
         sides.gaps.append(f"{report.package} {report.bad} is on no registry; this is release {bad}.")
     if good == bad:
         raise BadInput(

@@ -4,7 +4,9 @@ import random
 from pathlib import Path
 
 from repro.intake.alerts.alert import Choices, parse_alert
-from repro.intake.bug_reports.bug_report import read_report
+from repro.intake.bug_reports.sources import Source
+from repro.intake.bug_reports.understand import read_report
+from repro.intake.drafts.draft_import import summary
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "intake"
 ALERT = (FIXTURES / "optimizer_alert.txt").read_text()
@@ -20,8 +22,12 @@ COLUMNS = (
 )
 
 
+def imported(text):
+    return summary(read_report(Source(text)))
+
+
 def setups(text):
-    return [setup.model_dump(include=set(PUBLIC_KEYS)) for setup in read_report(text, "report").environments]
+    return [setup.model_dump(include=set(PUBLIC_KEYS)) for setup in imported(text).environments]
 
 
 def setup(**stated):

@@ -11,11 +11,12 @@ from urllib.parse import urlsplit
 from repro.errors import BadInput, MachineFailure
 from repro.escapes import without_escapes
 from repro.files import read_text
-from repro.intake.bug_reports.bug_report import LARGEST_REPORT
 
 if TYPE_CHECKING:
     import requests
 
+LARGEST_REPORT = 2**20
+"""Sixteen times the longest text that GitHub takes in an issue."""
 LARGEST_NOTEBOOK = 32 * 2**20
 """Most of a large notebook is its pictures."""
 MOST_PAGES = 100
@@ -50,9 +51,15 @@ def load_source(report: str, offline: bool = False) -> Source:
     if re.match(r"https?://|(?:www\.)?github\.com/", report) and not Path(report).exists():
         if offline:
             raise BadInput(f"Fetching {report} needs the network.", _SAVE_IT)
-        source = _fetch(report if "://" in report else f"https://{report}")
-    else:
-        source = _from_text(read_text(os.path.expanduser(report), LARGEST_NOTEBOOK), report)
+        return _checked(_fetch(report if "://" in report else f"https://{report}"), report)
+    return load_file(report)
+
+
+def load_file(file: str) -> Source:
+    return _checked(_from_text(read_text(os.path.expanduser(file), LARGEST_NOTEBOOK), file), file)
+
+
+def _checked(source: Source, report: str) -> Source:
     if not source.text.strip():
         raise BadInput(f"{report}: empty.", "Save the text of the report in it.")
     if len(source.text) + len(source.comments) > LARGEST_REPORT:

@@ -1,25 +1,33 @@
-"""Work out from a report what to run: the package, its versions, the symptom and the script."""
+"""Work out from a report what to run, in three steps.
+
+`read_report` reads the text, once. `likeliest` makes the choices that the text leaves open, and `work_out` derives
+all else from those choices. Another `Reading` of the same `Report` can be worked out without reading it again.
+"""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from repro.errors import BadInput
 from repro.intake.bug_reports.claim import failures, symptoms, versions
-from repro.intake.bug_reports.claim.exhibits import Exhibit, differing, evidence, find_exhibits, is_of
-from repro.intake.bug_reports.claim.mentions import Mention, numbers
-from repro.intake.bug_reports.claim.shown_output import sort_output
-from repro.intake.bug_reports.claim.versions import choose_package, own_mentions, package_of
+from repro.intake.bug_reports.claim.exhibits import Exhibit, differing, evidence, find_exhibits, is_of, sort_output
+from repro.intake.bug_reports.claim.mentions import Mention, find_mentions
+from repro.intake.bug_reports.claim.symptoms import ChosenSymptom
+from repro.intake.bug_reports.claim.versions import ChosenVersion, choose_package, own_mentions, package_of
 from repro.intake.bug_reports.script import needs
-from repro.intake.bug_reports.script.assembly import Script, make_script
-from repro.intake.bug_reports.setup.stack import read_stack
+from repro.intake.bug_reports.script.assembly import Script, leave_out, make_script, programs
+from repro.intake.bug_reports.setup.setups import Machines, read_machines
+from repro.intake.bug_reports.setup.stack import choose_stack, gather_pins
 from repro.intake.bug_reports.sources import Source
 from repro.intake.bug_reports.text.blocks import ReportLine
-from repro.intake.bug_reports.text.report_text import ReportText, read
+from repro.intake.bug_reports.text.report_text import ReportText, take_apart
 from repro.intake.bug_reports.vocabulary import LIBRARIES, NEIGHBOURS, package_name
 from repro.intake.pin_files import Pins
 from repro.model.matrix import FailsWith
 from repro.model.verification import Build, Origin, Symptom, Understood
+from repro.model.versions import series
 
 _REGRESSION = re.compile(
     r"regress|upgrad|updat|used to|no longer|any ?more|\bsince (?:\S+ ){0,2}v?\d+\.\d"
@@ -31,10 +39,15 @@ _LAST_RELEASE = re.compile(r"\b(?:with|in|on|under) (?:the )?previous (?:version
 _BRANCH = re.compile(r"\b(?:on|in|with) (?:\w+ )?(?:master|main branch|nightly|trunk)\b(?! ?\(?v?\d)", re.I)
 _LEAK = re.compile(r"leak|keeps (?:growing|increasing|rising)|\bgrows\b|(?:not|never) (?:freed|released)", re.I)
 
+_NO_LINE = ReportLine(0, "")
+
 
 @dataclass(frozen=True)
 class Overrules:
-    """The flags. Each takes the place of what the report says."""
+    """The user's flags. Each takes the place of what the report says.
+
+    Only the user's own word belongs here, since it also says what may be built: see `vouched_for`.
+    """
 
     package: str | None = None
     good: str | None = None
@@ -44,15 +57,96 @@ class Overrules:
     build: Build | None = None
     pins: Pins | None = None
 
+    def vouched_for(self) -> list[str]:
+        """The packages that the user names with --pins or --script."""
+        pinned = [pin.name for pin in self.pins.pins] if self.pins else []
+        return sorted({*pinned, *(read_report(self.script).imports if self.script else [])})
+
+
+@dataclass(frozen=True)
+class Report:
+    """All that a text says. It allows nothing."""
+
+    source: Source
+    text: ReportText
+    code: ReportText
+    """The text itself, or a script that was given with it."""
+    about: str | None
+    """The package that it is known to be about."""
+
+    @cached_property
+    def left_out(self) -> dict[int, str]:
+        return leave_out(self.code.snippets)
+
+    @cached_property
+    def script(self) -> Script:
+        """Before the edits that depend on the symptom."""
+        return make_script(self.code.snippets, self.left_out)
+
+    @cached_property
+    def imports(self) -> list[str]:
+        return needs.packages_of(self.script)
+
+    @cached_property
+    def mentions(self) -> list[Mention]:
+        known = filter(None, (package_of(self.source.repository), self.about))
+        return find_mentions(self.text, {"torch", *LIBRARIES, *NEIGHBOURS, *self.imports, *known})
+
+    @cached_property
+    def machines(self) -> Machines:
+        imported = {package_name(module) for snippet in self.text.snippets for module in snippet.modules}
+        return read_machines(self.text, LIBRARIES | imported - {"torch", "os"})
+
+    @cached_property
+    def package(self) -> str:
+        home = package_of(self.source.repository)
+        package = self.about or choose_package(self.text, self.mentions, self.imports, home)
+        if not re.fullmatch(r"[a-z\d][a-z\d-]*", package):
+            raise BadInput(f"'{package}' is not the name of a package.", "Name one with --package.")
+        return package
+
+    @cached_property
+    def exhibits(self) -> list[Exhibit]:
+        return find_exhibits(self.text, own_mentions(self.mentions, self.package))
+
+    @cached_property
+    def versions(self) -> list[Mention]:
+        """What is said and shown of each version of the package."""
+        return [*own_mentions(self.mentions, self.package), *evidence(self.exhibits)]
+
+    def complaints(self, good: ChosenVersion | None) -> list[ReportLine]:
+        """The output, but for that of the good version."""
+        right = {line.number for one in self.exhibits if good and is_of(one, good.version) for line in one.lines}
+        return [line for line in self.text.complaints() if line.number not in right]
+
+    def outputs(self, good: ChosenVersion | None) -> dict[str, list[str]]:
+        """The lines that are `shown` as wrong, and those that are `wanted`."""
+        sides = {line.number: is_of(one, good.version) for one in self.exhibits if good for line in one.lines}
+        blocks = [*self.text.outputs(), *self.text.unfenced_outputs()]
+        shown, wanted = sort_output(blocks, [*self.text.comments, *self.text.quoted_values()], sides)
+        return {"shown": shown, "wanted": wanted}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The choices that a text leaves open, and that trials could settle."""
+
+    good: ChosenVersion | None
+    bad: ChosenVersion
+    symptom: ChosenSymptom | None
+    left_out: Mapping[int, str]
+    """The blocks that are no part of the script: the first line of each, and the reason."""
+
 
 def understand(source: Source, flags: Overrules) -> Understood:
     """The comments below an issue are read only where its own text is not enough."""
     try:
-        return _understand(source, flags)
+        report = read_report(source, flags.script, flags.package)
+        return work_out(report, likeliest(report, flags), flags)
     except BadInput:
         if not source.comments:
             raise
-    found = _understand(replace(source, text=whole_text(source)), flags)
+    found = understand(replace(source, text=whole_text(source), comments=""), flags)
     return found.model_copy(update={"notes": [*found.notes, "The comments were read too."]})
 
 
@@ -60,69 +154,82 @@ def whole_text(source: Source) -> str:
     return f"{source.text}\n\n{source.comments}" if source.comments else source.text
 
 
-def _understand(source: Source, flags: Overrules) -> Understood:
-    reading = read(source.text)
-    code = read(flags.script.text) if flags.script else reading
-    origins = {
-        name: Origin(flag=f"--{name}")
-        for name in ("package", "good", "bad", "symptom", "script", "build")
-        if getattr(flags, name)
-    }
-    draft = make_script(code.snippets)
-    if draft is None:
+def read_report(source: Source, script: Source | None = None, package: str | None = None) -> Report:
+    text = take_apart(source.text)
+    code = take_apart(script.text) if script else text
+    text = replace(text, pin_files=[*text.pin_files, *code.pin_files]) if script else text
+    return Report(source, text, code, package and package_name(package))
+
+
+def likeliest(report: Report, flags: Overrules) -> Reading:
+    if not programs(report.code.snippets):
         raise BadInput("The report has no Python code to run.", "Give a script with --script FILE.")
-    package, mentions = _package(source, reading, draft, flags, origins)
-    own = own_mentions(mentions, package)
-    exhibits = find_exhibits(reading, own)
-    fields = _versions(reading, [*own, *evidence(exhibits)], package, flags, origins)
-    fields |= _symptom(reading, draft, exhibits, fields["good"], flags, origins)
+    good, bad = _versions(report, flags)
+    symptom = ChosenSymptom(flags.symptom, _NO_LINE, []) if flags.symptom else _symptom(report, good)
+    if not flags.bad and symptom and symptom.symptom in ("failure", "warning"):
+        _refuse_silence(report.text, symptom.symptom)
+    return Reading(good, bad, symptom, report.left_out)
+
+
+def _versions(report: Report, flags: Overrules) -> tuple[ChosenVersion | None, ChosenVersion]:
+    package, title = report.package, report.text.title
+    typed_good = flags.good and versions.as_typed(flags.good, "--good")
+    typed_bad = flags.bad and versions.as_typed(flags.bad, "--bad")
+    if typed_good and typed_good == typed_bad:
+        raise BadInput(f"The good version and the bad version are both {typed_good}.", "Give --good and --bad.")
+    good, bad = versions.choose(report.versions, package, assume=True, good=typed_good, bad=typed_bad)
+    if not bad.called and title and _BRANCH.search(title.text):
+        raise BadInput(f"The report is about a branch of {package}, and no release.", "Name a release with --bad.")
+    return ChosenVersion(typed_good, _NO_LINE) if typed_good else good, bad
+
+
+def _symptom(report: Report, good: ChosenVersion | None) -> ChosenSymptom | None:
+    text = report.text
+    other = exhibit.lines if (exhibit := differing(report.exhibits)) else list(filter(None, [text.other_output]))
+    words = [*text.sentences, *text.comments]
+    return symptoms.choose_symptom(text.title, words, report.complaints(good), report.script.text, other)
+
+
+def _refuse_silence(text: ReportText, symptom: Symptom) -> None:
+    if symptoms.is_about_silence(text.title):
+        raise BadInput(
+            f"The report is about a {symptom} that has gone, and repro looks for one that has come.",
+            "Give the version that still has it as --bad, and the other as --good.",
+        )
+
+
+def work_out(report: Report, reading: Reading, flags: Overrules) -> Understood:
+    text, package, is_pasted = report.text, report.package, report.code is report.text
+    fields, lines = _signs(report, reading)
     hangs = fields.get("fails_with") == FailsWith(kind="timeout")
-    script = make_script(code.snippets, fields["symptom"], hangs=hangs) or draft
-    if fields["good"] is None:
-        fields |= _assumed_good(reading, script, fields, origins)
-    files = [
-        *reading.pin_files,
-        *(code.pin_files if flags.script else []),
-        *([(ReportLine(0, ""), flags.pins)] if flags.pins else []),
-    ]
-    stack = read_stack(replace(reading, pin_files=files), script, mentions, package, fields["bad"])
-    fields |= stack.fields | ({"build": flags.build} if flags.build else {}) | _script(script, flags)
-    fields["build_overruled"] = stack.fields.get("build") not in (None, fields.get("build"))
-    fields["needs"] = needs.needs_of(script, {package, *(mention.package or "" for mention in mentions), *stack.pinned})
-    fields |= {name: _release(fields[name]) for name in ("good", "bad") if fields[name]}
-    fields["vouched_for"] = _vouched_for(script, flags)
-    title = reading.title.text.lstrip("# ")[:200] if reading.title else ""
-    return Understood(package=package, url=source.url, title=title, origins=stack.origins | origins, **fields)
-
-
-def _package(
-    source: Source, reading: ReportText, script: Script, flags: Overrules, origins: dict[str, Origin]
-) -> tuple[str, list[Mention]]:
-    """With the versions that the report mentions, of any package."""
-    imports, home = needs.packages_of(script), package_of(source.repository)
-    asked = flags.package and package_name(flags.package)
-    mentions = reading.mentions({"torch", *LIBRARIES, *NEIGHBOURS, *imports, *filter(None, (home, asked))})
-    package = asked or choose_package(reading, mentions, imports, home)
-    if not re.fullmatch(r"[a-z\d][a-z\d-]*", package):
-        raise BadInput(f"'{package}' is not the name of a package.", "Name one with --package.")
-    named = next((mention.line.number for mention in mentions if mention.package == package), None)
-    imported = None if flags.script else script.line_of(package.replace("-", "."))
-    origins.setdefault("package", reading.origin(named or imported))
-    return package, mentions
-
-
-def _script(script: Script, flags: Overrules) -> dict[str, Any]:
-    return {
-        "script": script.text,
-        "script_lines": [] if flags.script else script.parts,
-        "edits": script.edits,
-        "output_guessed": script.output_guessed,
-    }
-
-
-def _vouched_for(script: Script, flags: Overrules) -> list[str]:
-    pinned = [pin.name for pin in flags.pins.pins] if flags.pins else []
-    return sorted({*pinned, *(needs.packages_of(script) if flags.script else [])})
+    script = make_script(report.code.snippets, reading.left_out, fields["symptom"], hangs=hangs)
+    good = reading.good or _assumed_good(text, script, reading.bad, fields)
+    pins = gather_pins(text, {*needs.packages_of(script), "python", "torch", "numpy"})
+    pins = Pins([*pins.pins, *flags.pins.pins], [*pins.skipped, *flags.pins.skipped]) if flags.pins else pins
+    stack = choose_stack(text, report.machines.setups, script, report.mentions, pins, package, reading.bad.version)
+    fields |= stack.fields | ({"build": flags.build} if flags.build else {})
+    named = {mention.package: mention.line.number for mention in reversed(report.mentions) if mention.package}
+    lines["package"] = named.get(package) or (script.line_of(package.replace("-", ".")) if is_pasted else None)
+    lines |= {"bad": reading.bad.line.number} | ({"good": good.line.number} if good else {})
+    typed = [name for name in ("package", "good", "bad", "symptom", "script", "build") if getattr(flags, name)]
+    origins = {name: text.origin(line) for name, line in lines.items()}
+    return Understood(
+        title=text.title.text.lstrip("# ")[:200] if text.title else "",
+        url=report.source.url,
+        package=package,
+        good=_release(good.version) if good else None,
+        good_assumed=bool(good and good.assumed),
+        bad=_release(reading.bad.version),
+        build_overruled=stack.fields.get("build") not in (None, fields.get("build")),
+        script=script.text,
+        script_lines=script.parts if is_pasted else [],
+        edits=script.edits,
+        output_guessed=script.output_guessed,
+        needs=needs.needs_of(script, {package, *named, *(pin.name for pin in pins.pins)}),
+        origins=stack.origins | origins | {name: Origin(flag=f"--{name}") for name in typed},
+        vouched_for=flags.vouched_for(),
+        **fields,
+    )
 
 
 def _release(version: str) -> str:
@@ -130,87 +237,42 @@ def _release(version: str) -> str:
     return re.sub(r"\+(?:cpu|cu\d|rocm|xpu)[\w.]*$", "", version)
 
 
-def _versions(
-    reading: ReportText, own: list[Mention], package: str, flags: Overrules, origins: dict[str, Origin]
-) -> dict[str, Any]:
-    typed_good = flags.good and versions.as_typed(flags.good, "--good")
-    typed_bad = flags.bad and versions.as_typed(flags.bad, "--bad")
-    if typed_good and typed_good == typed_bad:
-        raise BadInput(f"The good version and the bad version are both {typed_good}.", "Give --good and --bad.")
-    good, bad = versions.choose(own, package, assume=True, good=typed_good, bad=typed_bad)
-    if not bad.called and reading.title and _BRANCH.search(reading.title.text):
-        raise BadInput(f"The report is about a branch of {package}, and no release.", "Name a release with --bad.")
-    origins.setdefault("bad", reading.origin(bad.line.number))
-    if typed_good or not good:
-        return {"good": typed_good, "bad": bad.version}
-    origins["good"] = reading.origin(good.line.number)
-    return {"good": good.version, "bad": bad.version, "good_assumed": good.assumed}
-
-
-def _symptom(
-    reading: ReportText,
-    script: Script,
-    exhibits: list[Exhibit],
-    good: str | None,
-    flags: Overrules,
-    origins: dict[str, Origin],
-) -> dict[str, Any]:
-    sentences = reading.sentences
-    right = {line.number for one in exhibits if is_of(one, good) for line in one.lines}
-    output = [line for line in reading.complaints() if line.number not in right]
-    found: dict[str, Any] = {"symptom": flags.symptom}
-    other = exhibit.lines if (exhibit := differing(exhibits)) else list(filter(None, [reading.other_output]))
-    chosen = symptoms.choose_symptom(reading.title, [*sentences, *reading.comments], output, script.text, other)
-    if chosen and not flags.symptom:
-        found |= {"symptom": chosen.symptom, "other_symptoms": chosen.others}
-        origins["symptom"] = reading.origin(chosen.line.number)
-    if not flags.bad:
-        _refuse_silence(reading, found["symptom"])
-    if found["symptom"] == "failure":
+def _signs(report: Report, reading: Reading) -> tuple[dict[str, Any], dict[str, int | None]]:
+    """The fields of `Understood` by which a trial is known to show the symptom, and the line of each."""
+    sentences, good = report.text.sentences, reading.good
+    if reading.symptom is None:
+        return ({"symptom": None}, {}) if good else _unstated(report)
+    symptom, line, others = reading.symptom
+    found: dict[str, Any] = {"symptom": symptom, "other_symptoms": others}
+    lines: dict[str, int | None] = {"symptom": line.number}
+    if symptom == "failure":
         found["intermittent"] = failures.is_intermittent(sentences)
-        if failure := failures.stated_failure(sentences, output):
-            found["fails_with"], origins["fails_with"] = failure[0], reading.origin(failure[1].number)
-    elif found["symptom"] == "warning" and (warning := failures.stated_warning(sentences, output)):
-        found["warns_with"], origins["warns_with"] = warning[0], reading.origin(warning[1].number)
-    elif found["symptom"] == "output":
-        found["shown"], found["wanted"] = _outputs(reading, exhibits, good)
-    elif found["symptom"] is None and good is None:
-        found |= _unstated(script, *_outputs(reading, exhibits, good))
-        origins["symptom"] = reading.origin(None if flags.script else script.line_of(r"\bassert"))
-    return found | {"leaks": found["symptom"] == "memory" and any(_LEAK.search(line.text) for line in sentences)}
+        if failure := failures.stated_failure(sentences, report.complaints(good)):
+            found["fails_with"], lines["fails_with"] = failure[0], failure[1].number
+    elif symptom == "warning" and (warning := failures.stated_warning(sentences, report.complaints(good))):
+        found["warns_with"], lines["warns_with"] = warning[0], warning[1].number
+    elif symptom == "output":
+        found |= report.outputs(good)
+    elif symptom == "memory":
+        found["leaks"] = any(_LEAK.search(line.text) for line in sentences)
+    return found, lines
 
 
-def _refuse_silence(reading: ReportText, symptom: Symptom | None) -> None:
-    if symptom in ("failure", "warning") and symptoms.is_about_silence(reading.title):
-        raise BadInput(
-            f"The report is about a {symptom} that has gone, and repro looks for one that has come.",
-            "Give the version that still has it as --bad, and the other as --good.",
-        )
-
-
-def _outputs(reading: ReportText, exhibits: list[Exhibit], good: str | None) -> tuple[list[str], list[str]]:
-    sides = {line.number: is_of(one, good) for one in exhibits if good for line in one.lines}
-    blocks = [*reading.outputs(), *reading.unfenced_outputs()]
-    return sort_output(blocks, [*reading.comments, *reading.quoted_values()], sides)
-
-
-def _unstated(script: Script, shown: list[str], wanted: list[str]) -> dict[str, Any]:
+def _unstated(report: Report) -> tuple[dict[str, Any], dict[str, int | None]]:
     """A script that asserts the right result says by itself what goes wrong, and so does its pasted output."""
-    if re.search(r"(?m)^[^#]*\bassert", script.text):
-        return {"symptom": "failure", "fails_with": FailsWith(kind="exception", type="AssertionError")}
-    if shown:
-        return {"symptom": "output", "shown": shown, "wanted": wanted}
+    if re.search(r"(?m)^[^#\n]*\bassert", report.script.text):
+        line = report.script.line_of(r"\bassert") if report.code is report.text else None
+        fails_with = FailsWith(kind="exception", type="AssertionError")
+        return {"symptom": "failure", "fails_with": fails_with}, {"symptom": line}
+    if (outputs := report.outputs(None))["shown"]:
+        return {"symptom": "output", **outputs}, {"symptom": None}
     raise BadInput("The report names no good version, and does not say what goes wrong.", "Give --symptom, or --good.")
 
 
-def _assumed_good(
-    reading: ReportText, script: Script, fields: dict[str, Any], origins: dict[str, Origin]
-) -> dict[str, Any]:
+def _assumed_good(text: ReportText, script: Script, bad: ChosenVersion, fields: dict[str, Any]) -> ChosenVersion | None:
     """A time, a size or an output means nothing alone, so "it got slower in 2.1" is tried against 2.0."""
-    decides_alone = fields.get("shown") or re.search(r"\bassert", script.text)
-    words = _LAST_RELEASE if decides_alone else _REGRESSION
-    changed = next((line for line in reading.sentences if words.search(line.text)), None)
+    words = _LAST_RELEASE if fields.get("shown") or re.search(r"\bassert", script.text) else _REGRESSION
+    changed = next((line for line in text.sentences if words.search(line.text)), None)
     if changed is None or fields["symptom"] in ("failure", "warning"):
-        return {}
-    origins["good"] = reading.origin(changed.number)
-    return {"good": "<" + ".".join(map(str, numbers(fields["bad"])[:2])), "good_assumed": True}
+        return None
+    return ChosenVersion(f"<{series(bad.version)}", changed, assumed=True)

@@ -1,4 +1,4 @@
-"""What versions, cards, systems and packages look like in a report, and the fact that readers make of them."""
+"""What commits, cards, systems and packages look like in a report, and the fact that readers make of them."""
 
 import re
 from dataclasses import dataclass
@@ -6,10 +6,6 @@ from enum import IntEnum
 
 from packaging.utils import canonicalize_name
 
-VERSION = (
-    r"\d{1,4}(?:\.\d{1,9}){1,4}(?:[._]?(?:a|b|rc)\d{1,3})?(?:[._]?(?:dev|post)\d{0,14}){0,2}"
-    r"(?:\+\w{1,50}(?:\.\w{1,40}){0,6})?"
-)
 COMMIT = r"(?=\d{0,39}[a-fA-F]|\d{7}\b)(?=[a-fA-F]{0,39}\d)[0-9a-fA-F]{7,40}\b"
 SYSTEM = (
     r"(?:linux|ubuntu|debian|centos|rhel|red ?hat|fedora|rocky|almalinux|(?:open)?suse|manjaro|wsl2?|windows"

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from repro.errors import BadInput
-from repro.files import read_text
 from repro.intake.drafts.draft import (
     Draft,
     Files,
@@ -41,14 +40,15 @@ class Destination:
 
 def import_report(file: str, to: Destination, url: str | None = None) -> tuple[BugReport, list[Offer], Written | None]:
     # The reader of reports is slow to import, and `triage` has no use for it.
-    from repro.intake.bug_reports.bug_report import LARGEST_REPORT, read_report
+    from repro.intake.bug_reports.sources import load_file
+    from repro.intake.bug_reports.understand import read_report
     from repro.intake.drafts.draft_import import draft_import
 
     if to.out and (to.matrix or to.add):
         raise BadInput("--out makes a new matrix in a folder, so it cannot go with -f or --add.")
-    report = read_report(read_text(file, LARGEST_REPORT), file)
+    read = read_report(load_file(file))
     draft = open_draft(choose_name(to.name, file, "report"), to.joins)
-    offers = draft_import(report, draft, url)
+    report, offers = draft_import(read, draft, url)
     if to.dry_run:
         return report, offers, None
     folders = itertools.chain([Path()], numbered(Path("imported", draft.name)))

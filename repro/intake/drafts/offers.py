@@ -4,11 +4,18 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from repro.intake.bug_reports.setup import releases
 from repro.intake.bug_reports.setup.setups import system_of
+from repro.intake.bug_reports.setup.stack import pin_at, wheel_index
 from repro.intake.bug_reports.vocabulary import FRAMEWORKS, package_name
+from repro.model.cuda_builds import cuda_builds, nearest_cuda
 from repro.model.environment import EnvironmentSpec
 from repro.model.intake import BugReport, Offer, ReportedSetup
+from repro.model.versions import (
+    numbers,
+    release_of,
+    series,
+    unreleased,
+)
 
 OLDEST_PYTHON = (3, 6)
 
@@ -22,7 +29,7 @@ _APEX_BUILD = {
 
 def offer(setup: ReportedSetup, report: BugReport) -> Offer:
     gaps = list(_platform_gaps(setup))
-    if setup.image and (setup.torch is None or releases.unreleased(setup.torch)):
+    if setup.image and (setup.torch is None or unreleased(setup.torch)):
         return _offer("ngc-" + setup.image.rpartition(":")[2], {"image": setup.image}, gaps)
     pins: dict[str, Any] = {}
     _pin_python(setup, pins, gaps)
@@ -47,8 +54,8 @@ def _platform_gaps(setup: ReportedSetup) -> Iterator[str]:
 
 
 def python_of(version: str) -> tuple[int, int]:
-    major, minor = releases.series(version).split(".")
-    return int(major), int(minor)
+    major, minor = numbers(version)[:2]
+    return major, minor
 
 
 def _pin_python(setup: ReportedSetup, pins: dict[str, Any], gaps: list[str]) -> None:
@@ -58,8 +65,8 @@ def _pin_python(setup: ReportedSetup, pins: dict[str, Any], gaps: list[str]) -> 
         pins["python"] = "{}.{}".format(*OLDEST_PYTHON)
         gaps.append(f"Python {setup.python} is too old to run trials; this is {pins['python']}.")
         return
-    pins["python"] = releases.release_of(setup.python)
-    if releases.unreleased(setup.python):
+    pins["python"] = release_of(setup.python)
+    if unreleased(setup.python):
         gaps.append(f"Python {setup.python} is no release; this is {pins['python']}.")
 
 
@@ -68,14 +75,14 @@ def _pin_torch(setup: ReportedSetup, pins: dict[str, Any], gaps: list[str]) -> N
         pins["torch"] = "latest"
         gaps.append("The report gives no version of torch; this is the newest, on the CPU.")
         return
-    release = pins["torch"] = releases.release_of(setup.torch)
-    kind = releases.unreleased(setup.torch)
+    release = pins["torch"] = release_of(setup.torch)
+    kind = unreleased(setup.torch)
     kind = kind or {"source": "a source build", "nightly": "a nightly"}.get(setup.installer or "")
     if kind:
         gaps.append(f"torch {setup.torch} is {kind}, which is on no registry; this is release {release}.")
     if setup.cuda:
-        cuda = releases.series(setup.cuda)
-        pins["cuda"] = releases.nearest_cuda(release, cuda) if kind else cuda
+        cuda = series(setup.cuda)
+        pins["cuda"] = nearest_cuda(release, cuda) if kind else cuda
         if setup.cuda_inferred:
             gaps.append(f"The report gives CUDA {cuda} without saying that it is torch's; this is the build for it.")
         if pins["cuda"] != cuda:
@@ -89,12 +96,12 @@ def _pin_torch(setup: ReportedSetup, pins: dict[str, Any], gaps: list[str]) -> N
 
 def _home_of_build(setup: ReportedSetup, release: str, cuda: str) -> dict[str, Any]:
     """Where to look, for a build that is on neither PyPI nor conda-forge."""
-    published = releases.cuda_builds(release)
+    published = cuda_builds(release)
     if setup.installer == "pytorch":
         return {"channels": ["pytorch", "nvidia", "conda-forge"]}
     is_wheel = cuda in published or (not published and "+cu" in (setup.torch or ""))
     if is_wheel and setup.installer != "conda-forge" and published[:1] != [cuda]:
-        return {"index": f"https://download.pytorch.org/whl/cu{cuda.replace('.', '')}"}
+        return {"index": wheel_index(cuda)}
     return {}
 
 
@@ -108,18 +115,16 @@ def _pin_packages(setup: ReportedSetup, report: BugReport, pins: dict[str, Any],
     wanted = ({"numpy"} | FRAMEWORKS | imported_packages(report)) - {"apex"} - _commits(report).keys()
     for name in sorted(wanted & setup.packages.keys()):
         version = setup.packages[name]
-        release = releases.release_of(version) if releases.unreleased(version) else version.partition("+")[0]
-        if releases.unreleased(version):
+        release = ".".join(map(str, numbers(version))) if unreleased(version) else version
+        if unreleased(version):
             gaps.append(f"{name} {version} is no release; this is {release}.")
-        if name in {"numpy", *_BUILT_AGAINST_TORCH} and "index" not in pins:
-            pins.setdefault("packages", []).append(f"{name}={releases.release_of(release)}")
-        else:
-            pins.setdefault("pip", []).append(f"{name}=={release}")
+        pin, from_conda = pin_at(name, release), name in {"numpy", *_BUILT_AGAINST_TORCH} and "index" not in pins
+        pins.setdefault("packages" if from_conda else "pip", []).append(pin.for_conda if from_conda else str(pin))
     _pin_files(report, pins, gaps)
 
 
 def _pin_files(report: BugReport, pins: dict[str, Any], gaps: list[str]) -> None:
-    """A file of requirements was written to be installed, so all of it is kept."""
+    """A file of requirements or an install line was written to be installed, so all of it is kept."""
     taken = {_name_in(text) for key in ("pip", "packages") for text in pins.get(key, [])} | _commits(report).keys()
     for key, entries in (("packages", report.conda), ("pip", report.pip)):
         for entry in entries:
@@ -128,7 +133,9 @@ def _pin_files(report: BugReport, pins: dict[str, Any], gaps: list[str]) -> None
                 gaps.append(f"The range `{entry}` is not kept: name a release in `torch:`.")
             elif name == "apex" and name not in taken:
                 gaps.append(f"`{entry}` is left out, since PyPI's apex is another project.")
-            elif name not in (*taken, "torch"):
+            elif name in _BUILT_AGAINST_TORCH - taken and "index" not in pins:
+                pins.setdefault("packages", []).append(entry.partition("+")[0])
+            elif name not in taken and name != "torch":
                 pins.setdefault(key, []).append(entry)
 
 
@@ -148,7 +155,7 @@ def _pin_sources(setup: ReportedSetup, report: BugReport, pins: dict[str, Any], 
     commits = _commits(report)
     for name, ((git, commit), *others) in commits.items():
         if name == "torch":
-            if setup.torch is None or not releases.unreleased(setup.torch):
+            if setup.torch is None or not unreleased(setup.torch):
                 gaps.append(f"The report names torch commit {commit[:12]}, which is not built here.")
         elif not all(other.startswith(commit) or commit.startswith(other) for _, other in others):
             gaps.append(f"The report names several commits of {name}, so it is left out.")

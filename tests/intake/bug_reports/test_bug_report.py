@@ -5,8 +5,7 @@ import textwrap
 import pytest
 
 from repro.errors import BadInput
-from repro.intake.bug_reports.bug_report import read_report
-from tests.support.intake import FIXTURES, FUSED_ADAM, setup, setups
+from tests.support.intake import FIXTURES, FUSED_ADAM, imported, setup, setups
 
 BLOCKS = {
     name: ((FIXTURES / "env-blocks" / name).read_text(), answer["environments"])
@@ -151,7 +150,7 @@ def test_each_kind_of_statement_is_read(text, expected):
     ],
 )
 def test_no_other_cuda_is_taken_for_torchs(text, key, value):
-    [found] = read_report(f"torch: 2.1.0\n{text}", "report").environments
+    [found] = imported(f"torch: 2.1.0\n{text}").environments
     assert (found.cuda, found.build, getattr(found, key)) == (None, None, value)
 
 
@@ -184,7 +183,7 @@ def test_what_is_not_a_set_up_gives_none(text):
 
 
 def test_cards_of_several_people_are_listed_and_given_to_no_one():
-    report = read_report("Quick on an RTX 2080 and a Jetson Xavier, slow on a GTX 1650. Slow on my V100 too.", "report")
+    report = imported("Quick on an RTX 2080 and a Jetson Xavier, slow on a GTX 1650. Slow on my V100 too.")
     assert (report.environments, report.gpus_mentioned) == ([], ["RTX 2080", "Jetson Xavier", "GTX 1650", "V100"])
 
 
@@ -201,7 +200,7 @@ def test_cards_of_several_people_are_listed_and_given_to_no_one():
     ],
 )
 def test_a_commit_belongs_to_a_package_only_where_the_report_says_so(text, expected):
-    assert [(commit.package, commit.commit) for commit in read_report(text, "report").commits] == expected
+    assert [(commit.package, commit.commit) for commit in imported(text).commits] == expected
 
 
 @pytest.mark.parametrize("line", ["torch: 1.{}.0", "I tried torch 1.{}.0."])

@@ -1,9 +1,12 @@
 import pytest
 
-from repro.intake.bug_reports.text.syntax import code_blocks
-from tests.support.intake import FUSED_ADAM
+from tests.support.intake import FUSED_ADAM, imported
 
 CODE = "import torch\n\ndef f(x):\n    return x.sum()\n\nprint(f(torch.ones(3)))"
+
+
+def code_blocks(text):
+    return imported(text).code_blocks
 
 
 @pytest.mark.parametrize(
@@ -34,13 +37,14 @@ def test_snippets_with_margins_of_their_own_are_listed_by_line():
 @pytest.mark.parametrize(
     "text",
     [
-        "```bash\npip install torch\nprint(1)\n```",
+        "```bash\npip install torch\npython train.py\n```",
         '```python\nTraceback (most recent call last):\n  File "a.py", line 1\n    loss.backward()\nKeyError: 1\n```',
         "```\ntensor([1., 2.])\n```",
         "torch==2.1.0\nlr=0.1",
+        'File "a.py", line 1, in f\ntracer.run()\nFile "b.py", line 2, in run\nsuper().run()',
         "```python\n" + "(" * 5000 + "\n```",
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_logs_and_commands_are_not_code(text):
     assert code_blocks(text) == []

@@ -3,7 +3,7 @@
 import pytest
 
 from repro.errors import BadInput
-from repro.intake.bug_reports.claim.shown_output import largest_difference
+from repro.intake.bug_reports.claim.exhibits import largest_difference
 from repro.intake.bug_reports.script import assembly
 from repro.intake.bug_reports.sources import Source
 from repro.intake.bug_reports.understand import Overrules, understand

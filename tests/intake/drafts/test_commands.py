@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from repro.cli.main import main
-from repro.intake.bug_reports.bug_report import LARGEST_REPORT
+from repro.intake.bug_reports.sources import LARGEST_REPORT
 from repro.matrix.load import load_matrix
 from repro.planning.matrices import plan_matrix
 from tests.support.intake import ALERT, FIXTURES, FUSED_ADAM

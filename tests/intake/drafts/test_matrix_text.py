@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from repro.errors import BadInput
-from repro.intake.bug_reports.bug_report import read_report
+from repro.intake.bug_reports.sources import Source
+from repro.intake.bug_reports.understand import read_report
 from repro.intake.drafts.draft import Draft, add_to_matrix
 from repro.intake.drafts.draft_import import draft_import
 from repro.matrix.load import parse_matrix
@@ -42,7 +43,7 @@ MATRICES = {
 
 def draft(text):
     result = Draft("new", known=parse_matrix(text, PATH).matrix.environments)
-    draft_import(read_report(FUSED_ADAM, "report"), result, None)
+    draft_import(read_report(Source(FUSED_ADAM)), result, None)
     return result
 
 

@@ -1,12 +1,11 @@
 import pytest
 
-from repro.intake.bug_reports.bug_report import read_report
 from repro.intake.drafts.offers import offer
-from tests.support.intake import FIXTURES, FUSED_ADAM
+from tests.support.intake import FIXTURES, FUSED_ADAM, imported
 
 
 def offered(text):
-    report = read_report(text, "report")
+    report = imported(text)
     return offer(report.environments[0], report)
 
 

@@ -1,18 +1,19 @@
-"""The output that a report shows for one version, and what that says of the version."""
+"""The output that a report shows: for which version, what that says of the version, and whether it is the right one."""
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 from repro.intake.bug_reports.claim.failures import shown_failure, stated_warning
-from repro.intake.bug_reports.claim.mentions import Mention, numbers, padded, same_release
+from repro.intake.bug_reports.claim.mentions import Mention
 from repro.intake.bug_reports.claim.roles import HINTED, RELATED, SAID, Lean
 from repro.intake.bug_reports.text.blocks import ReportLine
 from repro.intake.bug_reports.text.report_text import ReportText, above
 from repro.intake.bug_reports.text.snippets import Snippet
+from repro.model.versions import numbers, padded, same_release
 
 SHOWN = SAID + 0.5
 
@@ -47,24 +48,24 @@ class Exhibit:
         return found and found[0]
 
 
-def find_exhibits(reading: ReportText, own: Sequence[Mention]) -> list[Exhibit]:
+def find_exhibits(report: ReportText, own: Sequence[Mention]) -> list[Exhibit]:
     """Output belongs to the version that is named above its block, within it, or at the start of its row."""
     labels: dict[int, Mention] = {}
     for mention in own:
-        if mention.line != reading.title and not reading.is_about_machine(mention.line):
+        if mention.line != report.title and not report.is_about_machine(mention.line):
             labels[mention.line.number] = mention
     found: list[Exhibit] = []
     label: Mention | None = None
-    for index, snippet in enumerate(reading.snippets):
+    for index, snippet in enumerate(report.snippets):
         if snippet.block.lead:
-            first = snippet.block.lines[0].number
-            label = labels.get(above(reading.prose, first).number)
+            first = snippet.span[0]
+            label = labels.get(above(report.prose, first).number)
             label = label if label and _heads_a_block(label) else None
-        elif snippet.code or not (index and reading.snippets[index - 1].code):
+        elif snippet.code or not (index and report.snippets[index - 1].code):
             label = None  # Only the output right below a script shares its label.
-        found += _in_block(reading, snippet, labels, label)
+        found += _in_block(report, snippet, labels, label)
     shared = {one.line for one in own if not same_release(one.version, labels.get(one.line.number, one).version)}
-    for line in reading.prose:
+    for line in report.prose:
         label = labels.get(line.number)
         if label and line not in shared and re.search(rf"{re.escape(label.version)}[^:|.]{{0,20}}[:|] ?\S", line.text):
             found.append(Exhibit(label, [line]))
@@ -80,10 +81,10 @@ def _heads_a_block(label: Mention) -> bool:
 
 
 def _in_block(
-    reading: ReportText, snippet: Snippet, labels: dict[int, Mention], label: Mention | None
+    report: ReportText, snippet: Snippet, labels: dict[int, Mention], label: Mention | None
 ) -> Iterator[Exhibit]:
-    first, last = snippet.block.lines[0].number, snippet.block.lines[-1].number
-    comments = reading.comments
+    first, last = snippet.span
+    comments = report.comments
     lines = sorted({*snippet.output, *comments[bisect_left(comments, (first,)) : bisect_left(comments, (last + 1,))]})
     inside = [labels[line.number] for line in lines if line.number in labels]
     if len({(numbers(one.version), one.lean.boundary) for one in inside}) == 1:
@@ -144,8 +145,65 @@ def differing(exhibits: Sequence[Exhibit]) -> Exhibit | None:
     return ordered[-1] if any(one.text != ordered[-1].text for one in others) else None
 
 
-def is_of(exhibit: Exhibit, good: str | None) -> bool:
+def is_of(exhibit: Exhibit, good: str) -> bool:
     """Whether it is the output of the good version. "Before 2.0:" stands above that of `<2.0`."""
-    if good and good.startswith("<"):
+    if good.startswith("<"):
         return exhibit.label.lean.boundary
-    return bool(good and same_release(exhibit.label.version, good))
+    return same_release(exhibit.label.version, good)
+
+
+MOST_LINES = 40
+_RIGHT = re.compile(r"(?<!not )(?<!n't )\b(?:expect\w*|should|correct|desired|want|previous\w*|before|used to)\b", re.I)
+_WRONG = re.compile(r"\b(?:wrong|incorrect|actual\w*|got|but|instead|not|now)\b", re.I)
+_LABEL = re.compile(r"\s*(?:expected|actual|got|outputs?|results?)\b[A-Za-z ]{0,12}(?::|$)", re.I)
+_NOT_PRINTED = re.compile(r"\d\.\d+\.\d|Warning: |\b0x[0-9a-f]{6}")
+_VALUE = re.compile(
+    r"[(\[]*(?:tensor|array|torch\.Size|np\.\w+)\(.*[)\]]|\[[-\d\[].*\]|\([-\d].*\)"
+    r"|(?:^|(?<=: )|(?<=> )|(?<= be )|(?<=s ))(?:-?\d[\d.e+-]*|True|False|nan|inf|torch\.\w+)(?=$|,| [-<(])"
+)
+_VALUES = re.compile(r"(?:(?:-?\d+(?:\.\d*)?(?:e[-+]\d+)?|True|False|None|nan|inf|torch\.\w+)(?: +|$)){2,20}")
+
+
+def largest_difference(lines: Sequence[str]) -> float | None:
+    """The largest relative difference between two shown lines that differ only in their decimals."""
+    decimal = r"-?\d+\.\d+(?:e[-+]?\d+)?"
+    gaps = [
+        abs(a - b) / max(abs(a), abs(b))
+        for one, other in combinations(lines, 2)
+        if re.sub(decimal, "#", one) == re.sub(decimal, "#", other)
+        for a, b in zip(map(float, re.findall(decimal, one)), map(float, re.findall(decimal, other)), strict=False)
+        if a != b
+    ]
+    return max(gaps, default=None)
+
+
+def sort_output(
+    blocks: Iterable[tuple[str, Sequence[ReportLine]]], comments: Iterable[ReportLine], sides: Mapping[int, bool]
+) -> tuple[list[str], list[str]]:
+    """The wrong lines and the right ones. Each block comes with the words above it.
+
+    `sides` says of each line that is shown for one version whether that is the good one.
+    """
+    found: dict[bool, list[str]] = {False: [], True: []}
+
+    def is_right(words: str) -> bool:
+        return bool(_RIGHT.search(words) and not _WRONG.search(words))
+
+    for lead, lines in blocks:
+        right = is_right(lead)
+        for number, text in lines:
+            if label := _LABEL.match(text):
+                right, text = is_right(label[0]), text[label.end() :]
+            text = re.sub(r"^\s*>>+|\s+(?:<-+|#|←).*", "", text).strip()
+            if re.search(r"\d|True|False|\bnan|\binf\b|None|torch\.|^[<(\[{]", text) and not _NOT_PRINTED.search(text):
+                found[sides.get(number, right)].append(text[:300])
+    for number, comment in comments:
+        # "tensor(1.), should be tensor(2.)" has one of each.
+        for part in re.split(r"(?i)(?:[,;]? |,)\(?(?=but |expect(?:ed|ing)|should be|got )", comment[:300]):
+            if (value := _VALUES.fullmatch(part.strip()) or _VALUE.search(part)) and not re.search(
+                r"=|\w\(", part[: value.start()]
+            ):
+                found[
+                    sides.get(number) or is_right(part.replace(value[0], "").replace("instead of", "expected"))
+                ].append(value[0])
+    return found[False][:MOST_LINES], found[True][:MOST_LINES]

@@ -1,16 +1,23 @@
 """Each version that a report mentions: whose it is, and whether it is called good or bad."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from repro.intake.bug_reports.claim.roles import Lean, leans
-from repro.intake.bug_reports.text.blocks import ReportLine
+from repro.intake.bug_reports.claim.roles import HINTED, Lean, leans
+from repro.intake.bug_reports.text.blocks import Block, ReportLine
 from repro.intake.bug_reports.text.cues import sentiment
-from repro.intake.bug_reports.vocabulary import VERSION, package_name
+from repro.intake.bug_reports.text.report_text import ABOUT_THE_MACHINE, ReportText, above
+from repro.intake.bug_reports.vocabulary import package_name
+from repro.intake.text import plain
+from repro.model.versions import (
+    VERSION,
+    numbers,
+)
 
+MOST_MENTIONS = 500
 _TOKEN = re.compile(
     r"(?<![\w./\\$#^+])(?<!\d-)(?P<name>(?i:(?:py)?torch|numpy|python|cuda))?(?P<v>[vV]\.?)?"
     rf"(?P<version>{VERSION}|(?<=[vV])\d\b)(?P<series>\.[xX*])?(?![\w%×\\]|\.\d|/[A-Za-z])"
@@ -36,7 +43,7 @@ _LEADS_TO_VERSION = re.compile(
     r"|^|[(,/<>=→|:&-])\W{0,3}$",
     re.I,
 )
-_SENTENCE = re.compile(r"(?<=[.!?])(?<!\bvs\.)\s+(?=[A-Za-z(]|\d+\.\d)|。")
+SENTENCE = re.compile(r"(?<=[.!?])(?<!\bvs\.)\s+(?=[A-Za-z(]|\d+\.\d)|。")
 _HYPOTHETICAL = re.compile(
     r"\b(?:requires?|deprecated|will|minimum|at least|milestone|docs?|documentation|e\.g|release notes|changelog"
     r"|(?:not|n't) (?:yet )?(?:tr(?:y|ied)|test(?:ed)?|check(?:ed)?))\b\W?(?: \S+){0,3} ?$",
@@ -67,8 +74,64 @@ class Mention:
         return self.lean.points
 
 
-def mentions_in(lines: Iterable[ReportLine], packages: Collection[str]) -> list[Mention]:
+def find_mentions(text: ReportText, packages: Collection[str]) -> list[Mention]:
     """`packages` are the names that count as a package wherever a version follows them."""
+    found = _in_lines([*text.prose, *text.comments], packages)
+    for snippet in text.snippets:
+        lines = [ReportLine(number, plain(line.lstrip("+-"))) for number, line in snippet.output if line.strip()]
+        said = [mention for mention in _in_lines(lines, packages) if not _is_noise(mention, lines, text)]
+        said += _in_lines((ReportLine(at, str(pin)) for at, pin in snippet.shell.pins if pin.exact), packages)
+        found += [_under(snippet.block, mention) for mention in said]
+    found = sorted(found, key=lambda mention: mention.line.number)[:MOST_MENTIONS]
+    together = Counter((mention.line, mention.package) for mention in found)
+    listings, prose = {mention.line for mention in found if mention.listed}, set(text.prose)
+    leads = [line for line in text.prose if line not in listings]
+    return [_placed(one, text, together[one.line, one.package], leads if one.line in prose else []) for one in found]
+
+
+def _placed(mention: Mention, text: ReportText, together: int, leads: list[ReportLine]) -> Mention:
+    """What its own sentence leaves open, the place of a mention may settle."""
+    if mention.points:
+        return mention
+    if text.is_about_machine(mention.line):
+        # Versions that are named together there all have the problem.
+        return replace(mention, listed=True, lean=Lean(HINTED if together > 1 else 0))
+    if mention.line == text.title:
+        return replace(mention, lean=replace(mention.lean, points=HINTED if together == 1 else 0))
+    lead = above(leads, mention.line.number)
+    is_lead = lead.text.endswith(":") or lead == above(text.headings, mention.line.number)
+    return _led_by(lead.text, mention) if mention.listed and is_lead and lead != text.title else mention
+
+
+def _is_noise(mention: Mention, output: list[ReportLine], report: ReportText) -> bool:
+    """A path in a traceback, a message such as "In PyTorch 2.6, we changed the default", or a number in output."""
+    if re.search(r"^File |(?:Error|Warning|Exception): |^\(\d\) |site-packages", mention.line.text):
+        return True
+    if mention.package:
+        return False
+    if report.is_about_machine(mention.line):
+        return mention.line not in output[:3]
+    return mention.version.count(".") < 2 and not re.search(r"\bv\d|version", mention.line.text)
+
+
+def _under(block: Block, mention: Mention) -> Mention:
+    return (
+        mention
+        if ABOUT_THE_MACHINE.search(block.section) and block.lead == block.section
+        else _led_by(plain(block.lead), mention)
+    )
+
+
+def _led_by(lead: str, mention: Mention) -> Mention:
+    """A version below "This works:" is a good one."""
+    if mention.points or len(lead) > 80 or re.search(r"\d\.\d", lead):
+        return mention
+    # "To reproduce" stands above the set-up of both sides.
+    role = sentiment(re.sub(r"(?i)\b(?:to reproduce|reproduc(?:e the|ing|tion)|the (?:bug|issue))\b", "", lead))
+    return replace(mention, lean=Lean({"bad": HINTED, "good": -HINTED, None: 0}[role]))
+
+
+def _in_lines(lines: Iterable[ReportLine], packages: Collection[str]) -> list[Mention]:
     found: list[Mention] = []
     for line in lines:
         text = _PYTHON_ROW.sub("", re.sub(r"https?://\S+", "", line.text))
@@ -76,7 +139,7 @@ def mentions_in(lines: Iterable[ReportLine], packages: Collection[str]) -> list[
         if row := _SCIPY_ROW.match(text):
             found += [Mention(version, line, name, listed=True) for name, version in row.groupdict().items()]
             continue
-        for sentence in _SENTENCE.split(re.sub(r"(?<=\d\.\d)-(?=\d\.\d)|(?<=\d\.\d\d)-(?=\d\.\d)", " - ", text)):
+        for sentence in SENTENCE.split(re.sub(r"(?<=\d\.\d)-(?=\d\.\d)|(?<=\d\.\d\d)-(?=\d\.\d)", " - ", text)):
             found += _in_sentence(sentence, line, packages)
     return found
 
@@ -109,14 +172,19 @@ def _is_listing(sentence: str, token: re.Match[str], package: str | None) -> boo
     return not rest and not is_label and (package is not None or len(sentence) < 30) and "<" not in sentence
 
 
+def versions_in(sentence: str) -> Iterator[tuple[re.Match[str], str, re.Match[str] | None, str]]:
+    """Each number that may be a version: with the name before it, the match of that name, and the text before it."""
+    for token in _TOKEN.finditer(sentence):
+        before = sentence[max(0, token.start() - 80) : token.start()]
+        named = _named(before)
+        yield token, token["name"] or (named and named["name"]) or "", named, before
+
+
 def _owned_tokens(sentence: str, packages: Collection[str]) -> Iterator[tuple[re.Match[str], str | None]]:
     """A version with no name before it belongs to the name before that."""
     owner: str | None = None
     foreign_until = -1
-    for token in _TOKEN.finditer(sentence):
-        before = sentence[max(0, token.start() - 80) : token.start()]
-        named = _named(before)
-        name = token["name"] or (named and named["name"]) or ""
+    for token, name, named, before in versions_in(sentence):
         follows_foreign = foreign_until >= 0 and re.fullmatch(
             r"\W*(?:and|or|to)?\W*", sentence[foreign_until : token.start()]
         )
@@ -165,19 +233,3 @@ def _is_introduced(before: str, token: re.Match[str]) -> bool:
     return bool(
         (_LEADS_TO_VERSION.search(before) or leads_on) and re.fullmatch(r"\d{1,2}\.(?:\d|[1-9]\d)", token["version"])
     )
-
-
-@lru_cache(maxsize=1024)
-def numbers(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.sub(r"(?<=\d)(?!\d|\.\d).*", "", version).split(".")))
-
-
-def padded(version: str) -> tuple[int, ...]:
-    """2.1 is 2.1.0."""
-    return (*numbers(version), 0, 0)[: max(3, len(numbers(version)))]
-
-
-def same_release(one: str, other: str) -> bool:
-    """2.1 may be 2.1.2+cpu."""
-    short, long = sorted((numbers(one), numbers(other)), key=len)
-    return short == long[: len(short)]

@@ -9,13 +9,13 @@ from functools import cached_property
 from operator import attrgetter
 
 from repro.errors import BadInput
-from repro.intake.bug_reports.claim.mentions import Mention, numbers, padded, same_release
+from repro.intake.bug_reports.claim.mentions import Mention
 from repro.intake.bug_reports.claim.roles import HINTED, PAIRED, RELATED, SAID, Lean
-from repro.intake.bug_reports.setup import releases
 from repro.intake.bug_reports.text.blocks import ReportLine
 from repro.intake.bug_reports.text.report_text import ReportText
 from repro.intake.bug_reports.text.syntax import module_of
 from repro.intake.bug_reports.vocabulary import is_plausible, package_name
+from repro.model.versions import numbers, padded, same_release, unreleased
 
 INSTALLED = 1.5
 """What the reporter runs usually has the bug."""
@@ -41,7 +41,7 @@ class Candidate:
     def version(self) -> str:
         """The fullest spelling: a title's 2.6 is the text's 2.6.0."""
         spellings = (mention.version for mention in self.mentions)
-        return max(spellings, key=lambda version: (len(numbers(version)), not releases.unreleased(version)))
+        return max(spellings, key=lambda version: (len(numbers(version)), not unreleased(version)))
 
     @cached_property
     def key(self) -> tuple[int, ...]:
@@ -107,7 +107,7 @@ def choose(
         raise BadInput(f"The report names {package} {named}, and does not say which is bad.", "Give --bad and --good.")
     goods = list(map(_Goods([] if good else found, mentions, assume).best_for, found))
     newest = max(one.key for one in found)
-    in_use = [one for one in found if one.installed and one.points >= 0 and not releases.unreleased(one.version)]
+    in_use = [one for one in found if one.installed and one.points >= 0 and not unreleased(one.version)]
     scores = [
         _badness(one, newest) + (points or -SUPERSEDED * _is_superseded(one, in_use))
         for one, (points, _) in zip(found, goods, strict=True)
@@ -145,7 +145,7 @@ def _candidates(mentions: Sequence[Mention]) -> list[Candidate]:
 
 def _as_installed(one: Candidate) -> tuple[object, ...]:
     is_named = any(mention.listed and mention.package for mention in one.mentions)
-    return one.points >= 0, is_named, not releases.unreleased(one.version), one.key
+    return one.points >= 0, is_named, not unreleased(one.version), one.key
 
 
 def _badness(candidate: Candidate, newest: tuple[int, ...]) -> float:
@@ -159,7 +159,7 @@ def _badness(candidate: Candidate, newest: tuple[int, ...]) -> float:
     points -= 0.25 * bool(said and all(one.lean.boundary for one in said))
     points -= SAID * bool(said and all(one.lean.after for one in said) and newest > candidate.key)
     points += INSTALLED * candidate.installed if candidate.points < SAID else 0
-    return points - UNRELEASED * bool(releases.unreleased(candidate.version))
+    return points - UNRELEASED * bool(unreleased(candidate.version))
 
 
 def _is_superseded(candidate: Candidate, in_use: Sequence[Candidate]) -> bool:
@@ -178,7 +178,7 @@ class _Goods:
             (IN_ORDER + 1, called),
             (IN_ORDER - 0.25, [one for one in ordered if assume and one.points >= 0 and _is_only_named(one)]),
         ]
-        self.later = [one for one in called if one.points <= -SAID and not releases.unreleased(one.version)]
+        self.later = [one for one in called if one.points <= -SAID and not unreleased(one.version)]
         self.boundaries = [one for one in mentions if one.lean.boundary]
 
     def best_for(self, bad: Candidate) -> tuple[float, ChosenVersion | None]:
@@ -303,9 +303,9 @@ def package_of(repository: str | None) -> str | None:
     return _REPOSITORIES.get(repository, package_name(repository.partition("/")[2])) if repository else None
 
 
-def choose_package(reading: ReportText, mentions: Sequence[Mention], imports: list[str], home: str | None) -> str:
+def choose_package(report: ReportText, mentions: Sequence[Mention], imports: list[str], home: str | None) -> str:
     """Most points go to a package whose version changed. `home` is the package of the report's repository."""
-    points = _named(reading)
+    points = _named(report)
     scores = Counter({name: 2 + points[name] + 4 * (name == home) for name in imports})
     by_package: dict[str, list[Mention]] = defaultdict(list)
     for mention in mentions:
@@ -319,7 +319,7 @@ def choose_package(reading: ReportText, mentions: Sequence[Mention], imports: li
         is_theirs |= imports == [package]
         said = [one for one in (*named, *(bare if is_theirs else ())) if not one.listed]
         scores[package] += 1 + (2 if said else 0) + (3 if any(abs(one.points) >= SAID for one in said) else 0)
-        scores[package] += 3 * any(one.line == reading.title for one in named)
+        scores[package] += 3 * any(one.line == report.title for one in named)
         if _differ(said) or (_differ(named) and any(one.points for one in named)):
             scores[package] += 6
             changed.append(package)
@@ -339,12 +339,12 @@ def _differ(mentions: Sequence[Mention]) -> bool:
     return fullest is not None and not all(same_release(one.version, fullest.version) for one in mentions)
 
 
-def _named(reading: ReportText) -> Counter[str]:
+def _named(report: ReportText) -> Counter[str]:
     """The points for being named in the title, in "older versions of numpy", or by the issue template."""
-    title = re.findall(r"[\w-]+", reading.title.text if reading.title else "")
+    title = re.findall(r"[\w-]+", report.title.text if report.title else "")
     in_title = {*title, *(part for word in title for part in word.split("-"))}
-    in_words = {word for line in reading.sentences for word in _OTHER_VERSION.findall(line.text)}
-    points = Counter({name: 3 for name, template in _TEMPLATES.items() if reading.find(template)})
+    in_words = {word for line in report.sentences for word in _OTHER_VERSION.findall(line.text)}
+    points = Counter({name: 3 for name, template in _TEMPLATES.items() if report.find(template)})
     for words in (in_title, in_words):
         points.update({package_name(module_of(word) if word in ("np", "pd") else word): 2 for word in words})
     return points

@@ -3,7 +3,7 @@
 import ast
 import re
 import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 
@@ -55,19 +55,18 @@ class Script:
         )
 
 
-def make_script(snippets: list[Snippet], symptom: Symptom | None = "failure", *, hangs: bool = False) -> Script | None:
-    """None if there is no Python."""
-    found = [snippet for snippet in snippets if snippet.code and not _only_prints_versions(snippet)]
-    if not found:
-        return None
-    script = Script()
-    chosen = _choose(found, script.edits)
+def make_script(
+    snippets: list[Snippet], left_out: Mapping[int, str], symptom: Symptom | None = "failure", *, hangs: bool = False
+) -> Script:
+    """`left_out` has the first line of each block of code that is no part of it, with the reason."""
+    chosen = [snippet for snippet in programs(snippets) if snippet.span[0] not in left_out]
+    script = Script(edits=[f"left out the block at line {line}: {why}" for line, why in left_out.items()])
     for snippet in chosen:
         lines = [ReportLine(number, part) for number, text in snippet.code for part in text.split("\n")]
         silent = symptom in ("output", None) and "print(" not in snippet.text
         script.edits += snippet.edits
         script.lines += [*(_echoed(lines, script.edits) if snippet.interactive or silent else lines), ReportLine(0, "")]
-        script.parts.append((snippet.block.lines[0].number, snippet.block.lines[-1].number))
+        script.parts.append(snippet.span)
         script.needs += [Need(kind="syntax", name="", line=snippet.broken)] if snippet.broken else []
     script.needs += _across_versions(chosen)
     if len(chosen) > 1:
@@ -75,14 +74,14 @@ def make_script(snippets: list[Snippet], symptom: Symptom | None = "failure", *,
     script.edits += [edit for snippet in snippets if not snippet.code for edit in snippet.edits]
     if symptom in ("output", None):
         _seed(script)
-    script.edits += skip_pauses(script.lines)
-    script.edits += call_tests(script.lines, script.tree)
-    if symptom in ("output", None) and (edits := print_results(script.lines, script.tree)):
+    script.edits += _skip_pauses(script.lines)
+    script.edits += _call_tests(script.lines, script.tree)
+    if symptom in ("output", None) and (edits := _print_results(script.lines, script.tree)):
         script.edits, script.output_guessed = [*script.edits, *edits], True
     arguments = next((one.shell.arguments for one in reversed(snippets) if one.shell.arguments), [])
-    script.edits += give_arguments(script.lines, arguments)
+    script.edits += _give_arguments(script.lines, arguments)
     if not hangs:
-        script.edits += end_endless_loops(script.lines, script.tree)
+        script.edits += _end_endless_loops(script.lines, script.tree)
     _complete(script, {name: value for snippet in snippets for name, value in snippet.shell.variables.items()})
     script.edits = list(dict.fromkeys(script.edits))
     return script
@@ -96,8 +95,12 @@ def _across_versions(chosen: list[Snippet]) -> list[Need]:
             re.search(r"(?:save\w{0,40}|dump)\(", one.text) and "load" in other.text and "load(" not in one.text
         )
         if hands_over and first and second and first.isdisjoint(second):
-            return [Need(kind="two_versions", name="", line=other.block.lines[0].number)]
+            return [Need(kind="two_versions", name="", line=other.span[0])]
     return []
+
+
+def programs(snippets: list[Snippet]) -> list[Snippet]:
+    return [snippet for snippet in snippets if snippet.code and not _only_prints_versions(snippet)]
 
 
 def _only_prints_versions(snippet: Snippet) -> bool:
@@ -140,8 +143,9 @@ class _Kept:
         return None
 
 
-def _choose(found: list[Snippet], edits: list[str]) -> list[Snippet]:
-    """All blocks in order, but for those that would stop the script or that repeat another."""
+def leave_out(snippets: list[Snippet]) -> dict[int, str]:
+    """The blocks that would stop the script or that repeat another: the first line of each, and the reason."""
+    found = programs(snippets)
     reasons: dict[int, str] = {}
     kept = _Kept()
     defined = [syntax.defined(one.tree) if one.tree else set() for one in found]
@@ -159,8 +163,7 @@ def _choose(found: list[Snippet], edits: list[str]) -> list[Snippet]:
         left = [index for index in reasons if found[index].broken or _does_something(found[index])] or list(reasons)
         if left:
             del reasons[max(left, key=lambda index: ("import " in found[index].text, len(found[index].text)))]
-    edits += [f"left out the block at line {found[i].block.lines[0].number}: {why}" for i, why in reasons.items()]
-    return [snippet for index, snippet in enumerate(found) if index not in reasons]
+    return {found[index].span[0]: why for index, why in reasons.items()}
 
 
 def _does_something(snippet: Snippet) -> bool:
@@ -249,7 +252,10 @@ _PAUSE = re.compile(
 _SHOWS = re.compile(r"\b(?:p?print|displayhook|display|_timeit|assert\w*|save\w*|dump|write|info|warning)\b")
 
 
-def call_tests(lines: list[ReportLine], tree: ast.Module) -> list[str]:
+# Each of these does for a script what its reporter did by hand. It changes `lines`, and returns the edits.
+
+
+def _call_tests(lines: list[ReportLine], tree: ast.Module) -> list[str]:
     """A script that only defines tests, or a function with no arguments, means them to be called.
 
     A test runner would turn the exception that the report shows into an exit code.
@@ -287,7 +293,7 @@ def _call(node: ast.stmt) -> str | None:
     return f"_run_test({node.name})" if required <= {*given, "tmp_path", "tmpdir"} else None
 
 
-def print_results(lines: list[ReportLine], tree: ast.Module) -> list[str]:
+def _print_results(lines: list[ReportLine], tree: ast.Module) -> list[str]:
     """In a script that shows nothing, the results are the variables that nothing reads, or else the last one."""
     if _SHOWS.search(ast.unparse(tree)):
         return []
@@ -299,7 +305,7 @@ def print_results(lines: list[ReportLine], tree: ast.Module) -> list[str]:
     return [f"added `print({name})`, since the script prints nothing" for name in results]
 
 
-def skip_pauses(lines: list[ReportLine]) -> list[str]:
+def _skip_pauses(lines: list[ReportLine]) -> list[str]:
     """Nobody is at the keyboard in a trial."""
     edits = []
     for index, (number, text) in enumerate(lines):
@@ -309,7 +315,7 @@ def skip_pauses(lines: list[ReportLine]) -> list[str]:
     return edits
 
 
-def give_arguments(lines: list[ReportLine], arguments: list[str]) -> list[str]:
+def _give_arguments(lines: list[ReportLine], arguments: list[str]) -> list[str]:
     if not arguments or not any(re.search(r"argparse|\bargv\b", line.text) for line in lines):
         return []
     lines.insert(
@@ -324,8 +330,8 @@ _END_CHILDREN = "import multiprocessing; [child.terminate() for child in multipr
 _WAY_OUT = re.compile(r"\b(?:break|exit|raise|assert|return|yield)\b")
 
 
-def end_endless_loops(lines: list[ReportLine], tree: ast.Module) -> list[str]:
-    """Changes `lines`, and returns the edits."""
+def _end_endless_loops(lines: list[ReportLine], tree: ast.Module) -> list[str]:
+    """A reporter stops such a loop by hand, as they do to show a leak."""
     loops = list(_endless(tree.body, syntax.called(tree)))
     for loop in reversed(loops):
         number, text = lines[loop.lineno - 1]

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 
 from repro.intake.bug_reports.script.assembly import Script
 from repro.intake.bug_reports.text.blocks import WIDEST
-from repro.intake.bug_reports.text.syntax import dotted, parse, with_timed_code
+from repro.intake.bug_reports.text.syntax import dotted, imports, parse, with_timed_code
 from repro.intake.bug_reports.vocabulary import LIBRARIES, package_name
 from repro.model.verification import Need
 
@@ -32,12 +32,9 @@ def imported(tree: ast.Module) -> dict[str, int | None]:
     """Each module from outside the standard library, with its line. That is None if the script can do without it."""
     tried = {id(inner) for node in ast.walk(tree) if _catches_imports(node) for inner in ast.walk(node)}
     found: dict[str, int | None] = {}
-    for node in (node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)):
-        modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        modules += ["." * node.level + (node.module or "")] if isinstance(node, ast.ImportFrom) else []
-        for module in (name if name.startswith(".") else name.partition(".")[0] for name in modules):
-            if module not in sys.stdlib_module_names and module not in ("repro_helper", "distutils", "imp"):
-                found[module] = found.get(module) or (None if id(node) in tried else node.lineno)
+    for module, node in imports(tree):
+        if module not in sys.stdlib_module_names and module not in ("repro_helper", "distutils", "imp"):
+            found[module] = found.get(module) or (None if id(node) in tried else node.lineno)
     return found
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 
+from repro.intake.bug_reports.claim.mentions import SENTENCE, versions_in
 from repro.intake.bug_reports.vocabulary import (
     BLOCK,
     CARD,
@@ -11,7 +12,6 @@ from repro.intake.bug_reports.vocabulary import (
     PACKAGE,
     REPOSITORIES,
     SYSTEM,
-    VERSION,
     Fact,
     Rank,
     is_absent,
@@ -19,7 +19,11 @@ from repro.intake.bug_reports.vocabulary import (
     is_plausible,
     package_name,
 )
+from repro.intake.text import split_bullet
 from repro.model.intake import MentionedCommit
+from repro.model.versions import (
+    VERSION,
+)
 
 # Where two labels start at the same place the first wins, so a longer one stands before its own beginning.
 _LABELS = (
@@ -124,7 +128,21 @@ _CPU = re.compile(r"intel|amd|apple|xeon|epyc|ryzen|neoverse|cortex|power\d", re
 _COUNT = re.compile(r"(\d{1,2}) ?[x×*] ?(?=\S{2})(.+)|(.+?) ?(?<![A-Za-z])[x×*] ?(\d{1,2})")
 
 
-def read_field(line: str, following: str, packages: set[str]) -> tuple[list[Fact], str]:
+def read_lines(lines: list[str], packages: set[str]) -> tuple[list[Fact], list[str]]:
+    """The labelled and listed facts, in order, and the text that is neither."""
+    facts, sentences = [], []
+    bare = [line if line.startswith(("[pip", "[conda")) else split_bullet(line)[1] for line in lines]
+    for line, following in zip(bare, [*bare[1:], ""], strict=False):
+        if found := _read_listing(line) or _read_flattened_rows(line, packages):
+            rest = re.sub(r"(?<!\S)[^\s=]+ ?== ?\S+", "", line) if "==" in line else ""
+        else:
+            found, rest = _read_field(line, following, packages)
+        facts += found
+        sentences.append(rest)
+    return facts, list(filter(None, sentences))
+
+
+def _read_field(line: str, following: str, packages: set[str]) -> tuple[list[Fact], str]:
     """The facts on a line, and what is left of it as prose. A label alone may have its value on the next line."""
     if (numbered := _NUMBERED.fullmatch(line)) and is_card(numbered[2]):
         rank = Rank.LISTED if line.startswith("smi") else Rank.COLLECTED
@@ -218,7 +236,7 @@ _LISTED_KEYS = {
 }
 
 
-def read_listing(line: str) -> list[Fact]:
+def _read_listing(line: str) -> list[Fact]:
     tool = _TOOL.fullmatch(line)
     # collect_env's own first line says which torch is imported. Its lists may show others beside it.
     rank = Rank.PROSE if tool else Rank.LISTED
@@ -236,7 +254,7 @@ def read_listing(line: str) -> list[Fact]:
     return [fact for pin in pins for fact in _facts(pin[1], pin[3], rank, pin[4])]
 
 
-def read_flattened_rows(line: str, packages: set[str]) -> list[Fact]:
+def _read_flattened_rows(line: str, packages: set[str]) -> list[Fact]:
     """`conda list` or `pip list` that has lost its line ends."""
     rows = re.findall(rf"(?<!\S)({_NAME}) ({VERSION})(?: ({_BUILD}))?(?!\S)", line)
     if (len(rows) < 5 and sum(bool(row[2]) for row in rows) < 2) or sum(
@@ -260,19 +278,14 @@ def _facts(typed: str, version: str, rank: Rank, build: str | None = None, chann
     return facts
 
 
-_SENTENCE = re.compile(r"(?<=[.!?])\s+(?=[A-Z(])|[。]")
-_MENTION = re.compile(
-    r"(?<![\w/.\\-])([A-Za-z][A-Za-z_-]{1,30}?)(?:'s)?(?: nightly)?(?: version)?(?: is| to|:)?"
-    r"(?: ?==? ?| \(?| ?-|(?<=[nha]))[vV]?"
-    rf"({VERSION})(?![\w\\%]|/[A-Za-z_-]{{2,20}}[/.]|\.[x\d*]|\+| or (?:later|newer|higher|above))",
-    re.ASCII,
-)
 _NOT_INSTALLED = re.compile(
     r"\b(?:requires?|required|needs?|at least|since|until|before|after|prior to|supports?|deprecated|removed"
     r"|fixed|added|introduced|(?:newer|older|higher|lower|later) than"
     r"|try|should|recommends?|recommended|minimum|if you)\b(?: [\w'-]+){0,2} ?$",
     re.I,
 )
+_NOT_ITS_OWN = re.compile(r"[<>~]|from|of|was")
+_CUDA_OF = {"toolkit": "cuda_runtime", "runtime": "cuda_runtime", "driver": "cuda_driver"}
 _WHOSE_CUDA = (
     ("cuda_driver", r"nvidia-smi|driver(?: \w+){0,2} (?:supports?|shows?|says|reports?)"),
     ("cuda_runtime", r"nvcc|compiler|toolkit|runtime|system"),
@@ -303,25 +316,27 @@ _SUBJECT = re.compile(rf"(?<![\w/.-])({_NAMED})\b(?![\w.-])(?! v?\d+\.\d)(?:'s)?
 def sentences(lines: Iterable[str], packages: set[str]) -> Iterator[list[Fact]]:
     """The facts of each sentence that has any."""
     for line in lines:
-        for sentence in _SENTENCE.split(line):
+        for sentence in SENTENCE.split(line):
             systems = [Fact("os", system, rank=Rank.PROSE) for system in _SYSTEM.findall(sentence)]
             if facts := [*_versions(sentence, packages), *systems]:
                 yield facts
 
 
 def _versions(sentence: str, packages: set[str]) -> Iterator[Fact]:
-    for mention in _MENTION.finditer(sentence):
-        name, before = package_name(mention[1]), sentence[max(0, mention.start() - 60) : mention.start()]
+    """Those that stand right after a name, and that are neither a bound nor a wish."""
+    for token, typed, named, before in versions_in(sentence):
+        name, after = package_name(typed), sentence[token.end() : token.end() + 12].lower()
         key = _SPOKEN_KEYS.get(name, PACKAGE + name if name in packages else None)
+        if named and not token["name"]:
+            before, key = before[: named.start()], None if _NOT_ITS_OWN.search(named["filler"]) else key
         if key == "cuda_stated":
             clause = re.split(r"[,;] |\bbut\b", before)[-1]
-            after = sentence[mention.end() : mention.end() + 9].lower()
             key = next((key for key, cue in _WHOSE_CUDA if re.search(cue, clause, re.I)), key)
-            key = {" toolkit": "cuda_runtime", " runtime": "cuda_runtime", " driver": "cuda_driver"}.get(
-                after.rstrip(" .,"), key
-            )
-        if key and is_plausible(key, mention[2]) and not _NOT_INSTALLED.search(before):
-            yield Fact(key, mention[2], rank=Rank.PROSE)
+            key = _CUDA_OF.get(after[:9].strip(" .,"), key)
+        is_bound = token["series"] or after.startswith(("+", " or later", " or newer", " or higher", " or above"))
+        is_installed = not is_bound and not before.endswith(("/", ".")) and not _NOT_INSTALLED.search(before)
+        if key and is_installed and "." in token["version"] and is_plausible(key, token["version"]):
+            yield Fact(key, token["version"], rank=Rank.PROSE)
 
 
 def cards(lines: Iterable[str]) -> list[str]:

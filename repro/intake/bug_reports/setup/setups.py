@@ -2,12 +2,29 @@
 
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from repro.errors import BadInput
-from repro.intake.bug_reports.setup import releases
-from repro.intake.bug_reports.setup.facts import CONDA_TORCH, cards_in
+from repro.intake.bug_reports.setup.facts import (
+    CONDA_TORCH,
+    cards,
+    cards_in,
+    model_of,
+    read_lines,
+    sentences,
+    statements,
+)
+from repro.intake.bug_reports.text.report_text import ReportText
 from repro.intake.bug_reports.vocabulary import BLOCK, GPU, PACKAGE, Fact, Rank
+from repro.intake.pin_files import python_for
+from repro.model.cuda_builds import cuda_builds
 from repro.model.intake import ReportedSetup
+from repro.model.versions import (
+    build_of,
+    release_of,
+    series,
+    unreleased,
+)
 
 MOST_SETUPS = 50
 MOST_GROUPS = 1000
@@ -17,36 +34,59 @@ Group = dict[str, Fact]
 _VERSIONS = ("torch", "python", "cuda", "driver")
 
 
-def group_facts(facts: Iterable[Fact], origin: str) -> list[Group]:
+class Machines(NamedTuple):
+    setups: list[ReportedSetup]
+    other_cards: list[str]
+    """Those that the text names and that belong to none of its set-ups."""
+    lists_torch: bool
+    """A labelled line or a list gives torch's version, and not only a sentence."""
+
+
+def read_machines(text: ReportText, packages: set[str]) -> Machines:
+    facts, rest = read_lines(statements(text.words), packages)
+    if not any(fact.key == "torch" for fact in facts):
+        # A pyproject.toml or a script's header states its pins in a form that no listing has.
+        pins = (pin for _, file in text.pin_files for pin in file.pins)
+        exact = {pin.name: python_for(pin) if pin.name == "python" else pin.exact for pin in pins}
+        facts += read_lines([f"{name}=={version}" for name, version in exact.items() if version], packages)[0]
+    named = cards(rest)
+    groups = _with_prose(_group_facts(facts), list(sentences(rest, packages)), named)
+    setups = [_to_setup(group) for group in groups if group.keys() & {"torch", "python", "image"}]
+    owned = set(map(model_of, cards(card for setup in setups for card in setup.gpus)))
+    others = [card for card in named if model_of(card) not in owned]
+    return Machines(setups, others, any(fact.key == "torch" for fact in facts))
+
+
+def _group_facts(facts: Iterable[Fact]) -> list[Group]:
     """Cut the facts into runs, then join the runs that do not contradict each other."""
     groups: list[Group] = []
-    for run in _runs(facts, origin):
+    for run in _runs(facts):
         home = next((group for group in reversed(groups) if not _contradict(group, run)), None)
         if home is None:
             groups.append(home := {})
-            _refuse_too_many(len(groups), MOST_SETUPS, origin)
+            _refuse_too_many(len(groups), MOST_SETUPS)
         for fact in run.values():
             _add(home, fact)
     # What is left over from a contradiction, and names no torch, is no set-up of its own.
     return [group for group in groups if "torch" in group or BLOCK in group] or groups
 
 
-def _runs(facts: Iterable[Fact], origin: str) -> list[Group]:
+def _runs(facts: Iterable[Fact]) -> list[Group]:
     runs: list[Group] = [{}]
     labels: dict[str, Fact] = {}
     for fact in facts:
         if _starts_run(fact, runs[-1], labels):
             runs.append({})
             labels = {}
-            _refuse_too_many(len(runs), MOST_GROUPS, origin)
+            _refuse_too_many(len(runs), MOST_GROUPS)
         labels.setdefault(fact.label, fact)
         _add(runs[-1], fact)
     return list(filter(None, runs))
 
 
-def _refuse_too_many(count: int, limit: int, origin: str) -> None:
+def _refuse_too_many(count: int, limit: int) -> None:
     if count > limit:
-        raise BadInput(f"{origin}: more than the limit of {MOST_SETUPS} set-ups.", "Import one report at a time.")
+        raise BadInput(f"The report has more than the limit of {MOST_SETUPS} set-ups.", "Give one report at a time.")
 
 
 def _starts_run(fact: Fact, run: Group, labels: dict[str, Fact]) -> bool:
@@ -103,17 +143,17 @@ def system_of(os: str) -> str:
     return "Windows" if re.search(r"\bwin|microsoft", os, re.I) else "Linux"
 
 
-def with_prose(groups: list[Group], sentences: list[list[Fact]], cards: list[str], origin: str) -> list[Group]:
+def _with_prose(groups: list[Group], said: list[list[Fact]], named: list[str]) -> list[Group]:
     """Fill gaps with what the sentences say, where they say only one thing.
 
     Without a labelled torch, each torch that a sentence names makes a set-up.
     """
-    general = [fact for facts in sentences if all(fact.key != "torch" for fact in facts) for fact in facts]
-    unowned = _agreed([*general, *(Fact("gpus", card, rank=Rank.PROSE) for card in cards)])
-    mentions = [mention for facts in sentences for mention in _mentions(facts)]
+    general = [fact for facts in said if all(fact.key != "torch" for fact in facts) for fact in facts]
+    unowned = _agreed([*general, *(Fact("gpus", card, rank=Rank.PROSE) for card in named)])
+    mentions = [mention for facts in said for mention in _mentions(facts)]
     if len(groups) <= 1 and not any("torch" in group or _is_whole(group) for group in groups):
         base = groups[0] if groups else {}
-        return [unowned | mention | base for mention in _joined(mentions, origin)] or [unowned | base]
+        return [unowned | mention | base for mention in _joined(mentions)] or [unowned | base]
     filled = []
     for group in groups:
         same = [one for one in mentions if "torch" in group and not _differ(one["torch"], group["torch"])]
@@ -140,13 +180,13 @@ def _mentions(facts: list[Fact]) -> list[Group]:
     ]
 
 
-def _joined(mentions: list[Group], origin: str) -> list[Group]:
+def _joined(mentions: list[Group]) -> list[Group]:
     groups: list[Group] = []
     for mention in mentions:
         fitting = (one for one in groups if not any(_differ(one[key], mention[key]) for key in one.keys() & mention))
         if (home := next(fitting, None)) is None:
             groups.append(home := {})
-            _refuse_too_many(len(groups), MOST_SETUPS, origin)
+            _refuse_too_many(len(groups), MOST_SETUPS)
         for fact in mention.values():
             _add(home, fact)
     return groups
@@ -162,7 +202,7 @@ def _agreed(facts: list[Fact]) -> Group:
     return {key: fact for key, fact in agreed.items() if key not in disputed}
 
 
-def to_setup(group: Group) -> ReportedSetup:
+def _to_setup(group: Group) -> ReportedSetup:
     values = {key: fact.value for key, fact in group.items()}
     numbered = sorted((int(key.removeprefix(GPU)), card) for key, card in values.items() if key.startswith(GPU))
     stated = {key: value for key, value in values.items() if key in ReportedSetup.model_fields and key != "gpus"}
@@ -179,13 +219,13 @@ def to_setup(group: Group) -> ReportedSetup:
 def _build(group: Group, values: dict[str, str]) -> dict[str, object]:
     """What torch was built for. Neither the toolkit's CUDA nor the driver's says."""
     torch, stated = values.get("torch", ""), values.get("cuda_stated")
-    build, cuda = releases.build_of(torch.partition("+")[2])
+    build, cuda = build_of(torch.partition("+")[2])
     found: dict[str, object] = {}
     if CONDA_TORCH in values:
         version, tag, channel = values[CONDA_TORCH].split(" ")
-        if not build and releases.release_of(version) == releases.release_of(torch):
-            build, cuda = releases.build_of(tag)
-            if channel and releases.series(values.get("cuda", cuda or "")) == (cuda or ""):
+        if not build and release_of(version) == release_of(torch):
+            build, cuda = build_of(tag)
+            if channel and series(values.get("cuda", cuda or "")) == (cuda or ""):
                 found["installer"] = channel.rstrip("/").rpartition("/")[2]
     if values.get("build") in ("rocm", "xpu") or not build:
         build, cuda = values.get("build"), None
@@ -203,5 +243,5 @@ def _fits(torch: str, cuda: str, label: str) -> bool:
     """PyTorch's issue template asks for torch's CUDA. Anywhere else, a bare CUDA may be the system's."""
     if cuda.count(".") > 1 and "cudnn" not in label:
         return False  # Only a toolkit gives a version in three parts.
-    builds = [] if releases.unreleased(torch) else releases.cuda_builds(torch)
-    return releases.series(cuda) in builds if builds else bool(torch) and "cudnn" in label
+    builds = [] if unreleased(torch) else cuda_builds(torch)
+    return series(cuda) in builds if builds else bool(torch) and "cudnn" in label

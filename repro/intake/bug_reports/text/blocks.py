@@ -102,7 +102,7 @@ def _unfenced(lines: list[ReportLine]) -> Iterator[tuple[bool, list[ReportLine]]
             end = _unquote_code(lines, index)
         elif PROMPT.match(text) or _SHELL.match(text):
             end = _end_of_transcript(lines, index)
-        elif _is_statement(text) or text.startswith("# /// script"):
+        elif (_is_statement(text) or text.startswith("# /// script")) and not _is_in_frame(lines, index):
             end = _end_of_code(lines, index)
         else:
             index += 1
@@ -111,6 +111,11 @@ def _unfenced(lines: list[ReportLine]) -> Iterator[tuple[bool, list[ReportLine]]
         yield True, lines[index:end]
         start = index = end
     yield False, lines[start:]
+
+
+def _is_in_frame(lines: list[ReportLine], index: int) -> bool:
+    """A traceback that has lost its first line still quotes a line of code below each file."""
+    return index > 0 and lines[index - 1].text.lstrip().startswith('File "')
 
 
 def _unquote_code(lines: list[ReportLine], start: int) -> int:

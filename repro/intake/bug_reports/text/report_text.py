@@ -1,26 +1,21 @@
-"""A report taken apart into what `understand` weighs: sentences, output, snippets and pins."""
+"""A report taken apart, once: its sentences, code, output and pins."""
 
 import re
 from bisect import bisect_left
-from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, islice
 
-from repro.intake.bug_reports.claim.mentions import Mention, mentions_in
-from repro.intake.bug_reports.claim.roles import HINTED, Lean
 from repro.intake.bug_reports.text import syntax
 from repro.intake.bug_reports.text.blocks import HEADING, WIDEST, Block, ReportLine, folded, split_report
-from repro.intake.bug_reports.text.cues import sentiment
 from repro.intake.bug_reports.text.snippets import Snippet, read_snippet
 from repro.intake.pin_files import Pins, read_pins, script_header
 from repro.intake.text import plain
 from repro.model.verification import Origin
 
 MOST_BLOCKS = 200
-MOST_MENTIONS = 500
-_ABOUT_THE_MACHINE = re.compile(
+ABOUT_THE_MACHINE = re.compile(
     r"versions?\W*$|versions? (?:and \w+ )?info|environment|system info|runtime info|platform|installed|collect_env",
     re.I,
 )
@@ -33,19 +28,23 @@ _QUOTED_VALUE = re.compile(
     r"\b(expect\w*|should \w+|actual\w*|got|get|prints?|returns?|gives?|outputs?|instead of)\b[\w :*]{0,16}`([^`]+)`",
     re.I,
 )
+_EXPECTED = re.compile(r"\W*expected", re.I)
+_NO_TITLE = re.compile(r"describe the|^\W*(?:bug|summary|description)\W*$", re.I)
 _TEMPLATE = re.compile(r"- ?\[[ xX]\]|_No response_|cc @|@\w+$")
 
 
 @dataclass(frozen=True)
 class ReportText:
-    text: str
+    words: str
+    """All of it, without markup."""
     lines: list[str]
     """As they were typed, up to `WIDEST` characters."""
     title: ReportLine | None
     prose: list[ReportLine]
     """Without markup."""
     snippets: list[Snippet]
-    pin_files: list[tuple[ReportLine, Pins]]
+    pin_files: list[tuple[int, Pins]]
+    """Each with its first line."""
 
     @cached_property
     def sentences(self) -> list[ReportLine]:
@@ -79,15 +78,13 @@ class ReportText:
     def outputs(self) -> Iterator[tuple[str, list[ReportLine]]]:
         """What the script is shown to print, each with the words above it."""
         for snippet in self.snippets:
-            block = snippet.block
-            if snippet.code or not _ABOUT_THE_MACHINE.search(block.section):
-                is_expected = re.match(r"\W*expected", block.lead, re.I)
-                lead = "" if snippet.code and not is_expected else plain(block.lead)
+            if snippet.code or not ABOUT_THE_MACHINE.search(snippet.block.section):
+                lead = "" if snippet.code and not _EXPECTED.match(snippet.block.lead) else plain(snippet.block.lead)
                 yield lead, [line for line in snippet.output if not _COLLECTED.match(line.text)]
 
     def complaints(self) -> list[ReportLine]:
         """The output, but for what stands under "Expected". An error may also stand in a comment or in a sentence."""
-        shown = [line for lead, lines in self.outputs() if not re.match(r"\W*expected", lead, re.I) for line in lines]
+        shown = [line for lead, lines in self.outputs() if not _EXPECTED.match(lead) for line in lines]
         quoted = [line for line in self.sentences if re.search(r"(?:Error|Warning): |\(core dumped", line.text)]
         return [*shown, *(self._as_quoted(line) for line in (*self.comments, *quoted))]
 
@@ -120,41 +117,12 @@ class ReportText:
 
     def is_about_machine(self, line: ReportLine) -> bool:
         """Whether it stands under a heading such as "Versions"."""
-        return bool(_ABOUT_THE_MACHINE.search(above(self.headings, line.number).text[:200]))
+        return bool(ABOUT_THE_MACHINE.search(above(self.headings, line.number).text[:200]))
 
     @cached_property
     def headings(self) -> list[ReportLine]:
         found = (line for line in self.prose if HEADING.fullmatch(self.lines[line.number - 1].strip()))
         return [line for line in found if line != self.title]
-
-    def mentions(self, packages: Collection[str]) -> list[Mention]:
-        found = mentions_in([*self.prose, *self.comments], packages)
-        for snippet in self.snippets:
-            lines = [ReportLine(number, plain(text.lstrip("+-"))) for number, text in snippet.output if text.strip()]
-            said = [mention for mention in mentions_in(lines, packages) if not _is_noise(mention, lines, self)]
-            pins = [(number, name, versions) for number, name, versions in snippet.shell.pins if versions[:2] == "=="]
-            said += mentions_in((ReportLine(number, f"{name}{versions}") for number, name, versions in pins), packages)
-            found += [_under(snippet.block, mention) for mention in said]
-        found = sorted(found, key=lambda mention: mention.line.number)[:MOST_MENTIONS]
-        together = Counter((mention.line, mention.package) for mention in found)
-        listings, prose = {mention.line for mention in found if mention.listed}, set(self.prose)
-        others = [line for line in self.prose if line not in listings]
-        return [
-            self._in_context(one, together[one.line, one.package], others if one.line in prose else []) for one in found
-        ]
-
-    def _in_context(self, mention: Mention, together: int, leads: list[ReportLine]) -> Mention:
-        """What its own sentence leaves open, the place of a mention may settle."""
-        if mention.points:
-            return mention
-        if self.is_about_machine(mention.line):
-            # Versions that are named together there all have the problem.
-            return replace(mention, listed=True, lean=Lean(HINTED if together > 1 else 0))
-        if mention.line == self.title:
-            return replace(mention, lean=replace(mention.lean, points=HINTED if together == 1 else 0))
-        lead = above(leads, mention.line.number)
-        is_lead = lead.text.endswith(":") or lead == above(self.headings, mention.line.number)
-        return _led_by(lead.text, mention) if mention.listed and is_lead and lead != self.title else mention
 
     def origin(self, number: int | None) -> Origin:
         return Origin(line=number, text=" ".join(self.lines[number - 1].split())[:200]) if number else Origin()
@@ -170,34 +138,6 @@ def above(lines: list[ReportLine], number: int) -> ReportLine:
     return lines[index - 1] if index else ReportLine(0, "")
 
 
-def _is_noise(mention: Mention, output: list[ReportLine], reading: ReportText) -> bool:
-    """A path in a traceback, a message such as "In PyTorch 2.6, we changed the default", or a number in output."""
-    if re.search(r"^File |(?:Error|Warning|Exception): |^\(\d\) |site-packages", mention.line.text):
-        return True
-    if mention.package:
-        return False
-    if reading.is_about_machine(mention.line):
-        return mention.line not in output[:3]
-    return mention.version.count(".") < 2 and not re.search(r"\bv\d|version", mention.line.text)
-
-
-def _under(block: Block, mention: Mention) -> Mention:
-    return (
-        mention
-        if _ABOUT_THE_MACHINE.search(block.section) and block.lead == block.section
-        else _led_by(plain(block.lead), mention)
-    )
-
-
-def _led_by(lead: str, mention: Mention) -> Mention:
-    """A version below "This works:" is a good one."""
-    if mention.points or len(lead) > 80 or re.search(r"\d\.\d", lead):
-        return mention
-    # "To reproduce" stands above the set-up of both sides.
-    role = sentiment(re.sub(r"(?i)\b(?:to reproduce|reproduc(?:e the|ing|tion)|the (?:bug|issue))\b", "", lead))
-    return replace(mention, lean=Lean({"bad": HINTED, "good": -HINTED, None: 0}[role]))
-
-
 def _inline_code(lines: list[ReportLine]) -> list[Snippet]:
     """The whole of a short example may stand in a sentence. A bare name such as `torch.sum()` is none."""
     spans = (ReportLine(number, code) for number, text in lines for code in re.findall(r"`([^`(]+\([^`]+\))`", text))
@@ -205,29 +145,34 @@ def _inline_code(lines: list[ReportLine]) -> list[Snippet]:
     return list(islice((one for one in found if one.code and one.tree and not syntax.unknown(one.tree)), 1))
 
 
-def read(text: str) -> ReportText:
+def _unfenced(block: Block) -> list[Snippet]:
+    """What is code among lines with no fence. Fragments may follow each other, each with a margin of its own."""
+    whole = read_snippet(block)
+    if whole.code or whole.shell.pins or any("Traceback" in line.text for line in block.lines):
+        return [whole]
+    paragraphs = [list(lines) for has_text, lines in groupby(block.lines, lambda x: bool(x.text.strip())) if has_text]
+    found = (read_snippet(replace(block, lines=lines)) for lines in paragraphs if len(paragraphs) > 1)
+    return [snippet for snippet in found if snippet.code]
+
+
+def take_apart(text: str) -> ReportText:
     lines, blocks = split_report(text)
-    prose = [piece for line in lines for piece in folded(*line)]
-    snippets, pin_files = [], []
+    outside, snippets, pin_files = list(lines), [], []
     for block in blocks[:MOST_BLOCKS]:
         content = "\n".join(line.text for line in block.lines)
         header = script_header(content)
-        pins = header or (read_pins(content) if block.language is not None else None)
-        if pins:
-            pin_files.append((block.lines[0], pins))
-        snippet = read_snippet(replace(block, language="output") if pins and not header else block)
-        if block.language is None and not snippet.code and not snippet.shell.pins and "Traceback" not in content:
-            prose += [piece for line in block.lines for piece in folded(*line)]
+        if pins := header or (read_pins(content) if block.language is not None else None):
+            pin_files.append((block.lines[0].number, pins))
+        if block.language is None:
+            snippets += (found := _unfenced(block))
+            taken = {line for snippet in found for line in snippet.block.lines}
+            outside += [line for line in block.lines if line not in taken]
         else:
-            snippets.append(snippet)
-    prose.sort(key=lambda line: line.number)
+            snippets.append(read_snippet(replace(block, language="output") if pins and not header else block))
+    if not pin_files and (whole := read_pins(text)):
+        pin_files = [(1, whole)]
     if not any(snippet.code for snippet in snippets):
         snippets += _inline_code(lines)
-    is_title = (
-        prose
-        and prose[0].number <= 3
-        and not re.search(r"(?i)describe the|^\W*(?:bug|summary|description)\W*$", prose[0].text)
-    )
-    return ReportText(
-        text, [line[:WIDEST] for line in text.split("\n")], prose[0] if is_title else None, prose, snippets, pin_files
-    )
+    prose = [piece for line in sorted(outside) for piece in folded(*line)]
+    title = prose[0] if prose and prose[0].number <= 3 and not _NO_TITLE.search(prose[0].text) else None
+    return ReportText(plain(text), [line[:WIDEST] for line in text.split("\n")], title, prose, snippets, pin_files)

@@ -12,6 +12,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from repro.intake.bug_reports.text.blocks import WIDEST, ReportLine
 from repro.intake.bug_reports.text.syntax import parse
 from repro.intake.bug_reports.vocabulary import package_name
+from repro.intake.pin_files import Pin
 
 _PROMPT = re.compile(r"\s*(?:\([\w.-]+\) ?)?(?:\[?[\w.-]+@[\w.-]+[^$#]{0,80}[$#]|[$!❯➜]|% |PS [^>]{1,80}>) ?")
 _COMMAND = re.compile(
@@ -31,8 +32,8 @@ _HEREDOC = re.compile(r"<<-? ?['\"]?(\w+)['\"]?")
 class Shell:
     """What some shell lines say."""
 
-    pins: list[tuple[int, str, str]] = field(default_factory=list)
-    """The line, the package, and its version or range."""
+    pins: list[tuple[int, Pin]] = field(default_factory=list)
+    """Each with its line."""
     variables: dict[str, str] = field(default_factory=dict)
     arguments: list[str] = field(default_factory=list)
     """Those that the last command gives to a script."""
@@ -74,7 +75,7 @@ def _read_install(number: int, words: list[str], into: Shell) -> None:
         except InvalidRequirement:
             wanted = None
         if wanted and not wanted.url and not wanted.name.endswith((".whl", ".txt", ".gz", ".zip")):
-            into.pins.append((number, package_name(wanted.name), str(wanted.specifier)))
+            into.pins.append((number, Pin(package_name(wanted.name), str(wanted.specifier))))
         elif before != "-n":
             into.ignored.append((number, word))
 

@@ -15,6 +15,7 @@ from repro.intake.bug_reports.text.syntax import (
     LONGEST_BLOCK,
     STATEMENT,
     defined,
+    imports,
     is_python,
     margin,
     parse,
@@ -55,6 +56,16 @@ class Snippet:
     @cached_property
     def tree(self) -> ast.Module | None:
         return None if self.broken else parse(self.text)
+
+    @cached_property
+    def modules(self) -> list[str]:
+        """Those that it imports. Where it does not compile as a whole, each line is tried."""
+        trees = [self.tree] if self.tree else (parse(line.text.strip()) for line in self.code if "import" in line.text)
+        return list(dict.fromkeys(module for tree in trees if tree for module, _ in imports(tree)))
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return self.block.lines[0].number, self.block.lines[-1].number
 
 
 def read_snippet(block: Block) -> Snippet:

@@ -3,23 +3,14 @@
 import ast
 import builtins
 import re
-import textwrap
 import warnings
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import islice
 
-from repro.intake.text import unquote
-from repro.model.intake import CodeBlock
-
-MOST_BLOCKS = 100
 LONGEST_BLOCK = 200_000
 DEEPEST = 200
 """A deeper tree cannot be turned back into text."""
 
-_FENCE = re.compile(r"\s{0,12}(`{3,20}|~{3,20}) ?([\w+-]*)[^`]*")
-_PYTHON = {"python", "python3", "py", "py3", "pycon", "ipython"}
-_PROMPT = re.compile(r"\s*(?:>>>|\.\.\.:?|In \[\d+\]:)(?: |$)")
 STATEMENT = re.compile(
     r"(?:import \w|from [\w.]+ import |(?:async )?def \w+\(|class \w+.*:|(?:if|for|while|with) .*:|try:|@\w|>>> "
     r"|[\w.]+(?:\[[^\]]*\])?(?:, ?[\w.]+)* ?[-+*/]?=(?!=)|[\w.]+\()"
@@ -49,41 +40,6 @@ def dotted(node: ast.AST) -> str:
     return f"{dotted(node.value)}.{node.attr}" if isinstance(node, ast.Attribute) else getattr(node, "id", "")
 
 
-def code_blocks(text: str) -> list[CodeBlock]:
-    lines = unquote(text.replace("\u00a0", " ")).split("\n")
-    blocks = []
-    for first, language, part in _regions(lines):
-        if language in _PYTHON:
-            found = [(first, _tidy(part))] if is_python(_tidy(part)) or any(_unfenced(part, first)) else []
-        elif language == "" and is_python(_tidy(part)):
-            found = [(first, _tidy(part))]
-        else:
-            found = list(islice(_unfenced(part, first), MOST_BLOCKS)) if language in (None, "") else []
-        blocks += [CodeBlock(line=line, code=code, imports=_imports(code)) for line, code in found]
-        if len(blocks) >= MOST_BLOCKS:
-            break
-    return blocks[:MOST_BLOCKS]
-
-
-def _regions(lines: list[str]) -> Iterator[tuple[int, str | None, list[str]]]:
-    """Each fenced block with its language, and the text between with None, by the number of its first line."""
-    start, fence, language = 0, None, None
-    for index, line in enumerate(lines):
-        mark = _FENCE.fullmatch(line)
-        if mark and (fence is None or (mark[1].startswith(fence) and not mark[2])):
-            yield start + 1, language, lines[start:index]
-            start = index + 1
-            fence, language = (mark[1], mark[2].lower()) if fence is None else (None, None)
-    yield start + 1, language, lines[start:]
-
-
-def _tidy(lines: list[str]) -> str:
-    """Without the margin and, in a transcript, without the prompts and the output."""
-    if any(re.match(r"\s*(?:>>>|In \[\d+\]:) ", line) for line in lines):
-        lines = [line[prompt.end() :] for line in lines if (prompt := _PROMPT.match(line))]
-    return textwrap.dedent("\n".join(line.rstrip() for line in lines)).strip("\n")
-
-
 def is_python(code: str) -> bool:
     """Logs and lists of settings often parse too. Code imports, defines or calls something."""
     tree = parse(code)
@@ -93,52 +49,17 @@ def is_python(code: str) -> bool:
     return tree is not None and not (statements and is_output) and any(isinstance(n, telling) for n in ast.walk(tree))
 
 
-def _unfenced(lines: list[str], first: int) -> Iterator[tuple[int, str]]:
-    index = 0
-    while index < len(lines):
-        in_traceback = index > 0 and re.match(r"\s*File |\s*-*> ?\d+ ", lines[index - 1])
-        if in_traceback or not STATEMENT.match(lines[index].strip()[:300]):
-            index += 1
-            continue
-        end = _end_of_code(lines, index)
-        whole = _tidy(lines[index:end])
-        if is_python(whole):
-            yield first + index, whole
-        else:
-            yield from _paragraphs(lines[index:end], first + index)
-        index = end
-
-
 def margin(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
-def _end_of_code(lines: list[str], start: int) -> int:
-    for index in range(start + 1, len(lines)):
-        line = lines[index].strip()[:300]
-        nested = margin(lines[index]) > margin(lines[start])
-        if line and not (nested or STATEMENT.match(line) or CONTINUES.match(line)):
-            return index
-        if re.match(r"#{2,6} ", line) and not lines[index - 1].strip() and not nested:
-            return index
-    return len(lines)
-
-
-def _paragraphs(lines: list[str], first: int) -> Iterator[tuple[int, str]]:
-    """Snippets that were pasted one after another, each with a margin of its own."""
-    start = 0
-    for index, line in enumerate([*lines, ""]):
-        if not line.strip():
-            if index > start and is_python(code := _tidy(lines[start:index])):
-                yield first + start, code
-            start = index + 1
-
-
-def _imports(code: str) -> list[str]:
-    names = []
-    for source, listed in re.findall(r"^[ \t]*(?:from (\w+)[\w.]* import |import ([\w., ]+))", code, re.M):
-        names += [source] if source else [re.split(r"[. ]", part.strip())[0] for part in listed.split(",")]
-    return list(dict.fromkeys(filter(None, names)))
+def imports(tree: ast.AST) -> Iterator[tuple[str, ast.stmt]]:
+    """Each top-level module that is imported, with its statement. A relative one keeps its dots."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name.partition(".")[0], node) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield "." * node.level + (node.module or "").partition(".")[0], node
 
 
 def after_future_imports(lines: Iterable[str]) -> int:
