@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Callable
 
-from bench import branches, explain, overhead, peers, regressions, scale, simulate, triage, verify
+from bench import branches, explain, overhead, peers, reading, regressions, scale, simulate, triage, verify
 from repro.errors import nearest
 
 BENCHMARKS: dict[str, Callable[[], object]] = {
@@ -16,6 +16,7 @@ BENCHMARKS: dict[str, Callable[[], object]] = {
     "branches": branches.speed,
     "projects": branches.real_projects,
     "scale": scale.measure,
+    "reading": reading.measure,
     "triage": triage.triage_seconds,
     "simulations": simulate.measure,
     "regressions": regressions.measure,
