@@ -7,6 +7,7 @@ from collections.abc import Callable
 from repro.analysis.investigations import investigation_of
 from repro.model.environment import EnvironmentSpec
 from repro.model.plan import PlannedScenario
+from repro.model.symptoms import OUTPUT
 from repro.progress import Progress
 
 _FINDS_FILES = re.compile(
@@ -31,3 +32,9 @@ def withheld_variables(
             f"{scenario.name}: neither side gets your {', '.join(notable)}. Use --env or 'env' to give it to both."
         )
     return withheld
+
+
+def hash_seed(scenario: PlannedScenario) -> dict[str, str]:
+    """A worker that serves every round would give each side an order of its own for a set of strings."""
+    metrics = {claim.metric for claim in scenario.all_claims}
+    return {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED") or "1"} if metrics == {OUTPUT} else {}

@@ -24,7 +24,7 @@ from repro.execution.parallel import Finished, ParallelTrials, trials_at_once
 from repro.execution.placement import obstacle_for
 from repro.execution.prestarted import PrestartedWorkers, rounds_ahead
 from repro.execution.usage import PEAK_RSS, TOTAL_RSS
-from repro.execution.variables import withheld_variables
+from repro.execution.variables import hash_seed, withheld_variables
 from repro.model.machine import Machine
 from repro.model.matrix import Cell
 from repro.model.plan import PlannedScenario, environment_of
@@ -323,7 +323,7 @@ class WorkerPool:
             pinned=ready.spec.pinned,
             scripts=self._scripts,
             limits=scenario.limits,
-            env=scenario.env,
+            env=hash_seed(scenario) | scenario.env,
             data=inputs_of(scenario.program),
             shared_cache=cache,
             gpus=self._cards(name).gpus,

@@ -19,10 +19,10 @@ def _rename_terms(submission: Document) -> Document:
 # A version that only adds fields with defaults needs no step. A format's highest version is the one that is written.
 STEPS: dict[str, dict[int, list[Step]]] = {
     "plan": {2: [_keep_first_method], 3: []},
-    "trial": {2: []},
+    "trial": {2: [], 3: []},
     "obstacle": {2: []},
     "lock": {2: [], 3: []},
-    "results": {2: []},
+    "results": {2: [], 3: []},
     "manifest": {2: []},
     "history": {2: []},
     "submission": {2: [_rename_terms]},

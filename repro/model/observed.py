@@ -19,6 +19,44 @@ class Frame(Record):
     """It is one of the scenario's files."""
 
 
+class Column(Record):
+    """The values that stand at one place in lines of one kind."""
+
+    crc: int
+    sum: Value | None = None
+    """None unless all are numbers."""
+    absolute_sum: Value = 0
+    whole: bool = False
+
+
+class Tally(Record):
+    """Lines that differ only in their values, of which only the first and the last were kept."""
+
+    lines: int
+    columns: list[Column | None]
+    """None where all have the same value."""
+
+
+class Surroundings(Record):
+    """What tells a trial's results from where it ran and how it words them."""
+
+    places: list[str] = []
+    """Its own folders and its host's name, if it printed them."""
+    pids: list[int] = []
+    addresses: list[int] = []
+    """One in each region of its worker's memory."""
+    versions: list[str] = []
+    """Those that its own source states, if it printed them."""
+    phrases: list[str] = []
+    """The fixed texts of the calls by which its own source prints, and the keys of its records, if it printed them."""
+    phrase_keys: list[int] = []
+    """20 bits of the CRC of each such text, printed or not."""
+    log_calls: list[tuple[int, str]] = []
+    """The line of each call that logs, and its longest phrase."""
+    formats: int = 0
+    """The CRC of all the precisions in which its source formats numbers."""
+
+
 class Printed(Record):
     """A trial's standard output, and its standard error."""
 
@@ -26,9 +64,17 @@ class Printed(Record):
     sha256: str
     """Of all of it."""
     cut: bool = False
-    """Whole lines in the middle were left out. One line, `[... bytes left out]`, stands in their place."""
+    """Lines in the middle were left out, and no tally covers them. `[... bytes left out]` stands in their place."""
+    tallies: list[Tally] = []
     errors: str = ""
-    """Standard error, where `logging` and progress bars write. A long one keeps its start and its end."""
+    """Standard error, where `logging` and progress bars write."""
+    errors_sha256: str | None = None
+    """Only if it is cut."""
+    error_tallies: list[Tally] = []
+    other_files: str | None = None
+    """A digest of the files that `Trial.saved` has no room for. It is empty if they could not be read."""
+    surroundings: Surroundings | None = None
+    """Release 0.2.0 recorded none."""
 
 
 class SavedArray(Record):
@@ -46,6 +92,8 @@ class SavedArray(Record):
     """Of each block's finite elements."""
     absolute_sums: list[Value] = []
     """Of their absolute values, which gives the scale for a relative tolerance."""
+    moments: list[Value] = []
+    """Of their running sums, which changes with their order."""
     not_finite: int = 0
     """How many of all its elements are NaN or infinite."""
 
@@ -54,7 +102,8 @@ class SavedFile(Record):
     size: int
     sha256: str
     text: str | None = None
-    """The whole of a small text file."""
+    """The whole of a small text file. Of a long one, the first and the last lines of each kind."""
+    tallies: list[Tally] = []
     arrays: dict[str, SavedArray] | None = None
     """By dotted name. A file that holds one array alone has the name ''."""
     others: dict[str, str] = {}

@@ -18,6 +18,8 @@ Unit = Literal["seconds", "bytes", "rate"]
 Reading = Literal[
     "the same",
     "the same but for rounding",
+    "only the wording differs",
+    "only the timings differ",
     "no new warning",
     "better",
     "worse, within the margin",

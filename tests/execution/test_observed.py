@@ -22,13 +22,22 @@ def test_standard_output_is_kept_alone(tmp_path, start):
 
 
 @pytest.mark.slow
-def test_long_output_keeps_whole_lines_at_both_ends(tmp_path):
-    printed = one_trial(tmp_path, "for n in range(100_000): print('line', n)", capture=True).printed
+def test_long_output_keeps_lines_of_each_kind_and_a_tally_of_the_rest(tmp_path):
+    script = "import sys\nfor n in range(50_000): print(*['line', n][: 1 + (n != 20_000)], file=sys.stderr)"
+    printed = one_trial(tmp_path, script, capture=True).printed
+    assert printed.errors.splitlines()[49:52] == ["line 49", "line", "line 49950"]
+    [tally] = printed.error_tallies
+    assert (tally.lines, tally.columns[0].sum) == (49_999, sum(range(50_000)) - 20_000)
+
+
+@pytest.mark.slow
+def test_long_output_of_no_kind_keeps_whole_lines_at_both_ends(tmp_path):
+    letters = "str(n).translate(dict(zip(b'0123456789', 'abcdefghij')))"
+    printed = one_trial(tmp_path, f"for n in range(50_000): print('line', {letters})", capture=True).printed
     lines = printed.text.splitlines()
-    assert (printed.cut, lines[0], lines[-1]) == (True, "line 0", "line 99999")
+    assert (printed.cut, lines[0], lines[-1]) == (True, "line a", "line ejjjj")
     assert len(printed.text) < 257 * 1024
     assert [line.endswith("bytes left out]") for line in lines if not line.startswith("line ")] == [True]
-    assert printed.sha256 == hashlib.sha256("".join(f"line {n}\n" for n in range(100_000)).encode()).hexdigest()
 
 
 def test_nothing_is_captured_unless_asked(tmp_path):
@@ -98,7 +107,8 @@ def test_what_a_preloaded_module_prints_and_warns_belongs_to_each_trial(tmp_path
     options = {"env": {"PYTHONPATH": str(tmp_path)}, "capture": True, "preload": ["loud"]}
     forked, cold = (one_trial(tmp_path / s, "import loud\nprint('bye')", s, **options) for s in ("fork", "cold"))
     assert (forked.printed.text, [warning.message for warning in forked.warned]) == ("hello\nbye\n", ["on import"])
-    assert (forked.printed, forked.warned) == (cold.printed, cold.warned)
+    assert (forked.printed.text, forked.printed.errors) == (cold.printed.text, cold.printed.errors)
+    assert forked.warned == cold.warned
 
 
 @starts

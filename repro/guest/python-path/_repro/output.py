@@ -1,14 +1,13 @@
 """Reads a trial's output as it comes, in bounded memory: the log, standard output, and lines for metrics."""
 
 import re
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, List, Optional, Tuple
 
+from _repro.capture import MOST_KEPT, MOST_READ, condensed
 from _repro.metrics import Metrics
 from _repro.notes import MAX_WARNINGS
 
 LOG_END_BYTES = 512 * 1024
-PRINTED_END_BYTES = 128 * 1024
-ERRORS_END_BYTES = 32 * 1024
 MAX_LINE_BYTES = 1 << 20
 _TORCH_WARNING = re.compile(
     rb"\[W(?:\d{3,4} [\d:.]+)? +(?P<file>[\w./+-]+):(?P<line>\d+)\] +(?:Warning: +)?(?P<message>.*)"
@@ -41,24 +40,42 @@ class Ends:
         return bytes(head + "\n[{:,} bytes left out]\n".format(self._length - len(head) - len(tail)).encode() + tail)
 
 
+class _Stream:
+    """Standard output or standard error, kept to be compared."""
+
+    def __init__(self) -> None:
+        import hashlib
+
+        self._ends, self.digest = Ends(MOST_READ // 2), hashlib.sha256()
+
+    def add(self, chunk: bytes) -> None:
+        self._ends.add(chunk)
+        self.digest.update(chunk)
+
+    def kept(self) -> Tuple[str, List[Dict[str, Any]], bool]:
+        """Its text, the tallies of the lines that are left out, and whether more was left out than those cover."""
+        content = self._ends.joined()
+        if len(content) <= MOST_KEPT:
+            return _text(content), [], False
+        shorter = None if self._ends.cut else condensed(_text(content))
+        if shorter:
+            return shorter[0], shorter[1], False
+        ends = Ends(MOST_KEPT // 2)
+        ends.add(content)
+        return _text(ends.joined()), [], True
+
+
 class Output:
     def __init__(self, patterns: List[str], capture: bool = False) -> None:
         self.metrics, self.log = Metrics(patterns), Ends(LOG_END_BYTES)
         self._unfinished = {True: b"", False: b""}
         self._warned: Dict[Any, None] = {}
-        self._printed, self._errors, self._digest = Ends(PRINTED_END_BYTES), Ends(ERRORS_END_BYTES), None
-        if capture:
-            import hashlib
-
-            self._digest = hashlib.sha256()
+        self._streams = {True: _Stream(), False: _Stream()} if capture else {}
 
     def feed(self, chunk: bytes, is_stdout: bool) -> None:
         self.log.add(chunk)
-        if is_stdout and self._digest:
-            self._printed.add(chunk)
-            self._digest.update(chunk)
-        elif self._digest:
-            self._errors.add(chunk)
+        if self._streams:
+            self._streams[is_stdout].add(chunk)
         lines, _, rest = (self._unfinished[is_stdout] + chunk.replace(b"\r", b"\n")).rpartition(b"\n")
         if len(rest) > MAX_LINE_BYTES:
             if is_stdout or self.metrics.patterns:
@@ -73,10 +90,14 @@ class Output:
         return dict(self.metrics.close(), warned=list(self._warned), printed=self._describe_printed())
 
     def _describe_printed(self) -> Optional[Dict[str, Any]]:
-        if not self._digest:
+        if not self._streams:
             return None
-        text, errors = _text(self._printed.joined()), _text(self._errors.joined())
-        return {"text": text, "sha256": self._digest.hexdigest(), "cut": self._printed.cut, "errors": errors}
+        out, errors = self._streams[True], self._streams[False]
+        printed = dict(zip(("text", "tallies", "cut"), out.kept()), sha256=out.digest.hexdigest())
+        text, tallies, is_cut = errors.kept()
+        return dict(
+            printed, errors=text, error_tallies=tallies, errors_sha256=errors.digest.hexdigest() if is_cut else None
+        )
 
     def _read(self, lines: bytes, is_stdout: bool) -> None:
         self.metrics.read(lines, is_stdout)

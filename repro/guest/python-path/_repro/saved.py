@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import itertools
 import json
 import os
 import pickle
@@ -9,9 +10,10 @@ import types
 import zipfile
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
+from _repro.capture import MOST_KEPT, MOST_READ, condensed
 from _repro.metrics import as_value
 
-MAX_TEXT_BYTES, MAX_ALL_TEXT_BYTES = 256 << 10, 1 << 20
+MAX_FILES, MAX_ALL_TEXT = 1000, 1 << 20
 MAX_ENTRIES = 2000
 MAX_VALUES, MAX_ALL_VALUES = 4096, 32768
 _CHUNK = 1 << 22
@@ -19,26 +21,34 @@ _LEGACY_TORCH = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"
 _SAFETENSORS = {"F": "float", "I": "int", "U": "uint"}
 
 
-def describe_files(paths: List[str], folder: str) -> Dict[str, Any]:
-    described, text_room = {}, MAX_ALL_TEXT_BYTES
-    for path in paths:
-        digest = hashlib.sha256()
+def describe_files(paths: List[str], folder: str) -> Tuple[Dict[str, Any], Optional[str]]:
+    """Each of the first files, and one digest of the content of all the others."""
+    described, others, text_room = {}, hashlib.sha256(), MAX_ALL_TEXT
+    for number, path in enumerate(paths):
+        digest = hashlib.sha256() if number < MAX_FILES else others
         try:
             with open(path, "rb") as stream:
-                head = stream.read(MAX_TEXT_BYTES + 1)
+                head = stream.read(MOST_READ + 1)
                 digest.update(head)
                 for chunk in iter(lambda: stream.read(_CHUNK), b""):
                     digest.update(chunk)
                 entry: Dict[str, Any] = {"size": stream.tell(), "sha256": digest.hexdigest()}
         except OSError:
             continue
-        text = _as_text(head) if len(head) <= min(MAX_TEXT_BYTES, text_room) else None
-        if text is None:
-            entry.update(_contents(path, head, MAX_ALL_VALUES // len(paths)))
-        else:
-            entry["text"], text_room = text, text_room - len(head)
-        described[os.path.relpath(path, folder)] = entry
-    return described
+        if number < MAX_FILES:
+            text = _as_text(head) if len(head) <= MOST_READ else None
+            if text is not None and len(text) <= min(MOST_KEPT, text_room):
+                entry["text"] = text
+            else:
+                entry.update(_contents(path, head, MAX_ALL_VALUES // len(paths)) or _long_text(text, text_room))
+            text_room -= len(entry.get("text", ""))
+            described[os.path.relpath(path, folder)] = entry
+    return described, others.hexdigest() if len(paths) > MAX_FILES else None
+
+
+def _long_text(text: Optional[str], room: int) -> Dict[str, Any]:
+    shorter = condensed(text) if text and room > 0 else None
+    return {"text": shorter[0], "tallies": shorter[1]} if shorter else {}
 
 
 def _as_text(content: bytes) -> Optional[str]:
@@ -71,8 +81,10 @@ def _load(path: str, head: bytes) -> Any:
 
         loaded = numpy.load(path, allow_pickle=False)
         return dict(loaded) if members else loaded
-    if head[8:10] == b'{"':
+    if head[8:10] == b'{"' and b"\0" in head[:8]:
         return _load_safetensors(path, int.from_bytes(head[:8], "little"))
+    if len(head) <= MOST_READ and head.lstrip()[:1] in (b"{", b"["):
+        return json.loads(head.decode())
     raise ValueError(path)
 
 
@@ -191,13 +203,14 @@ def _summary(flat: Any, count: int, most: int) -> Dict[str, Any]:
         "sums": [as_value(total[0]) for total in totals],
         "absolute_sums": [as_value(total[1]) for total in totals],
         "not_finite": sum(total[2] for total in totals),
+        "moments": [as_value(total[3]) for total in totals],
     }
 
 
-def _totals(block: Any) -> Tuple[float, float, int]:
+def _totals(block: Any) -> Tuple[float, float, int, float]:
     if isinstance(block, (list, tuple)):
         kept = [number for number in block if abs(number) < float("inf")]
-        return sum(kept), sum(map(abs, kept)), len(block) - len(kept)
+        return sum(kept), sum(map(abs, kept)), len(block) - len(kept), sum(itertools.accumulate(kept))
     wide = block.double() if hasattr(block, "double") else block.astype("float64")
     finite = wide[abs(wide) < float("inf")]
-    return float(finite.sum()), float(abs(finite).sum()), len(wide) - len(finite)
+    return float(finite.sum()), float(abs(finite).sum()), len(wide) - len(finite), float(finite.cumsum(0).sum())

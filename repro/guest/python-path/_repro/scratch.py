@@ -131,10 +131,18 @@ class Scratch:
         except OSError:
             return b""
 
-    def files(self) -> Dict[str, Tuple[int, int]]:
-        """The size and time of each plain file in the working folder."""
+    def written(self, before: Dict[str, Tuple[int, int]], said: str) -> List[str]:
+        """The files that may hold results. Libraries write temporary ones too, so only those count that it named."""
+        tops = {path: os.path.relpath(path, self._tmp).split("/")[0] for path in self.files(self._tmp)}
+        named = [path for path, top in tops.items() if os.path.join(self._tmp, top) in said]
+        own = [path for path, status in self.files(self.work).items() if before.get(path) != status]
+        return sorted(own) + sorted(self.files(self.artifacts)) + sorted(named)
+
+    @staticmethod
+    def files(top: str) -> Dict[str, Tuple[int, int]]:
+        """The size and time of each plain file in a folder."""
         found = {}
-        for folder, folders, names in os.walk(self.work):
+        for folder, folders, names in os.walk(top):
             folders[:] = set(folders) - {"__pycache__"}
             for path in (os.path.join(folder, name) for name in names):
                 with contextlib.suppress(OSError):

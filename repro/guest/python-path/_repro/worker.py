@@ -11,10 +11,11 @@ import os
 import signal
 import sys
 import time
-from typing import Any, Dict, List, Optional, Set, Tuple
+from typing import Any, Dict, List, Optional, Set
 
 from _repro import child, notes, packages, probe, processes, suite
 from _repro.bytecode import Bytecode
+from _repro.capture import Surroundings
 from _repro.output import Output
 from _repro.patch import DoesNotApply
 from _repro.preload import Preload
@@ -25,7 +26,6 @@ from _repro.watch import MemoryWatch, Watch
 MARK = "repro-reply "
 HERE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 SAVED_SECONDS = 100
-MAX_SAVED_FILES = 200
 _ERRORS = ("exception", "gpu_error")
 _SET_PIPE_SIZE = 1031
 _leave = os._exit
@@ -42,6 +42,7 @@ class Worker:
         setup = self._setup
         self._scratch = Scratch(setup["scratch"], setup["scripts"], setup["shared_cache"], setup["also_empty"])
         self._scratch.stand_ins = setup["stand_ins"]
+        self._surroundings = Surroundings(self._scratch.root, self._scratch.work)
         self._child: Optional[int] = None
         self._woken, self._wake = os.pipe()
         self._workdir = os.path.normpath(os.path.join(self._scratch.work, setup["workdir"]))
@@ -121,7 +122,7 @@ class Worker:
             output.feed(chunk, is_stdout)
         # Popped, so that a forked trial does not hold it.
         bytecode = Bytecode(scratch.work, request.pop("bytecode")) if "bytecode" in request else None
-        files = scratch.files() if setup["capture"] else {}
+        files = scratch.files(scratch.work) if setup["capture"] else {}
         kills = processes.memory_kills(self._contained)
         if setup["pytest"]:
             suite.choose(scratch.root, request["tests"])
@@ -139,11 +140,13 @@ class Worker:
         reply["suite"] = suite.read(scratch.root, request["tests"]) if setup["pytest"] else None
         reply["bytecode"] = bytecode and bytecode.new()
         reply["artifacts"], warnings = scratch.collect_artifacts()
-        written = (
-            [path for path, status in scratch.files().items() if files.get(path) != status] if setup["capture"] else []
-        )
-        reply["saved"], more = self._describe(sorted(written)) if written else ({}, [])
-        reply["warnings"] += warnings + more
+        reply["warnings"] += warnings
+        reply["saved"] = {}
+        if setup["capture"]:
+            printed = reply["printed"]
+            written = scratch.written(files, printed["text"] + printed["errors"])
+            reply["saved"], printed["other_files"] = self._describe(written) if written else ({}, None)
+            printed["surroundings"] = self._surroundings.of_trial(reply)
         scratch.reset()
         return reply
 
@@ -205,7 +208,7 @@ class Worker:
         finally:
             _leave(status)
 
-    def _describe(self, paths: List[str]) -> Tuple[Dict[str, Any], List[str]]:
+    def _describe(self, paths: List[str]) -> Any:
         """In a child, since it may import torch, run its threads, or run out of memory."""
         reading, writing = os.pipe()
         pid = self._child = os.fork()
@@ -216,7 +219,7 @@ class Worker:
                 from _repro import saved
 
                 with os.fdopen(writing, "w") as stream:
-                    json.dump(saved.describe_files(paths[:MAX_SAVED_FILES], self._workdir), stream)
+                    json.dump(saved.describe_files(paths, self._workdir), stream)
             finally:
                 _leave(0)
         os.close(writing)
@@ -225,12 +228,9 @@ class Worker:
         processes.end_leftovers(pid)
         self._child = None
         try:
-            too_many = "Only the first {} of the {} files that it wrote are compared.".format(
-                MAX_SAVED_FILES, len(paths)
-            )
-            return json.loads(text), [too_many] if len(paths) > MAX_SAVED_FILES else []
-        except ValueError:
-            return {}, ["The files that it wrote could not be read in time, so they are not compared."]
+            return json.loads(text)
+        except ValueError:  # They could not be read in time.
+            return {}, ""
 
 
 def _messages(reply: Dict[str, Any], output: Output) -> List[str]:
