@@ -1,6 +1,7 @@
 """Find the line and the call of a symptom, and write a minimal script."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Unpack
 
@@ -17,6 +18,7 @@ from repro.api.arguments import (
 from repro.api.questions import Spec, joined, options_of, question_of
 from repro.api.records import ExplainResult, RunResult
 from repro.backends.choose import sandbox_backend
+from repro.environments.store import strangers
 from repro.environments.store.cache import releasing_holds
 from repro.errors import BadInput
 from repro.files import write_whole
@@ -39,18 +41,20 @@ from repro.runs.explain.folder import (
     PAGE,
     SUBFOLDER,
     Subject,
+    check_free,
     explain_subject,
     subject_of_question,
     subject_of_results,
     write_explanation,
 )
 from repro.runs.folder import RunFolder
+from repro.runs.seal import made_here
 from repro.runs.start import open_run
 from repro.scratch import scratch_folder
 
 _FOR_A_RUN = {"metric", "file", *RunTerms.__annotations__}
 _FROM_A_STRANGER = (MANIFEST, ORIGINAL, "report.md")
-"""A run that was downloaded, replayed, or made from a bug report."""
+"""A run that was downloaded, replayed, or made from a bug report holds a stranger's code, whoever made its folder."""
 
 
 def explain(
@@ -96,25 +100,23 @@ def _explain_run(
     path: Path, metric: str | None, terms: sandbox.Terms, out: Path | None, progress: Progress
 ) -> ExplainResult:
     folder = open_source(str(path), path, progress)
-    if out and out.exists() and not (out / "explain.json").is_file() and (out.is_file() or any(out.iterdir())):
-        raise BadInput(f"{out} is not empty.", "Give --out a new or empty folder.")
-    if out is None and (path / SUBFOLDER).is_symlink():
-        raise BadInput(f"{path / SUBFOLDER} is a link.", "Give --out a new or empty folder.")
+    check_free(out or path / SUBFOLDER, follow=out is not None)
     with releasing_holds(), folder.held():
         run = folder.read()
         results, backend = analyse(run), terms.backend
         if metric and metric not in (metrics := sorted({claim.metric for claim in results.all_claims})):
             raise BadInput(f"The run has no claim on '{metric}'.", f"Its metrics are: {', '.join(metrics)}.")
         subject = subject_of_results(run, results, metric)
-        from_stranger = any((path / name).exists() for name in _FROM_A_STRANGER)
+        from_stranger = not made_here(folder.path) or any((path / name).exists() for name in _FROM_A_STRANGER)
         if subject and from_stranger:
             backend = backend if terms.trust else sandbox_backend(backend, sandbox.TRUST)
             run = _admitted(run, subject, terms)
             subject = subject_of_results(run, results, metric)
         elif backend == AUTO and len(used := {trial.ran_on.backend for trial in run.trials}) == 1:
             backend = used.pop()
-        options = Options(backend=backend, offline=terms.offline, anonymous=from_stranger and not terms.trust)
-        return _explained(folder, run, subject, options, out or folder.path / SUBFOLDER, progress)
+        options = Options(backend=backend, offline=terms.offline)
+        with strangers.kept_apart(run) if from_stranger and not terms.trust else nullcontext():
+            return _explained(folder, run, subject, options, out or folder.path / SUBFOLDER, progress)
 
 
 def _admitted(run: Run, subject: Subject, terms: sandbox.Terms) -> Run:

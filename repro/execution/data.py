@@ -42,11 +42,9 @@ def fingerprinted(scenario: PlannedScenario) -> PlannedScenario:
     return scenario.model_copy(update={"program": scenario.program.model_copy(update={"data": data})})
 
 
-def with_models(
-    scenario: PlannedScenario, progress: Progress, *, offline: bool, anonymous: bool = False
-) -> PlannedScenario:
+def with_models(scenario: PlannedScenario, progress: Progress, *, offline: bool) -> PlannedScenario:
     """Fetch its models, and record the commit of each. Raises Unavailable."""
-    models = fetch_models(scenario.program.models, progress, offline=offline, anonymous=anonymous)
+    models = fetch_models(scenario.program.models, progress, offline=offline)
     return scenario.model_copy(update={"program": scenario.program.model_copy(update={"models": models})})
 
 

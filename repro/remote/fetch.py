@@ -45,12 +45,7 @@ def open_source(source: str, scratch: Path, progress: Progress) -> RunFolder:
 
 
 def _checked(folder: RunFolder) -> RunFolder:
-    """A stranger's folder may hold links to this machine's files."""
-    top = folder.path.resolve()
-    for pattern in ("*.json", "*.jsonl", "locks", "locks/*", "scripts", "scripts/**/*"):
-        for path in folder.path.glob(pattern):
-            if not path.resolve().is_relative_to(top) or not (path.is_file() or path.is_dir()):
-                raise BadInput(f"{path} leads outside the run's folder, or is not a plain file.")
+    folder.check_links()
     try:
         folder.check_scripts(folder.read_plan())
     except ScriptChanged as error:

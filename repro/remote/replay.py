@@ -1,7 +1,7 @@
 """Run someone's run again from its plan, locks, scripts and seed."""
 
 import shlex
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -13,6 +13,7 @@ from repro.analysis.results import analyse
 from repro.backends.choose import open_backend, sandbox_backend
 from repro.backends.machine import describe_machine
 from repro.environments.building.tree_builds import checkout_of
+from repro.environments.store import strangers
 from repro.errors import BadInput, Unavailable
 from repro.execution.placement import place
 from repro.files import write_whole
@@ -48,9 +49,10 @@ def replay(
         original = Original(results=analyse(run), notes=admitted.notes)
         files = {ORIGINAL: original.model_dump_json(indent=1) + "\n"}
         planned = Planned(_anew(admitted.plan, out), scripts, locks=run.locks, files=files)
-        options = Options(backend=backend, locks=scratch / "resolved", offline=terms.offline, anonymous=not terms.trust)
+        options = Options(backend=backend, locks=scratch / "resolved", offline=terms.offline)
         stages = Stages(prepare=partial(_prepare, original, admitted, terms.trust, progress), report=_report)
-        folder, results = run_plan(planned, options, progress, out=out, resume=resume, stages=stages)
+        with nullcontext() if terms.trust else strangers.kept_apart(run):
+            folder, results = run_plan(planned, options, progress, out=out, resume=resume, stages=stages)
     return folder, read_original(folder) or original, results
 
 

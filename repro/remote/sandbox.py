@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from repro.analysis.investigations import investigation_of
+from repro.environments.store import strangers
 from repro.environments.store.downloads import locked_files
 from repro.errors import BadInput, nearest
 from repro.model.environment import EnvironmentSpec
@@ -134,6 +135,8 @@ def _needs_trust(spec: EnvironmentSpec, lock: Lock | None) -> str | None:
         return "has no stored lock, and resolving one can run its packages' code outside a container"
     if not all(_is_web(package.url) for package in locked_files(lock, image=True)):
         return "is locked to files of this machine"
+    if any(strangers.is_private(package.sha256) for package in locked_files(lock, image=True)):
+        return "is locked to files that were downloaded with your credentials"
     if not all(locked.source.tree or _is_remote(locked.source.git) for locked in lock.sources):
         return "is built from a git address that is not on the public web"
     # A tag would choose among this machine's own images.

@@ -35,8 +35,6 @@ class Options:
     """Called with each trial once it is on disk."""
     obstacles: Sequence[Obstacle] = ()
     """Those known in advance. What they hold for stays in the plan, and is neither built nor run."""
-    anonymous: bool = False
-    """The plan is a stranger's, so its models are fetched without the user's token."""
 
 
 def execute(folder: RunFolder, options: Options, progress: Progress = SILENT) -> None:
@@ -99,9 +97,7 @@ def _runnable(
         if (free := investigation_of(scenario).unobstructed(options.obstacles)) is None:
             continue
         try:
-            able.append(
-                with_models(fingerprinted(free), progress, offline=options.offline, anonymous=options.anonymous)
-            )
+            able.append(with_models(fingerprinted(free), progress, offline=options.offline))
             scenarios[index] = scenario.model_copy(update={"program": able[-1].program})
         except Unavailable as error:
             environments.add_obstacle(obstacle_for(scenario, None, error))

@@ -12,9 +12,12 @@ from repro.report.junit import render_junit
 from repro.report.page import render_page
 from repro.report.summary import render_summary
 from repro.runs.folder import RunFolder
+from repro.runs.seal import made_here
 
 
 def finish(folder: RunFolder) -> Results:
+    if not made_here(folder.path):
+        folder.check_links()
     run = folder.read()
     results = analyse(run)
 

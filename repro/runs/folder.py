@@ -19,10 +19,14 @@ from repro.model.lock import Lock
 from repro.model.plan import Plan, cell_id
 from repro.model.run import Obstacle, Run, Trial
 from repro.privacy.storing import RunSecrets
+from repro.runs import seal
 
 BUSY = ".busy"
 LOG_TAIL = 16 * 1024
 SECRETS = ".secrets.json"
+STARTING = ".repro-starting"
+"""It is there until the plan is, and marks what a start that was cut off has left as repro's."""
+_FOLDERS = ("locks", "scripts", "logs", "artifacts")
 
 
 class ScriptChanged(BadInput):
@@ -43,6 +47,7 @@ class RunFolder:
         self.path = path.absolute()
         self._guard = threading.Lock()
         self._repeats: Counter[str] = Counter()
+        self._own = False
 
     @property
     def started(self) -> bool:
@@ -77,13 +82,12 @@ class RunFolder:
         """
         if self.started:
             raise BadInput(f"{self.path} already holds a run.", "Add --resume to go on with it, or give another --out.")
-        # The empty trials.jsonl comes first: it marks what a start that was cut off has left as ours.
-        trials = self.path / "trials.jsonl"
-        ours = trials.is_file() and trials.stat().st_size == 0
-        if not ours and self.path.exists() and any(entry.name != BUSY for entry in self.path.iterdir()):
+        cut_off = (self.path / STARTING).is_file()
+        if not cut_off and self.path.exists() and any(entry.name != BUSY for entry in self.path.iterdir()):
             raise BadInput(f"{self.path} is not empty.", "Give --out a new or empty folder.")
         self.path.mkdir(parents=True, exist_ok=True)
-        trials.touch()
+        (self.path / STARTING).touch()
+        (self.path / "trials.jsonl").touch()
         originals = (scripts[one.name] / name for one in plan.scenarios for name in one.program.files)
         if any(map(is_closed, originals)):
             self._close()
@@ -104,6 +108,26 @@ class RunFolder:
         if spelled or secrets.of_plan:
             self._close()
         self.write_plan(plan)
+        (self.path / STARTING).unlink()
+
+    def adopt(self) -> None:
+        """Declare the folder this user's own."""
+        seal.seal(self.path)
+        self._own = True
+
+    def _write_sealed(self, name: str, text: str) -> None:
+        content = text.encode(errors="replace")
+        if self._own or seal.made_here(self.path):
+            seal.sign(self.path, name, content)
+        write_whole(self.path / name, content)
+
+    def check_links(self) -> None:
+        """A folder from someone else may hold links, through which this machine's files would be read or written."""
+        top = self.path.resolve()
+        for pattern in (BUSY, seal.SEAL, "*.json", "*.jsonl", *_FOLDERS, *(f"{name}/**/*" for name in _FOLDERS)):
+            for path in self.path.glob(pattern):
+                if not path.resolve().is_relative_to(top) or not (path.is_file() or path.is_dir()):
+                    raise BadInput(f"{path} leads outside the run's folder, or is not a plain file.")
 
     def _close(self) -> None:
         """Keep other users out. A trial may print or copy whatever it was given."""
@@ -140,10 +164,10 @@ class RunFolder:
 
     def write_plan(self, plan: Plan) -> None:
         plan = plan.model_copy(update={"command": RunSecrets(plan, os.environ).command(plan.command)})
-        write_whole(self.path / "plan.json", plan.model_dump_json(indent=1) + "\n")
+        self._write_sealed("plan.json", plan.model_dump_json(indent=1) + "\n")
 
     def write_lock(self, environment: str, lock: Lock) -> None:
-        write_whole(self.path / "locks" / f"{environment}.json", lock.model_dump_json(indent=1) + "\n")
+        self._write_sealed(f"locks/{environment}.json", lock.model_dump_json(indent=1) + "\n")
 
     def add_trial(self, trial: Trial, log: bytes = b"", artifacts: Mapping[str, bytes] | None = None) -> Trial:
         """Store a trial's files, then its line, without the run's secrets. Returns the trial as stored."""
@@ -242,8 +266,18 @@ def _is_whole(kind: type[Record], line: bytes) -> bool:
     return True
 
 
+def may_point_latest(reports: Path) -> bool:
+    """Whether `latest` is free there, or is a link as `point_latest` makes them."""
+    latest = reports / "latest"
+    if not latest.is_symlink():
+        return not latest.exists()
+    return len(latest.readlink().parts) == 1 and (RunFolder(latest).started or not latest.exists())
+
+
 def point_latest(folder: RunFolder) -> None:
-    """Make `latest`, beside the folder, lead to it."""
+    """Make `latest`, beside the folder, lead to it, unless that name is the user's."""
+    if not may_point_latest(folder.path.parent):
+        return
     draft = folder.path.with_name(f".latest.{uuid.uuid4().hex[:8]}")
     draft.symlink_to(folder.path.name, target_is_directory=True)
     draft.replace(folder.path.with_name("latest"))

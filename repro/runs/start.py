@@ -10,7 +10,8 @@ from repro.errors import BadInput
 from repro.model.base import digest
 from repro.model.plan import Plan, Planned, PlannedScenario
 from repro.progress import SILENT, Progress
-from repro.runs.folder import RunFolder, point_latest
+from repro.runs.folder import RunFolder, may_point_latest, point_latest
+from repro.runs.seal import made_here
 
 REPORTS = Path("reports")
 _ANEW = "Put it back as it was, or start a new run without --resume."
@@ -23,14 +24,21 @@ def open_run(
     """With no `out`, a new run goes in reports/, and a resumed one is reports/latest. `locks` is the images folder."""
     if out is None and resume and not (REPORTS / "latest").exists():
         raise BadInput(f"There is no {REPORTS / 'latest'} to resume.", "Name the run's folder with --out.")
+    if out is None and not resume and not may_point_latest(REPORTS):
+        raise BadInput(f"{REPORTS / 'latest'} is not repro's, and would be replaced.", "Move it away, or give --out.")
     path = out or ((REPORTS / "latest").resolve() if resume else REPORTS / planned.plan.run)
     folder = RunFolder(path)
+    if received := resume and folder.started and not made_here(folder.path):
+        folder.check_links()
     with folder.held():
         if resume and folder.started:
             _check_unchanged(folder, planned, locks)
+            if received:
+                _take_over(folder, planned, locks)
         else:
             matrix = {"matrix.yaml": planned.matrix_text} if planned.matrix_text else {}
             folder.create(planned.plan, planned.scripts, planned.locks, {**matrix, **planned.files})
+            folder.adopt()
             if resume:
                 progress.note(f"{folder.path} holds no run to resume, so a new run starts there.")
         if out is None:
@@ -40,7 +48,25 @@ def open_run(
 
 def resumed_plan(out: Path | None) -> Plan | None:
     folder = RunFolder(out or REPORTS / "latest")
-    return folder.read_plan() if folder.started else None
+    return folder.read_plan() if made_here(folder.path) else None
+
+
+def _take_over(folder: RunFolder, planned: Planned, locks: Path | None) -> None:
+    """A folder that was not made here gives its trials. What runs must be what this command would run anyway."""
+    stored, remedy = folder.read(), "Start a new run without --resume, or use `repro replay`."
+    for scenario in planned.plan.scenarios:
+        top = folder.scripts(scenario.name)
+        for path in filter(Path.is_file, top.rglob("*")):
+            if path.relative_to(top).as_posix() not in scenario.program.files:
+                raise BadInput(f"{folder.path} was not made here, and {path} is not among your files.", remedy)
+    for name, lock in stored.locks.items():
+        spec = planned.plan.environments.get(name)
+        own = planned.locks.get(name) or (current_lock(name, spec, locks) if spec else None)
+        if own is None or own.key != lock.key:
+            raise BadInput(f"{folder.path} was not made here, and its lock of '{name}' is not one of yours.", remedy)
+        folder.write_lock(name, own)
+    folder.write_plan(stored.plan.model_copy(update={"environments": planned.plan.environments}))
+    folder.adopt()
 
 
 def _check_unchanged(folder: RunFolder, planned: Planned, locks: Path | None) -> None:

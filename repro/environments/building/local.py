@@ -13,7 +13,7 @@ from repro.bundled import GUEST
 from repro.environments.building import checks, prefix, wheels
 from repro.environments.building.stack import Stack
 from repro.environments.locking.resolve import resolve
-from repro.environments.store import cache
+from repro.environments.store import cache, strangers
 from repro.environments.store.children import run_tied
 from repro.environments.store.eviction import cache_limit, make_room, shrink
 from repro.errors import Unavailable
@@ -101,7 +101,7 @@ def _no_python() -> NoReturn:
 def _prefix(
     conda: Sequence[CondaPackage], pip: Sequence[PipPackage], progress: Progress, offline: bool
 ) -> Iterator[tuple[Path, cache.Marker]]:
-    entry = "environments/" + digest(hashes(conda, pip))[:16]
+    entry = "environments/" + strangers.apart(digest(hashes(conda, pip)))[:16]
     packages = prefix.package_entries([*conda, *pip])
 
     def make(folder: Path) -> cache.Marker:

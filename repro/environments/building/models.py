@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from repro.cancellation import abandonable
-from repro.environments.store import cache
+from repro.environments.store import cache, strangers
 from repro.environments.store.downloads import announce
 from repro.environments.store.eviction import entries, make_room
 from repro.errors import ReproError, Unavailable
@@ -42,16 +42,14 @@ def _entry(name: str, commit: str | None) -> str:
     return "models/" + digest([name, commit])[:16]
 
 
-def fetch_models(
-    models: Sequence[Model], progress: Progress, *, offline: bool = False, anonymous: bool = False
-) -> list[Model]:
+def fetch_models(models: Sequence[Model], progress: Progress, *, offline: bool = False) -> list[Model]:
     """The models, each with its commit, kept from eviction from now on. One that has a commit stays at it.
 
-    With `anonymous` the user's token is not sent, so a stranger's plan cannot fetch what only the user may read.
+    A stranger's run gets only what anyone may read, whether it is in the cache or not.
     """
     if not models:
         return []
-    pinned = [_fetch_as_named(model, progress, offline, False if anonymous else None) for model in models]
+    pinned = [_fetch_as_named(model, progress, offline, False if strangers.at_work() else None) for model in models]
 
     def make(hub: Path) -> cache.Marker:
         for model in pinned:
@@ -95,11 +93,32 @@ def _fetch(model: Model, progress: Progress, offline: bool, token: Token) -> Mod
         if offline:
             raise _not_cached(model)
         _download(model.name, commit, folder, progress, token)
-        return {"model": [model.name, model.revision], "commit": commit}
+        return {"model": [model.name, model.revision], "commit": commit, "public": token is False or not _has_token()}
 
     cache.hold(_entry(model.name, commit))
-    cache.ensure(_entry(model.name, commit), make, progress)
+    marker = cache.ensure(_entry(model.name, commit), make, progress)
+    if token is False and not marker.get("public"):
+        _check_public(model.name, commit, offline)
     return model.model_copy(update={"commit": commit})
+
+
+def _has_token() -> bool:
+    from huggingface_hub import get_token
+
+    return get_token() is not None
+
+
+def _check_public(name: str, commit: str, offline: bool) -> None:
+    """Ask for each file, since anyone may read a gated model's list of files and its licence."""
+    if offline:
+        reason = f"The model {name} was fetched with your token, and offline it cannot be shown to be public."
+        raise Unavailable(reason, "Run with the network, or add --trust.")
+    folder = cache.path_of(_entry(name, commit))
+    with _hub_faults(name, False):
+        from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+        for path in filter(Path.is_file, folder.rglob("*")):
+            get_hf_file_metadata(hf_hub_url(name, path.relative_to(folder).as_posix(), revision=commit), token=False)
 
 
 def _commit_of(model: Model, progress: Progress, offline: bool, token: Token) -> str:

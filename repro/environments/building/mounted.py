@@ -25,7 +25,7 @@ from repro.environments.building.dockerfile import (
 from repro.environments.building.interpreters import describe_interpreter
 from repro.environments.building.local import BUILD_BYTES, find_interpreter, local_stack
 from repro.environments.building.stack import Stack
-from repro.environments.store import cache
+from repro.environments.store import cache, strangers
 from repro.environments.store.eviction import cache_limit, make_room, shrink
 from repro.errors import Unavailable
 from repro.model.base import digest
@@ -91,7 +91,8 @@ class _Builder:
     def _install(
         self, conda: Sequence[CondaPackage], pip: Sequence[PipPackage], place: str, checked_in: Container | None = None
     ) -> tuple[Path, cache.Marker]:
-        entry = "environments/mounted-" + digest([hashes(conda, pip), place, checked_in and checked_in.image])[:16]
+        key = digest([hashes(conda, pip), place, checked_in and checked_in.image])
+        entry = "environments/mounted-" + strangers.apart(key)[:16]
 
         def make(folder: Path) -> cache.Marker:
             prefix.install(conda, pip, folder, self._progress, offline=self._offline, runs_at=place)

@@ -8,7 +8,7 @@ from repro.environments.building import prefix, tree_builds
 from repro.environments.building.checks import BuildFailure
 from repro.environments.locking import archives
 from repro.environments.projects import git
-from repro.environments.store import cache
+from repro.environments.store import cache, strangers
 from repro.errors import Unavailable
 from repro.model.cuda_builds import newest_gcc
 from repro.model.lock import Lock, LockedSource
@@ -40,7 +40,7 @@ def builder_arguments(lock: Lock, source: LockedSource) -> list[str]:
 
 def build_inputs(source: LockedSource) -> list[str]:
     """What decides a wheel, beside its arguments and the environment that it is built in."""
-    return [source.commit, BUILDER.read_text(), *(wheel.sha256 for wheel in source.build_wheels)]
+    return [strangers.apart(source.commit), BUILDER.read_text(), *(wheel.sha256 for wheel in source.build_wheels)]
 
 
 def uses_toolchain(lock: Lock, source: LockedSource) -> bool:

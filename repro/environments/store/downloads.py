@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
 from repro.cancellation import abandonable, check_cancelled, map_in_threads
-from repro.environments.store import cache
+from repro.environments.store import cache, strangers
 from repro.errors import Unavailable
 from repro.files import cache_folder, sha256_of
 from repro.model.lock import CondaPackage, Lock, PipPackage
@@ -139,7 +139,7 @@ def _download_with_retries(package: Package, draft: Path, advance: Advance) -> N
 def _download(package: Package, draft: Path, advance: Advance) -> None:
     hashed = hashlib.sha256()
     with draft.open("wb") as file:
-        for chunk in read_url(package.url):
+        for chunk in read_url(package.url, package.sha256):
             file.write(chunk)
             hashed.update(chunk)
             advance(len(chunk))
@@ -162,7 +162,8 @@ def measure(url: str) -> tuple[str, int]:
     return sha256, size
 
 
-def read_url(url: str) -> Iterator[bytes]:
+def read_url(url: str, sha256: str | None = None) -> Iterator[bytes]:
+    """A file whose `sha256` is given is marked as private if it took credentials."""
     if path := local_path(url):
         if not path.is_file():
             raise Unavailable(f"{path} is not on this machine.", LOCK_AGAIN)
@@ -183,6 +184,12 @@ def _from_web(url: str) -> Iterator[bytes]:
         with requests.get(url, stream=True, timeout=(15, 120), headers={"Accept-Encoding": "identity"}) as response:
             if response.status_code in (408, 429) or response.status_code >= 500:
                 raise _Transient(f"answered {response.status_code}", CHECK_NETWORK)
+            if sha256 and "Authorization" in response.request.headers:
+                if strangers.at_work():
+                    raise Unavailable(
+                        f"{url} would be fetched with your credentials.", "Read the run, then add --trust."
+                    )
+                strangers.mark_private(sha256)
             if not response.ok:
                 raise Unavailable(f"{url} answered {response.status_code}.", LOCK_AGAIN)
             yield from response.iter_content(CHUNK)

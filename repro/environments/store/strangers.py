@@ -14,8 +14,8 @@ _stranger: ContextVar[str | None] = ContextVar("stranger", default=None)
 @contextmanager
 def kept_apart(run: Run) -> Iterator[None]:
     """What is built in the block serves only runs of the same files and locks, so no other stranger's either."""
-    brought = [[one.program.files for one in run.plan.scenarios], {name: lock.key for name, lock in run.locks.items()}]
-    token = _stranger.set(digest(brought))
+    locks = {name: lock.model_dump(mode="json") for name, lock in run.locks.items()}
+    token = _stranger.set(digest([[one.program.files for one in run.plan.scenarios], locks]))
     try:
         yield
     finally:

@@ -35,6 +35,7 @@ def deliver_report(
         if not home:
             return results, _publish(site, submission, folder, progress)
         if not (home / run).exists():
+            folder.adopt()
             folder.path.rename(home / run)
     folder = RunFolder(home / run)
     point_latest(folder)

@@ -27,7 +27,7 @@ from repro.runs.explain.search import search
 from repro.runs.folder import RunFolder
 from repro.scratch import scratch_folder
 
-SUBFOLDER, MINIMAL, PAGE, COMMENT = "explain", "minimal.py", "index.html", "comment.md"
+SUBFOLDER, DOCUMENT, MINIMAL, PAGE, COMMENT = "explain", "explain.json", "minimal.py", "index.html", "comment.md"
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def explain_subject(folder: RunFolder, run: Run, subject: Subject, options: Opti
         fields.update(search(sides, subject.symptoms, source, progress), trials=sides.trials)
 
     try:
-        scenario = with_models(fingerprinted(scenario), progress, offline=options.offline, anonymous=options.anonymous)
+        scenario = with_models(fingerprinted(scenario), progress, offline=options.offline)
         alone = Run(run.plan.model_copy(update={"scenarios": [scenario]}), locks=dict(run.locks))
         with scratch_folder() as scratch:
             readable = folder.readable_scripts(scenario.name, scratch)
@@ -106,6 +106,23 @@ def _label(cell: Cell, claim: PlannedClaim) -> str:
     return ", ".join([str(cell[ENVIRONMENT]), *factors])
 
 
+def check_free(out: Path, *, follow: bool = False) -> None:
+    """Refuse a folder in which an explanation would replace something that repro did not write."""
+    remedy = "Give --out a new or empty folder."
+    if out.is_symlink() and not follow:
+        raise BadInput(f"{out} is a link.", remedy)
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return
+    try:
+        earlier = json.loads((out / DOCUMENT).read_bytes())
+        _, _, script = earlier["run"], earlier["places"], earlier["script"]
+        written = script and script["source"]
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise BadInput(f"{out} is not empty, and holds no explanation.", remedy) from error
+    if (out / MINIMAL).exists() and (out / MINIMAL).read_text("utf-8", "replace") != written:
+        raise BadInput(f"{out / MINIMAL} is not as repro wrote it, and would be overwritten.", "Move it away.")
+
+
 def write_explanation(explanation: Explanation, out: Path, scripts: Path | None, files: Sequence[str]) -> None:
     """`files` are the scenario's. A trace may name any path, and no other is read."""
     named = dict.fromkeys(one.file for one in (*marked_lines(explanation), *explanation.leads) if one.file in files)
@@ -114,6 +131,6 @@ def write_explanation(explanation: Explanation, out: Path, scripts: Path | None,
     if explanation.script:
         write_whole(out / MINIMAL, explanation.script.source)
     document = explanation_document(explanation, MINIMAL if explanation.script else None)
-    write_whole(out / "explain.json", json.dumps(document, indent=1) + "\n")
+    write_whole(out / DOCUMENT, json.dumps(document, indent=1) + "\n")
     write_whole(out / COMMENT, render_comment(explanation))
     write_whole(out / PAGE, render_explanation(explanation, sources))

@@ -96,8 +96,8 @@ def test_a_strangers_plan_does_not_get_the_token(hub, tmp_path, monkeypatch, ano
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
     monkeypatch.setenv("HF_TOKEN", "made-up")
     monkeypatch.setenv("REPRO_CACHE", str(tmp_path))
-    with releasing_holds():
-        fetch_models([Model.stated("org/tiny")], SILENT, anonymous=anonymous)
+    with releasing_holds(), kept_apart(THEIRS) if anonymous else nullcontext():
+        fetch_models([Model.stated("org/tiny")], SILENT)
     assert (hub.fetched, hub.tokens - {None}) == (["config.json", "model.safetensors"], sent)
 
 
