@@ -139,7 +139,7 @@ def _download_with_retries(package: Package, draft: Path, advance: Advance) -> N
 def _download(package: Package, draft: Path, advance: Advance) -> None:
     hashed = hashlib.sha256()
     with draft.open("wb") as file:
-        for chunk in read_url(package.url, package.sha256):
+        for chunk in read_url(package.url):
             file.write(chunk)
             hashed.update(chunk)
             advance(len(chunk))
@@ -162,8 +162,7 @@ def measure(url: str) -> tuple[str, int]:
     return sha256, size
 
 
-def read_url(url: str, sha256: str | None = None) -> Iterator[bytes]:
-    """A file whose `sha256` is given is marked as private if it took credentials."""
+def read_url(url: str) -> Iterator[bytes]:
     if path := local_path(url):
         if not path.is_file():
             raise Unavailable(f"{path} is not on this machine.", LOCK_AGAIN)
@@ -172,26 +171,26 @@ def read_url(url: str, sha256: str | None = None) -> Iterator[bytes]:
         return
     if urlsplit(url).scheme not in ("http", "https"):
         raise Unavailable(f"'{url}' is not an http, https or file address.", LOCK_AGAIN)
-    chunks = _from_web(url)
+    chunks = _from_web(url, strangers.at_work())
     while chunk := abandonable(partial(next, chunks, b"")):
         yield chunk
 
 
-def _from_web(url: str) -> Iterator[bytes]:
+def _from_web(url: str, for_stranger: bool) -> Iterator[bytes]:
     import requests
 
     try:
         with requests.get(url, stream=True, timeout=(15, 120), headers={"Accept-Encoding": "identity"}) as response:
             if response.status_code in (408, 429) or response.status_code >= 500:
                 raise _Transient(f"answered {response.status_code}", CHECK_NETWORK)
-            if sha256 and "Authorization" in response.request.headers:
-                if strangers.at_work():
-                    raise Unavailable(
-                        f"{url} would be fetched with your credentials.", "Read the run, then add --trust."
-                    )
-                strangers.mark_private(sha256)
             if not response.ok:
                 raise Unavailable(f"{url} answered {response.status_code}.", LOCK_AGAIN)
-            yield from response.iter_content(CHUNK)
+            chunks = response.iter_content(CHUNK)
+            if "Authorization" not in response.request.headers:
+                yield from chunks
+            elif for_stranger:
+                raise Unavailable(f"{url} is fetched with your credentials.", "Read the run, then add --trust.")
+            else:
+                yield from strangers.marking_private(chunks)
     except requests.RequestException as error:
         raise _Transient(f"could not be fetched whole ({type(error).__name__})", CHECK_NETWORK) from error

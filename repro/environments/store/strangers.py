@@ -1,6 +1,7 @@
 """A stranger's run has its own builds in the cache, and gets nothing that takes the user's credentials."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -31,9 +32,13 @@ def apart(key: str) -> str:
     return digest([key, _stranger.get()]) if at_work() else key
 
 
-def mark_private(sha256: str) -> None:
-    """Remember that this download took credentials. The mark outlives the file and what was unpacked from it."""
-    (cache.writable("private") / sha256).touch()
+def marking_private(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """For a download that takes credentials. The mark outlives the file and what is unpacked from it."""
+    hashed = hashlib.sha256()
+    for chunk in chunks:
+        hashed.update(chunk)
+        yield chunk
+    (cache.writable("private") / hashed.hexdigest()).touch()
 
 
 def is_private(sha256: str) -> bool:

@@ -3,13 +3,17 @@
 import hashlib
 import json
 import threading
+from contextlib import nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from repro.environments.building.models import fetch_models, files_for_torch
 from repro.environments.store.cache import releasing_holds
-from repro.model.plan import Model
+from repro.environments.store.strangers import kept_apart
+from repro.errors import Unavailable
+from repro.model.plan import Model, Plan
+from repro.model.run import Run
 from repro.progress import SILENT
 from tests.support.project import Project
 
@@ -31,7 +35,8 @@ class Hub(BaseHTTPRequestHandler):
         name = self.path.rpartition("/")[2]
         body = json.dumps(info).encode() if self.path.startswith("/api/") else FILES.get(name, b"")
         tag = f'"{hashlib.sha256(body).hexdigest()}"'
-        self.send_response(200 if known else 404)
+        refused = self.server.gated and name == "model.safetensors" and not self.headers["Authorization"]
+        self.send_response(401 if refused else 200 if known else 404)
         for header, value in {"Content-Length": len(body), "ETag": tag, "X-Repo-Commit": info["sha"]}.items():
             self.send_header(header, str(value))
         self.end_headers()
@@ -48,7 +53,7 @@ class Hub(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub():
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.commit, server.fetched, server.tokens = "a" * 40, [], set()
+        server.commit, server.fetched, server.tokens, server.gated = "a" * 40, [], set(), False
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -86,8 +91,9 @@ def test_a_model_that_is_not_there_is_not_run(hub, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("anonymous", "sent"), [(False, {"Bearer made-up"}), (True, set())])
-def test_a_strangers_plan_does_not_get_the_token(hub, tmp_path, monkeypatch, anonymous, sent):
+@pytest.mark.parametrize("gated", [False, True])
+def test_a_stranger_gets_only_what_anyone_may_read(hub, tmp_path, monkeypatch, gated):
+    hub.gated = gated
     address = f"http://127.0.0.1:{hub.server_port}"
     monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", address)
     monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", address)
@@ -96,9 +102,17 @@ def test_a_strangers_plan_does_not_get_the_token(hub, tmp_path, monkeypatch, ano
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
     monkeypatch.setenv("HF_TOKEN", "made-up")
     monkeypatch.setenv("REPRO_CACHE", str(tmp_path))
-    with releasing_holds(), kept_apart(THEIRS) if anonymous else nullcontext():
-        fetch_models([Model.stated("org/tiny")], SILENT)
-    assert (hub.fetched, hub.tokens - {None}) == (["config.json", "model.safetensors"], sent)
+    models = [Model.stated("org/tiny")]
+    theirs = Run(Plan(run="theirs", created="", tool="", command="", environments={}, scenarios=[]))
+    with releasing_holds():
+        fetch_models(models, SILENT)
+        assert hub.tokens - {None} == {"Bearer made-up"}
+        hub.tokens.clear()
+        with kept_apart(theirs), pytest.raises(Unavailable):
+            fetch_models(models, SILENT, offline=True)
+        with kept_apart(theirs), pytest.raises(Unavailable) if gated else nullcontext():
+            fetch_models(models, SILENT)
+    assert (hub.fetched, hub.tokens) == (["config.json", "model.safetensors"], {None})
 
 
 def test_pickled_weights_are_taken_only_without_safetensors():
