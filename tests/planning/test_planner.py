@@ -12,6 +12,7 @@ from repro.planning.planner import Side
 from repro.planning.question import Question
 from repro.progress import SILENT
 from repro.runs.execute import Options
+from repro.runs.folder import RunFolder
 from repro.runs.lifecycle import run_plan
 from tests.support.project import Project
 
@@ -86,6 +87,7 @@ def test_each_side_gets_its_variables_and_the_one_that_matters_is_the_cause(tmp_
 @pytest.mark.slow
 def test_a_variable_that_changes_nothing_is_not_taken_for_an_unread_factor(tmp_path):
     (tmp_path / "script.py").write_text("print('{\"bytes\": 1}')")
-    sides = {"baseline": "host", "candidate": {"env.CONF": "a,b"}}
+    sides = {"baseline": "host", "candidate": {"env.CONF": "a,b", "env.PYTHONPATH": "/opt/more"}}
     result = repro.compare(tmp_path / "script.py", **sides, metric="bytes", backend="local", out=tmp_path / "out")
+    assert all(trial.seen for trial in RunFolder(result.folder).read().trials)
     assert (result.claims[0].verdict, result.claims[0].candidate_cell["env.CONF"]) == ("not_reproduced", "a,b")

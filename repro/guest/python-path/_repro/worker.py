@@ -189,6 +189,8 @@ class Worker:
             os.dup2(pipes[1][1], 2)
             for descriptor in (*pipes[0], *pipes[1]):
                 os.close(descriptor)
+            if "PYTHONPATH" in request["env"]:  # A side's own must not displace the folders that this worker set.
+                request["env"]["PYTHONPATH"] = os.environ["PYTHONPATH"] + os.pathsep + request["env"]["PYTHONPATH"]
             os.environ.update(request["env"])
             processes.start_on_core(int(os.environ["REPRO_SEED"]))
             if request.get("input"):
