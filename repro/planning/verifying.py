@@ -15,7 +15,7 @@ from repro.model.versions import numbers, unreleased
 from repro.planning.claims import each_symptom
 from repro.planning.planner import Side
 from repro.planning.question import Question, as_name
-from repro.planning.sides import Sides
+from repro.planning.report_environments import ReportEnvironments
 from repro.progress import Progress
 
 HANG_TIMEOUT = "40s"
@@ -116,28 +116,32 @@ def _choose(report: Understood, question: Question, search: bool) -> tuple[Verif
     # With --script, what the script only seems to lack is left for the trials to show.
     doubtful = ("gpu", "file", "name", "download", "module") if own_script else ("gpu",)
     blocking = [need for need in report.needs if need.kind not in doubtful and need.name not in fetched]
-    sides = Sides(report, offline=question.offline or (bool(blocking) and not (report.good or "").startswith("<")))
-    bad = sides.release_for(report.bad, is_bad=True)
+    chooser = ReportEnvironments(
+        report, offline=question.offline or (bool(blocking) and not (report.good or "").startswith("<"))
+    )
+    bad = chooser.release_for(report.bad, is_bad=True)
     try:
-        good = report.good and sides.release_for(report.good, is_bad=False)
+        good = report.good and chooser.release_for(report.good, is_bad=False)
     except Unavailable as error:
         raise BadInput(error.reason, error.remedy) from error
     if other_version := bool(unreleased(report.bad)) and bad != report.bad:
-        sides.gaps.append(f"{report.package} {report.bad} is on no registry; this is release {bad}.")
+        chooser.gaps.append(f"{report.package} {report.bad} is on no registry; this is release {bad}.")
     if good == bad:
         raise BadInput(
             f"The good version, {report.good}, and the bad one both stand for release {bad}.", "Give --good and --bad."
         )
     compared = [good, bad] if good else [bad]
-    sides.choose_build(compared)
-    environments = {_name(report, version): spec for version, spec in zip(compared, sides.specs(compared), strict=True)}
-    versions = _versions(sides, compared, environments) if search and not blocking else []
+    chooser.choose_build(compared)
+    environments = {
+        _name(report, version): spec for version, spec in zip(compared, chooser.specs(compared), strict=True)
+    }
+    versions = _versions(chooser, compared, environments) if search and not blocking else []
     plan = Verification(
-        understood=report.model_copy(update={"notes": [*report.notes, *sides.notes]}),
+        understood=report.model_copy(update={"notes": [*report.notes, *chooser.notes]}),
         good=good,
         bad=bad,
         other_version=other_version,
-        guessed_build=sides.guessed_build,
+        guessed_build=chooser.guessed_build,
         blocking_needs=blocking,
         rounds_alone=question.stated.get("rounds") or (ROUNDS_IF_INTERMITTENT if report.intermittent else ROUNDS_ALONE),
         versions=versions,
@@ -145,12 +149,12 @@ def _choose(report: Understood, question: Question, search: bool) -> tuple[Verif
     return plan, environments
 
 
-def _versions(sides: Sides, compared: list[str], environments: Environments) -> list[Version]:
+def _versions(chooser: ReportEnvironments, compared: list[str], environments: Environments) -> list[Version]:
     """The releases to search. Their environments are added, and each is built only if the search comes to it."""
-    report = sides.report
-    if sides.offline:
+    report = chooser.report
+    if chooser.offline:
         raise BadInput(f"Listing the releases of {report.package} needs the network.", "Run without --offline.")
-    labels = sorted({*sides.releases(), *compared}, key=numbers)
+    labels = sorted({*chooser.releases(), *compared}, key=numbers)
     if labels.index(compared[0]) > labels.index(compared[-1]):
         raise BadInput(
             f"--bisect: the good version, {compared[0]}, comes after the bad one.", "Give an earlier --good."
@@ -158,6 +162,6 @@ def _versions(sides: Sides, compared: list[str], environments: Environments) -> 
     labels = labels[labels.index(compared[0]) :] if len(compared) > 1 else labels
     python = environments[_name(report, compared[-1])].python
     for label in labels:
-        suited = python if python and sides.suits(label, python) else None
-        environments.setdefault(_name(report, label), sides.spec(label, suited, pinned=False))
+        suited = python if python and chooser.suits(label, python) else None
+        environments.setdefault(_name(report, label), chooser.spec(label, suited, pinned=False))
     return [Version(label=label, environment=_name(report, label)) for label in labels]

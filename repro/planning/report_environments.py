@@ -33,7 +33,7 @@ _NAMES = {
 
 
 @dataclass
-class Sides:
+class ReportEnvironments:
     """With `offline`, no registry is asked, and each version is taken as the report has it."""
 
     report: Understood
