@@ -1,5 +1,6 @@
 """What `import` read, and what `import` and `triage` wrote, for the terminal."""
 
+import re
 import shlex
 from collections.abc import Iterator
 
@@ -18,8 +19,10 @@ def render_import(report: BugReport, offers: list[Offer]) -> str:
     if change := report.change:
         lines.append(f"It calls {change.package} {change.good} good and {change.bad} bad. `repro verify` tests that.")
     lines += [f"Not used: {one_line(entry)}." for entry in report.unused]
-    pinned = " ".join(str(offer.spec.pins()) for offer in offers)
-    if others := sorted({name for setup in report.environments for name in setup.packages if f"'{name}" not in pinned}):
+    pinned = {
+        re.split(r"[^\w.-]", pin)[0] for one in offers for pin in (*one.spec.pip, *one.spec.packages, *one.spec.sources)
+    }
+    if others := sorted({name for setup in report.environments for name in setup.packages if name not in pinned}):
         lines.append(f"Listed, and left out since the code does not import them: {listed(others, limit=20)}")
     if report.gpus_mentioned:
         lines.append(f"Cards mentioned: {listed(report.gpus_mentioned)}")

@@ -49,7 +49,7 @@ def parse_alert(text: str, origin: str, choices: Choices) -> Alert:
     listed = sum(line.row is not None for line in lines)
     tags.refuse_too_many(listed, origin)
     is_list = 2 * listed > len(lines) and not (choices.column or choices.before)
-    alert = None if is_list else read_table(text, origin, choices.column, listed, choices)
+    alert = None if is_list else read_table(text, origin, listed, choices)
     try:
         alert = alert or read_list(lines, choices.better)
     except BadInput as error:

@@ -18,15 +18,14 @@ from repro.model.triage import Alert, ColumnReading, Reading, Row, SkippedLine
 _SUMMARY = re.compile(
     r"(?:(?:grand |sub)?totals?|sum|average|avg|mean|median|overall|geo(?:metric)?[ .-]?mean):?", re.I
 )
-_NO_CHOICES = Choices()
 
 
-def read_table(text: str, origin: str, column: str | None, beats: int, choices: Choices = _NO_CHOICES) -> Alert | None:
+def read_table(text: str, origin: str, beats: int, choices: Choices) -> Alert | None:
     """None unless `text` holds a table with more rows than `beats`."""
     tables = split_text(text)
     if sum(line.has_number for table in tables for line in table.lines) <= beats:
         return None
-    return read_tables(tables, origin, replace(choices, column=column))
+    return read_tables(tables, origin, choices)
 
 
 def read_tables(tables: list[Table], origin: str, choices: Choices) -> Alert:

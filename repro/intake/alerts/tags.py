@@ -32,12 +32,9 @@ def with_leading_minus(typed: str) -> str:
     return re.sub(r"^\((\d[\d.,' %]*)\)$|^(\d[\d.,' %]*)-$", r"-\1\2", typed)
 
 
-def read_number(typed: str, decimal_point: bool) -> float:
-    """`decimal_point` says whether the file's other numbers have one, which makes 1,234 ambiguous."""
+def read_number(typed: str) -> float:
     match = _NUMBER.fullmatch(with_leading_minus(typed.strip()))
     digits = match[2] if match else ""
-    if decimal_point and re.fullmatch(r"[1-9]\d{0,2},\d{3}", digits):
-        raise ValueError(f"'{typed}' is ambiguous: write it with a decimal point")
     if not re.fullmatch(r"\d*[.,]?\d*", digits) and (grouped := _GROUPED.fullmatch(digits)):
         digits = digits.replace(grouped[1], "")
     if not match or not re.fullmatch(r"\d*[.,]?\d*", digits):

@@ -45,37 +45,12 @@ MODULES = {
 }
 """Packages whose module has another name."""
 FRAMEWORKS = {"accelerate", "diffusers", "lightning", "pytorch-lightning", "transformers"}
-LIBRARIES = FRAMEWORKS | {
-    "apex",
-    "bitsandbytes",
-    "deepspeed",
-    "fairseq",
-    "flash-attn",
-    "numpy",
-    "opennmt-py",
-    "peft",
-    "scipy",
-    "timm",
-    "torchaudio",
-    "torchvision",
-    "triton",
-    "vllm",
-    "xformers",
-}
+LIBRARIES = FRAMEWORKS | {"apex", "bitsandbytes", "deepspeed", "fairseq", "flash-attn", "numpy", "opennmt-py", "peft"}
+LIBRARIES |= {"scipy", "timm", "torchaudio", "torchvision", "triton", "vllm", "xformers"}
 """Names that are taken for a package wherever a version follows them."""
-NEIGHBOURS = {
-    "datasets",
-    "huggingface-hub",
-    "jax",
-    "jaxlib",
-    "keras",
-    "matplotlib",
-    "mypy",
-    "numba",
-    "onnx",
-    "onnxruntime",
-}
-NEIGHBOURS |= {"pandas", "pillow", "pyarrow", "safetensors", "scikit-learn", "setuptools", "tensorflow", "tokenizers"}
+NEIGHBOURS = {"datasets", "huggingface-hub", "jax", "jaxlib", "keras", "matplotlib", "mypy", "numba", "onnx"}
+NEIGHBOURS |= {"onnxruntime", "pandas", "pillow", "pyarrow", "safetensors"}
+NEIGHBOURS |= {"scikit-learn", "setuptools", "tensorflow", "tokenizers"}
 """More such names, whose versions must not be taken for those of the package that a report is about."""
 REPOSITORIES = {
     "accelerate": "https://github.com/huggingface/accelerate",

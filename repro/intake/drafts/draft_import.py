@@ -13,15 +13,11 @@ from repro.intake.bug_reports.text.syntax import parse
 from repro.intake.bug_reports.understand import Report
 from repro.intake.bug_reports.vocabulary import LIBRARIES
 from repro.intake.drafts.draft import Draft
-from repro.intake.drafts.offers import OLDEST_PYTHON, imported_packages, offer, python_of
+from repro.intake.drafts.offers import OLDEST_PYTHON, imported_packages, offer
 from repro.model.environment import HOST
 from repro.model.intake import BugReport, CodeBlock, Offer, ReportedSetup, VersionChange
 from repro.model.matrix import Reported
-from repro.model.versions import (
-    build_of,
-    numbers,
-    same_release,
-)
+from repro.model.versions import build_of, numbers, same_release
 
 _COMMENT = """\
 A skeleton: its claim is not run until the script is filled in.
@@ -93,9 +89,9 @@ def _with_both_sides(found: list[ReportedSetup], change: VersionChange) -> list[
 
 def draft_import(read: Report, draft: Draft, url: str | None) -> tuple[BugReport, list[Offer]]:
     """Fill `draft` with a scenario for each set-up. Returns what was read, and the environments."""
-    report, offers = summary(read), []
+    report, asked, offers = summary(read), gather_pins(read.text), []
     for number, setup in enumerate(report.environments, 1):
-        offered = offer(setup, report)
+        offered = offer(setup, report, asked)
         environment = draft.add_environment(offered.name, offered.spec)
         offers.append(offered.model_copy(update={"name": environment}))
         name = draft.name if len(report.environments) == 1 else f"{draft.name}-{number}"
@@ -105,8 +101,8 @@ def draft_import(read: Report, draft: Draft, url: str | None) -> tuple[BugReport
         draft.add_scenario(
             draft.name, report=url, reported=_reported(ReportedSetup(), report), claims=_claims(HOST, label)
         )
-    pythons = [python_of(one.spec.python) if one.spec.python else OLDEST_PYTHON for one in offers]
-    oldest = min(min(pythons, default=sys.version_info[:2]), sys.version_info[:2])
+    minors = [(numbers(one.spec.python or "") or OLDEST_PYTHON)[1] for one in offers]
+    oldest = 3, min([*minors, sys.version_info.minor])
     draft.comment = _COMMENT
     draft.script = _SCRIPT.format(path=draft.script_path, code=_code(read, report.code_blocks, oldest))
     return report, offers

@@ -1,21 +1,17 @@
 """The environment that comes nearest to a set-up, and each way in which it falls short."""
 
-import re
-from collections.abc import Iterator
+from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 from repro.intake.bug_reports.setup.setups import system_of
 from repro.intake.bug_reports.setup.stack import pin_at, wheel_index
 from repro.intake.bug_reports.vocabulary import FRAMEWORKS, package_name
+from repro.intake.pin_files import Pins
 from repro.model.cuda_builds import cuda_builds, nearest_cuda
 from repro.model.environment import EnvironmentSpec
 from repro.model.intake import BugReport, Offer, ReportedSetup
-from repro.model.versions import (
-    numbers,
-    release_of,
-    series,
-    unreleased,
-)
+from repro.model.versions import numbers, release_of, series, unreleased
 
 OLDEST_PYTHON = (3, 6)
 
@@ -27,41 +23,30 @@ _APEX_BUILD = {
 }
 
 
-def offer(setup: ReportedSetup, report: BugReport) -> Offer:
-    gaps = list(_platform_gaps(setup))
-    if setup.image and (setup.torch is None or unreleased(setup.torch)):
-        return _offer("ngc-" + setup.image.rpartition(":")[2], {"image": setup.image}, gaps)
+def offer(setup: ReportedSetup, report: BugReport, asked: Pins) -> Offer:
+    """`asked` is what the report's files and install lines ask for."""
     pins: dict[str, Any] = {}
-    _pin_python(setup, pins, gaps)
-    _pin_torch(setup, pins, gaps)
-    _pin_packages(setup, report, pins, gaps)
-    _pin_sources(setup, report, pins, gaps)
-    device = f"cu{pins['cuda']}" if "cuda" in pins else "cpu"
-    return _offer(f"torch-{pins['torch']}-{device}", pins, gaps)
-
-
-def _offer(name: str, pins: dict[str, Any], gaps: list[str]) -> Offer:
+    gaps = []
+    if (system := system_of(setup.os or "")) != "Linux":
+        gaps.append(f"{system} is unavailable; this is Linux on x86-64.")
+    elif setup.processor and setup.processor.lower() not in ("x86_64", "x86-64", "amd64"):
+        gaps.append(f"{setup.processor} is unavailable; this is x86-64.")
+    if setup.image and (setup.torch is None or unreleased(setup.torch)):
+        name, pins["image"] = "ngc-" + setup.image.rpartition(":")[2], setup.image
+    else:
+        _pin_python(setup, pins, gaps)
+        _pin_torch(setup, pins, gaps)
+        _pin_packages(setup, report, asked, pins, gaps)
+        _pin_sources(setup, report, pins, gaps)
+        name = f"torch-{pins['torch']}-" + (f"cu{pins['cuda']}" if "cuda" in pins else "cpu")
     spec = EnvironmentSpec.model_validate(pins | {"stand_in": " ".join(gaps) or None})
     return Offer(name=f"{name}-stand-in" if gaps else name, spec=spec, gaps=gaps)
-
-
-def _platform_gaps(setup: ReportedSetup) -> Iterator[str]:
-    system = system_of(setup.os or "")
-    if system != "Linux":
-        yield f"{system} is unavailable; this is Linux on x86-64."
-    elif setup.processor and setup.processor.lower() not in ("x86_64", "x86-64", "amd64"):
-        yield f"{setup.processor} is unavailable; this is x86-64."
-
-
-def python_of(version: str) -> tuple[int, int]:
-    major, minor = numbers(version)[:2]
-    return major, minor
 
 
 def _pin_python(setup: ReportedSetup, pins: dict[str, Any], gaps: list[str]) -> None:
     if setup.python is None:
         return
-    if python_of(setup.python) < OLDEST_PYTHON:
+    if numbers(setup.python) < OLDEST_PYTHON:
         pins["python"] = "{}.{}".format(*OLDEST_PYTHON)
         gaps.append(f"Python {setup.python} is too old to run trials; this is {pins['python']}.")
         return
@@ -109,50 +94,34 @@ def imported_packages(report: BugReport) -> set[str]:
     return {package_name(module) for block in report.code_blocks for module in block.imports}
 
 
-def _pin_packages(setup: ReportedSetup, report: BugReport, pins: dict[str, Any], gaps: list[str]) -> None:
-    """numpy, the frameworks, and what the report's code imports. The rest of a long list is seldom needed."""
-    # PyPI's apex is another project.
-    wanted = ({"numpy"} | FRAMEWORKS | imported_packages(report)) - {"apex"} - _commits(report).keys()
-    for name in sorted(wanted & setup.packages.keys()):
+def _pin_packages(setup: ReportedSetup, report: BugReport, asked: Pins, pins: dict[str, Any], gaps: list[str]) -> None:
+    """All that is asked for; and of a list of what is installed, numpy, the frameworks and what the code imports."""
+    chosen = {pin.name: pin for pin in asked.pins}
+    for name in sorted(({"numpy"} | FRAMEWORKS | imported_packages(report)) & setup.packages.keys() - {"apex"}):
         version = setup.packages[name]
-        release = ".".join(map(str, numbers(version))) if unreleased(version) else version
         if unreleased(version):
-            gaps.append(f"{name} {version} is no release; this is {release}.")
-        pin, from_conda = pin_at(name, release), name in {"numpy", *_BUILT_AGAINST_TORCH} and "index" not in pins
-        pins.setdefault("packages" if from_conda else "pip", []).append(pin.for_conda if from_conda else str(pin))
-    _pin_files(report, pins, gaps)
-
-
-def _pin_files(report: BugReport, pins: dict[str, Any], gaps: list[str]) -> None:
-    """A file of requirements or an install line was written to be installed, so all of it is kept."""
-    taken = {_name_in(text) for key in ("pip", "packages") for text in pins.get(key, [])} | _commits(report).keys()
-    for key, entries in (("packages", report.conda), ("pip", report.pip)):
-        for entry in entries:
-            name = _name_in(entry)
-            if name == "torch" and pins["torch"] == "latest" and entry != name:
-                gaps.append(f"The range `{entry}` is not kept: name a release in `torch:`.")
-            elif name == "apex" and name not in taken:
-                gaps.append(f"`{entry}` is left out, since PyPI's apex is another project.")
-            elif name in _BUILT_AGAINST_TORCH - taken and "index" not in pins:
-                pins.setdefault("packages", []).append(entry.partition("+")[0])
-            elif name not in taken and name != "torch":
-                pins.setdefault(key, []).append(entry)
-
-
-def _name_in(requirement: str) -> str:
-    return package_name(re.split(r"[^\w.-]", requirement)[0])
-
-
-def _commits(report: BugReport) -> dict[str, list[tuple[str, str]]]:
-    found: dict[str, list[tuple[str, str]]] = {}
-    for commit in report.commits:
-        if commit.package and commit.git:
-            found.setdefault(commit.package, []).append((commit.git, commit.commit))
-    return found
+            version = ".".join(map(str, numbers(version)))
+            gaps.append(f"{name} {setup.packages[name]} is no release; this is {version}.")
+        chosen[name] = replace(pin_at(name, version), conda=name == "numpy" and "index" not in pins)
+    built = {commit.package for commit in report.commits if commit.git}
+    for name, pin in chosen.items():
+        if name == "torch" and pins["torch"] == "latest" and pin.versions:
+            gaps.append(f"The range `{pin}` is not kept: name a release in `torch:`.")
+        elif name in ("torch", "python") or name in built:
+            continue
+        elif name == "apex":
+            gaps.append(f"`{pin}` is left out, since PyPI's apex is another project.")
+        elif pin.conda or (name in _BUILT_AGAINST_TORCH and "index" not in pins):
+            pins.setdefault("packages", []).append(pin.for_conda.partition("+")[0])
+        else:
+            pins.setdefault("pip", []).append(str(pin))
 
 
 def _pin_sources(setup: ReportedSetup, report: BugReport, pins: dict[str, Any], gaps: list[str]) -> None:
-    commits = _commits(report)
+    commits = defaultdict(list)
+    for named in report.commits:
+        if named.package and named.git:
+            commits[named.package].append((named.git, named.commit))
     for name, ((git, commit), *others) in commits.items():
         if name == "torch":
             if setup.torch is None or not unreleased(setup.torch):

@@ -1,12 +1,14 @@
 import pytest
 
-from repro.intake.drafts.offers import offer
-from tests.support.intake import FIXTURES, FUSED_ADAM, imported
+from repro.intake.bug_reports.sources import Source
+from repro.intake.bug_reports.understand import read_report
+from repro.intake.drafts.draft import Draft
+from repro.intake.drafts.draft_import import draft_import
+from tests.support.intake import FIXTURES, FUSED_ADAM
 
 
 def offered(text):
-    report = imported(text)
-    return offer(report.environments[0], report)
+    return draft_import(read_report(Source(text)), Draft("report"), None)[1][0]
 
 
 def block(name):
@@ -29,8 +31,12 @@ def test_the_fused_adam_report_is_pinned_as_reported():
         ("torch==2.1.0+cu121", {"torch": "2.1.0", "cuda": "12.1"}),
         ("torch==2.1.0+cu118", {"torch": "2.1.0", "cuda": "11.8", "index": "https://download.pytorch.org/whl/cu118"}),
         ("torch==2.1.0+cpu\neinops==0.7.0\nsix==1.16.0\n\nimport einops", {"torch": "2.1.0", "pip": ["einops==0.7.0"]}),
+        (
+            "torch: 2.1.0+cpu\n```\npip install six==1.16.0 torchvision==0.16.0+cpu\n```",
+            {"torch": "2.1.0", "pip": ["six==1.16.0"], "packages": ["torchvision=0.16.0"]},
+        ),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_can_be_had_is_no_stand_in(text, pins):
     assert (offered(text).spec.pins(), offered(text).gaps) == (pins, [])

@@ -99,7 +99,7 @@ class Numbers:
             if not self._trusted:
                 raise ValueError(f"'{cell}' is ambiguous: write it as the other numbers are written")
             digits = digits.replace(unclear[1], "")
-        value = tags.read_number(parts.sign + digits, decimal_point=False)
+        value = tags.read_number(parts.sign + digits)
         last = re.search(r"(?:[.,](\d+))?(?:[eE]([-+]?\d+))?$", digits)
         places = len(last[1] or "") - int(last[2] or 0) if last and not re.search(r"([.,]).*\1", digits) else 0
         says = sense_of(re.sub(r"[^A-Za-z -]", "", parts.remark))

@@ -12,10 +12,7 @@ from repro.intake.bug_reports.text.cues import sentiment
 from repro.intake.bug_reports.text.report_text import ABOUT_THE_MACHINE, ReportText, above
 from repro.intake.bug_reports.vocabulary import package_name
 from repro.intake.text import plain
-from repro.model.versions import (
-    VERSION,
-    numbers,
-)
+from repro.model.versions import VERSION, numbers
 
 MOST_MENTIONS = 500
 _TOKEN = re.compile(

@@ -25,11 +25,7 @@ _WORDS: list[tuple[Symptom, float, str]] = [
         r"|(?<!numerical )(?<!rounding )(?<!relative )(?<!absolute )(?<!large )(?<!squared )"
         r"(?<!max )(?<!maximum )errors?(?! (?:is|of|=|was) (?:about |around |~)?\d))\b",
     ),
-    (
-        "failure",
-        1,
-        r"\b(?:(?<!\bI )(?:cannot|can't)|unable to|blows? up|no longer (?:accepts?|loads?|supports?))\b",
-    ),
+    ("failure", 1, r"\b(?:(?<!\bI )(?:cannot|can't)|unable to|blows? up|no longer (?:accepts?|loads?|supports?))\b"),
     (
         "time",
         3,

@@ -21,9 +21,7 @@ from repro.intake.bug_reports.vocabulary import (
 )
 from repro.intake.text import split_bullet
 from repro.model.intake import MentionedCommit
-from repro.model.versions import (
-    VERSION,
-)
+from repro.model.versions import VERSION
 
 # Where two labels start at the same place the first wins, so a longer one stands before its own beginning.
 _LABELS = (
@@ -66,10 +64,7 @@ _SHAPES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"(?<![\w-])Name: ([\w.-]{1,60})\s+Version: ?(\S{1,60})", "\n\\1==\\2\n"),
     (r"torch\.(__version__|version\.cuda)\)? ?(?:[=:]\s|\n)(?:Out ?\[\d+\]: )?'?(?=\d|None)", "\ntorch.\\1: "),
     (rf"\btorch @ \S{{1,300}}/torch-({VERSION})(?:%2B(\w{{1,20}}))?-cp\S*", lambda wheel: _wheel_pin(*wheel.groups())),
-    (
-        r"== PyTorch ==[\s=]{1,60}NVIDIA Release (\d\d\.\d\d)\b",
-        "\nimage: nvcr.io/nvidia/pytorch:\\1-py3\n",
-    ),
+    (r"== PyTorch ==[\s=]{1,60}NVIDIA Release (\d\d\.\d\d)\b", "\nimage: nvcr.io/nvidia/pytorch:\\1-py3\n"),
     (rf"\(build [\w<>]{{1,20}}\)\s+PyTorch Version ({VERSION})", "\nPyTorch version: \\1\n"),
     (r"nvcr\.io/nvidia/pytorch:\d\d\.\d\d-py3(?:-igpu)?", "\nimage: \\g<0>\n"),
     (r"pytorch/pytorch:([\d.]{3,8})-cuda([\d.]{3,6})-", "\nimage_torch: \\1\nimage_cuda: \\2\n"),

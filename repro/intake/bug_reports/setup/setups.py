@@ -19,12 +19,7 @@ from repro.intake.bug_reports.vocabulary import BLOCK, GPU, PACKAGE, Fact, Rank
 from repro.intake.pin_files import python_for
 from repro.model.cuda_builds import cuda_builds
 from repro.model.intake import ReportedSetup
-from repro.model.versions import (
-    build_of,
-    release_of,
-    series,
-    unreleased,
-)
+from repro.model.versions import build_of, release_of, series, unreleased
 
 MOST_SETUPS = 50
 MOST_GROUPS = 1000

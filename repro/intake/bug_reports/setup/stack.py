@@ -17,13 +17,7 @@ from repro.model.cuda_builds import PYPI_CUDA
 from repro.model.intake import ReportedSetup
 from repro.model.matrix import Reported
 from repro.model.verification import Build, Origin
-from repro.model.versions import (
-    allows,
-    build_of,
-    same_release,
-    series,
-    unreleased,
-)
+from repro.model.versions import allows, build_of, same_release, series, unreleased
 
 PYTORCH_INDEX = "https://download.pytorch.org/whl"
 LONGEST_FILE = 40

@@ -88,18 +88,6 @@ _ALIASES = {
     "nx": "networkx",
     "th": "torch",
 }
-_MODULES = {
-    "torch",
-    "numpy",
-    "scipy",
-    "pandas",
-    "torchvision",
-    "torchaudio",
-    "transformers",
-    "sklearn",
-    "jax",
-    "pytest",
-}
 _MEMBERS = {
     name: module
     for module, names in {
@@ -131,6 +119,7 @@ _LAYERS = re.compile(
 _COMMON_MODULES = "collections contextlib copy datetime functools gc io itertools json logging math multiprocessing"
 _COMMON_MODULES += " operator os pickle random re resource sys tempfile threading time timeit tracemalloc warnings"
 _COMMON_MODULES += " argparse pathlib traceback typing unittest weakref"
+_COMMON_MODULES += " torch numpy scipy pandas torchvision torchaudio transformers sklearn jax pytest"
 _SUBPACKAGES = {
     "scipy": "cluster constants fft fftpack integrate interpolate io linalg ndimage optimize signal sparse"
     " sparse.csgraph sparse.linalg spatial special stats",
@@ -186,7 +175,7 @@ def import_for(name: str, *, is_called: bool = False) -> str | None:
         return f"from {_MEMBERS[name]} import {name}"
     if _LAYERS.fullmatch(name):
         return f"from torch.nn import {name}"
-    if name in _MODULES or name in _COMMON_MODULES.split():
+    if name in _COMMON_MODULES.split():
         return f"from {name} import {name}" if is_called else f"import {name}"
     return "from builtins import print as display" if name == "display" else None
 
