@@ -11,9 +11,9 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from repro.environments.projects.setup_script import SetupScript, Unreadable
 from repro.environments.projects.trees import Files
 from repro.errors import BadInput
+from repro.intake.setup_script import SetupScript, Unreadable
 
 FOR_TESTS = ("test", "tests", "testing", "pytest", "unittest")
 FOR_BENCHMARKS = ("bench", "benchmark", "benchmarks")
