@@ -1,31 +1,44 @@
-"""Read the pins of requirements.txt, environment.yml, pyproject.toml and a script's PEP 723 header."""
+"""Read what a file of pins, or a project's own files, ask for. None of a project's code is run to find out.
 
+Each format is a function that adds to a `Pins`, and a row of FORMATS.
+"""
+
+import configparser
 import os
+import posixpath
 import re
 import tomllib
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatch
 from typing import Any
 
 import yaml
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.dependency_groups import resolve_dependency_groups
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 
 from repro.errors import BadInput
 from repro.files import read_text
-from repro.intake.bug_reports.vocabulary import package_name
+from repro.intake.setup_script import SetupScript, Unreadable
 from repro.matrix.document import read_document
+from repro.model.versions import applies, pythons_for
 
 LARGEST_FILE = 2**20
-_HEADER = re.compile(r"(?m)^# /// script\s*\n(?P<body>(?:#(?: .*)?\n)+?)# ///\s*$")
-_CONDA = re.compile(
-    r"(?:[\w-]+::)?(?P<name>[A-Za-z_][\w.-]*) ?"
-    r"(?P<version>(?:[=<>!~]{0,2} ?\d[\w.*+]*)(?:, ?[=<>!~]{1,2}\d[\w.*+]*)*)?(?:[= ][\w.*]+)?"
-)
+LONGEST_ENTRY = 2000
+FOR_TESTS = ("test", "tests", "testing", "pytest", "unittest")
+FOR_BENCHMARKS = ("bench", "benchmark", "benchmarks")
+FOR_DEVELOPMENT = ("dev", "develop", "development")
+_GROUP_FILES = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "{}_requirements.txt",
+                "requirements/{}.txt", "{}/requirements.txt")  # fmt: skip
+_PLACE = re.compile(r"--?[a-z]|[\w+]+://|\.{0,2}/|\.(\[|$)|[\w.-]+(\[.*?\])? ?@|\S+\.(whl|gz|zip|txt)$")
+_TORCH_INDEX = re.compile(r"download\.pytorch\.org/whl/(cpu|cu\d+)\b")
 _OF_THE_BUILD = re.compile(
     r"lib(?!rosa).*|cuda.*|cudnn|cpuonly|mkl.*|pytorch-(?:cuda|mutex)|torchtriton|blas|ca-certificates|openssl|-.*|ld-impl.*"
-    r"|intel-openmp|ncurses|readline|tk|xz|zlib|bzip2|sqlite|python-abi|pip"
+    r"|intel-openmp|ncurses|readline|tk|xz|zlib|bzip2|sqlite|python-abi"
 )
-_LINUX = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "platform_machine": "x86_64"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +48,8 @@ class Pin:
     """As pip writes them: `==1.0`, `<2`, or nothing."""
     extras: str = ""
     conda: bool = False
+    marker: str = ""
+    """The Pythons or the systems that it is for."""
 
     @property
     def exact(self) -> str | None:
@@ -47,7 +62,42 @@ class Pin:
         return f"{self.name}={self.exact}" if self.exact else f"{self.name}{self.versions}"
 
     def __str__(self) -> str:
-        return f"{self.name}{self.extras}{self.versions}"
+        return f"{self.name}{self.extras}{self.versions}" + (f"; {self.marker}" if self.marker else "")
+
+
+def name_of(typed: str) -> str:
+    return "torch" if (name := canonicalize_name(typed)) == "pytorch" else name
+
+
+def pip_pin(entry: str) -> Pin | None:
+    """None unless it asks a registry for a package, on Linux."""
+    with suppress(ValueError, KeyError, RecursionError):
+        if len(entry) <= LONGEST_ENTRY and not _PLACE.match(entry) and applies(wanted := Requirement(entry)):
+            extras = f"[{','.join(sorted(wanted.extras))}]" if wanted.extras else ""
+            marker = str(wanted.marker) if "python" in str(wanted.marker) else ""
+            return Pin(name_of(wanted.name), str(wanted.specifier), extras, marker=marker)
+    return None
+
+
+def conda_pin(entry: str) -> Pin | None:
+    """Its channel and its build are left out. As in a SPEC, three parts are exact, and fewer name a series."""
+    from rattler import MatchSpec, exceptions
+
+    with suppress(ValueError, exceptions.InvalidMatchSpecError, exceptions.PackageNameMatcherParseError):
+        if len(entry) <= LONGEST_ENTRY and "://" not in entry:
+            wanted = MatchSpec(entry)
+            versions = str(wanted.version or "").removeprefix("*")
+            if one := re.fullmatch(r"(?:==)?(\d[\w+!]*(?:\.[\w+]+)*)(?:\.\*)?", versions):
+                versions = f"=={one[1]}" if one[1].count(".") > 1 else f"=={one[1]}.*"
+            else:
+                SpecifierSet(versions)
+            return Pin(name_of(str(wanted.name.normalized)), versions, conda=True)
+    return None
+
+
+def python_for(pin: Pin) -> str | None:
+    """The release that it names, or the best series that it allows."""
+    return pin.exact if pin.exact and "." in pin.exact else next(iter(pythons_for(pin.versions)), None)
 
 
 @dataclass
@@ -56,151 +106,360 @@ class Pins:
     """Python's own is among them."""
     skipped: list[str] = field(default_factory=list)
     """Each entry that is no pin from a registry, with the reason."""
+    constraints: list[Pin] = field(default_factory=list)
+    """They limit what is installed, and install nothing."""
+    groups: dict[str, list[str]] = field(default_factory=dict)
+    """The entries of each extra and dependency group. They are read when they are asked for."""
+    build: str | None = None
+    """The folder of PyTorch's index that is named, such as cu118."""
+    name: str | None = None
+    is_package: bool = False
+
+    def read(self, entries: Iterable[str]) -> Iterator[Pin]:
+        for entry in entries:
+            itself = re.fullmatch(r"(?:-e\s*)?\.[./]*(\[.*\])?", entry) if self.is_package else None
+            if pin := pip_pin(f"self{itself[1] or ''}" if itself else entry):
+                yield pin
+            elif index := _TORCH_INDEX.search(entry):
+                self.build = self.build if self.build == "cpu" else index[1]
+                self.skip(entry, "names a build of torch, and is not asked for other packages")
+            elif _PLACE.match(entry):
+                self.skip(entry, "is an index, an address or a file")
+            else:
+                self.skip(entry, "is for another system" if _is_entry(entry) else "is no requirement")
+
+    def add(self, entries: Iterable[str], group: str | None = None) -> None:
+        if group:
+            self.groups.setdefault(canonicalize_name(group), []).extend(entries)
+        else:
+            self.pins += self.read(entries)
+
+    def skip(self, entry: str, why: str) -> None:
+        self.skipped.append(f"`{entry[:120]}`, which {why}")
+
+    def for_tests(self) -> list[str]:
+        """The names of the groups. Tools for development are taken only if nothing is named for tests."""
+        tests = [name for name in FOR_TESTS if name in self.groups]
+        tests = tests or [name for name in FOR_DEVELOPMENT if name in self.groups][:1]
+        return tests + [name for name in FOR_BENCHMARKS if name in self.groups]
+
+    def requirements(self, groups: Iterable[str] = (), *, own: bool = True) -> list[Pin]:
+        """A group may name the project itself, with other groups."""
+        found, seen = [], {""}
+        waiting = [*(self.pins if own else []), Pin("self", extras=f"[{','.join(groups)}]")]
+        for pin in waiting:
+            if pin.name not in ("self", self.name):
+                found.append(pin)
+                continue
+            for group in sorted(set(map(canonicalize_name, pin.extras[1:-1].split(","))) - seen):
+                seen.add(group)
+                waiting += self.read(self.groups.get(group, []))
+        return found
+
+
+@dataclass(frozen=True)
+class _File:
+    path: str
+    text: str
+    open: Callable[[str], str | None] = lambda path: None
+    """Gives the text of another file, if there is one."""
+
+    def beside(self, name: str) -> "_File | None":
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(self.path), name.strip()))
+        return None if (text := self.open(path)) is None else replace(self, path=path, text=text)
+
+
+def _is_entry(entry: str) -> bool:
+    """Whether a requirements file may hold it."""
+    return bool(_PLACE.match(entry) or pip_pin(entry.partition(";")[0]))
+
+
+def _lines(stated: str | Iterable[str]) -> list[str]:
+    lines = stated.replace("\\\n", " ").splitlines() if isinstance(stated, str) else stated
+    return [line for text in lines if (line := re.sub(r"(^|\s)#.*|\s--hash[= ]\S+", "", text).strip())]
+
+
+def _entries(found: Pins, file: _File | None, seen: set[str] | None = None) -> list[str]:
+    """The lines of a requirements file, with those of the files that it includes. Its constraints go to `found`."""
+    seen, entries = set() if seen is None else seen, []
+    if file is None or file.path in seen:
+        return []
+    seen.add(file.path)
+    for line in _lines(file.text):
+        option = re.fullmatch(r"(?:-([rc])|--(r)equirement|--(c)onstraint)[\s=]*([^\s=]\S*)", line)
+        if not (option and (other := file.beside(option[4]))):
+            entries.append(line)
+        elif "r" in option.groups()[:3]:
+            entries += _entries(found, other, seen)
+        else:
+            found.constraints += list(found.read(_entries(found, other, seen)))
+    return entries
+
+
+def _from_files(found: Pins, file: _File, names: str | list[str]) -> list[str]:
+    listed = names.split(",") if isinstance(names, str) else names
+    return [entry for name in listed for entry in _entries(found, file.beside(name))]
+
+
+def _requirements(found: Pins, file: _File) -> None:
+    entries = _entries(found, file)
+    if wrong := next((entry for entry in entries if not _is_entry(entry)), None):
+        remedy = "Write it as pip takes it: NAME==VERSION."
+        raise BadInput(f"{file.path}: '{wrong[:120]}' is not a requirement.", remedy)
+    found.add(entries)
+
+
+def _environment(found: Pins, file: _File) -> None:
+    try:
+        document = yaml.load(file.text, yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        read_document(file.text, file.path)  # It says where the slip is.
+        raise ValueError(error) from error
+    if not isinstance(document, dict) or not isinstance(document.get("dependencies"), list):
+        return
+    for entry in document["dependencies"]:
+        if isinstance(entry, dict):
+            lines = (line if isinstance(line, str) else "?" for line in entry.get("pip") or [])
+            found.add(_entries(found, replace(file, text="\n".join(lines))))
+        elif not (isinstance(entry, str) and (pin := conda_pin(entry))):
+            found.skip(entry if isinstance(entry, str) else "?", "is no name with a version")
+        elif _OF_THE_BUILD.fullmatch(pin.name):
+            found.skip(entry, "comes with the build")
+        elif pin.name != "pip":
+            found.pins.append(pin)
+    for name in document.get("channels") or []:
+        if isinstance(name, str) and name not in ("conda-forge", "nodefaults"):
+            found.skipped.append(f"the channel `{name}`: conda-forge is used")
+
+
+def _header(script: str) -> str | None:
+    """The TOML of PEP 723."""
+    start = re.search(r"(?m)^# /// script[ \t]*\n", script)
+    rest = re.match(r"(?:#(?: .*)?\n)*", script[start.end() :] + "\n") if start else None
+    end = re.search(r"(?m)^# ///[ \t]*$", rest[0]) if rest else None
+    return re.sub(r"(?m)^# ?", "", rest[0][: end.start()]) if rest and end else None
+
+
+def _script(found: Pins, file: _File) -> None:
+    _project_table(found, tomllib.loads(_header(file.text) or ""))
+
+
+def _project_table(found: Pins, table: dict[str, Any]) -> None:
+    """What it states takes the place of what older files do."""
+    if "dependencies" in table:
+        listed = table["dependencies"]
+        found.pins = [pin for pin in found.pins if pin.name == "python"]
+        found.add(map(str, listed if isinstance(listed, list) else [listed]))
+    if table.get("requires-python"):
+        others = [pin for pin in found.pins if pin.name != "python"]
+        found.pins = [*found.read([f"python{table['requires-python']}"]), *others]
+    found.name = name_of(table["name"]) if table.get("name") else found.name
+    for group, entries in table.get("optional-dependencies", {}).items():
+        found.add(entries, group)
+
+
+def _pyproject(found: Pins, file: _File) -> None:
+    document = tomllib.loads(file.text)
+    tools = document.get("tool", {})
+    uv, poetry = tools.get("uv", {}), tools.get("poetry", {})
+    found.is_package |= bool(document.keys() & {"project", "build-system"} or poetry)
+    found.is_package &= bool(uv.get("package", True) and poetry.get("package-mode", True))
+    _poetry(found, poetry)
+    dynamic = tools.get("setuptools", {}).get("dynamic", {})
+    for group, listed in [(None, dynamic.get("dependencies", {})), *dynamic.get("optional-dependencies", {}).items()]:
+        found.add(_from_files(found, file, listed.get("file", [])), group)
+    _project_table(found, document.get("project", {}))
+    for group in (groups := document.get("dependency-groups", {})):
+        try:
+            found.add(resolve_dependency_groups(groups, group), group)
+        except ExceptionGroup as errors:
+            found.skipped.append(f"the group `{group}`, which cannot be read: {errors.exceptions[0]}")
+    others = [*tools.get("pdm", {}).get("dev-dependencies", {}).items(), ("dev", uv.get("dev-dependencies"))]
+    for name, environment in tools.get("hatch", {}).get("envs", {}).items():
+        entries = [*environment.get("dependencies", []), *environment.get("extra-dependencies", [])]
+        others.append(({"default": "dev", "hatch-test": "test"}.get(name, name), entries))
+    for group, entries in others:
+        if entries:
+            found.add(entries, group)
+    found.constraints += found.read(uv.get("constraint-dependencies", []))
+    found.add(index["url"] for index in (*uv.get("index", []), *poetry.get("source", [])) if "url" in index)
+    for name in uv.get("sources", {}):
+        if not (found.build and name.startswith("torch")):
+            found.skipped.append(f"the source of `{name}`, which is another index or address")
+
+
+def _poetry(found: Pins, table: dict[str, Any]) -> None:
+    found.name = name_of(table["name"]) if "name" in table else found.name
+    groups = [(name, group.get("dependencies", {})) for name, group in table.get("group", {}).items()]
+    optional: dict[str, list[str]] = {}
+    for group, listed in [(None, table.get("dependencies", {})), *groups, ("dev", table.get("dev-dependencies", {}))]:
+        for name, stated in listed.items():
+            for one in stated if isinstance(stated, list) else [stated]:
+                if isinstance(one, dict) and one.get("optional"):
+                    optional.setdefault(name_of(name), []).append(_from_poetry(name, one))
+                else:
+                    found.add([_from_poetry(name, one)], group)
+    for group, names in table.get("extras", {}).items():
+        found.add((entry for name in names for entry in optional.get(name_of(name), [name])), group)
+
+
+def _from_poetry(name: str, stated: Any) -> str:
+    """pip has no `||`, so of several ranges the newest counts."""
+    from poetry.core.factory import Factory
+
+    if isinstance(stated, dict) and "version" not in stated:
+        return name if stated.keys().isdisjoint({"git", "path", "file", "url"}) else f"{name} @ its own source"
+    needed = Factory.create_dependency(name, stated)
+    if "||" in str(needed.constraint):
+        needed.constraint = needed.constraint.flatten()[-1]
+    return needed.to_pep_508()
+
+
+def _setup_cfg(found: Pins, file: _File) -> None:
+    def listed(text: str) -> list[str]:
+        return _from_files(found, file, text.removeprefix("file:")) if text.startswith("file:") else _lines(text)
+
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    parser.read_dict({"metadata": {}, "options": {}, "options.extras_require": {}})
+    parser.read_string(file.text)
+    options: dict[str, Any] = {key.replace("-", "_"): value for key, value in parser["options"].items()}
+    options |= {key: listed(options.get(key, "")) for key in ("install_requires", "tests_require")}
+    extras = {name: listed(text) for name, text in parser["options.extras_require"].items()}
+    _setup(found, options | {"name": parser["metadata"].get("name"), "extras_require": extras})
+
+
+def _setup_py(found: Pins, file: _File) -> None:
+    def listed(name: str) -> list[str] | None:
+        other = file.beside(name) or file.beside(f"requirements/{name}")
+        return _entries(found, other) if other else None
+
+    script, stated = SetupScript(file.text, listed), dict[str, Any]()
+    for key in ("name", "python_requires", "install_requires", "tests_require", "extras_require"):
+        try:
+            stated[key] = script.argument(key)
+        except Unreadable:
+            stated[key] = listed("requirements.txt") if key == "install_requires" else None
+            if stated[key] is None and "require" in key:
+                found.skipped.append(f"{key} in setup.py, which cannot be read without running it")
+    found.is_package = True
+    _setup(found, stated)
+
+
+def _setup(found: Pins, stated: dict[str, Any]) -> None:
+    """The arguments of setuptools' `setup()`."""
+    texts = {key: value for key, value in stated.items() if isinstance(value, str)}
+    _project_table(found, {"name": texts.get("name"), "requires-python": texts.get("python_requires")})
+    extras = stated["extras_require"] if isinstance(stated["extras_require"], dict) else {}
+    for key, lines in [("", stated["install_requires"]), *extras.items(), ("test", stated["tests_require"])]:
+        group, _, marker = key.partition(":")
+        if lines and not isinstance(lines, Unreadable):
+            found.add((f"{line}; {marker}" if marker else line for line in _lines(lines)), group)
+
+
+def _lock(found: Pins, file: _File) -> None:
+    """The releases in uv.lock, poetry.lock or pylock.toml. One package may have several, for different Pythons."""
+    document, locked = tomllib.loads(file.text), {}
+    for package in document.get("package") or document.get("packages") or []:
+        marker = package.get("marker") or package.get("markers")
+        markers = package.get("resolution-markers") or [marker if isinstance(marker, str) else ""]
+        if "version" in package and package.get("source", {}).keys().isdisjoint({"git", "resolved_reference", "path"}):
+            for one in markers:
+                if pin := pip_pin(f"{package['name']}=={package['version']}" + (f"; {one}" if one else "")):
+                    locked[pin.name, pin.marker] = pin
+    found.constraints += locked.values()
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    """A pattern for its file's name."""
+    read: Callable[[Pins, _File], None]
+    shown_by: Callable[[str], object] = lambda text: False
+    """Tells it by its text, for a part of a report or a file of another name."""
+    of_project: bool = False
+    """A project's file of this name is read, in this order."""
+
+
+FORMATS = (
+    Format("setup.cfg", _setup_cfg, of_project=True),
+    Format("setup.py", _setup_py, of_project=True),
+    Format("*.py", _script, _header),
+    Format("pyproject.toml", _pyproject, re.compile(r"(?m)^\[(?:project|tool\.poetry\.dependencies)\]").search, True),
+    *(Format(name, _lock, of_project=True) for name in ("uv.lock", "poetry.lock", "pylock.toml")),
+    Format("*.toml", _pyproject),
+    Format("*.y*ml", _environment, re.compile(r"(?m)^dependencies:[ \t]*(?:$|\[)").search),
+    Format("*", _requirements),
+)
+
+
+def _read(found: Pins, file: _File, read: Callable[[Pins, _File], None], origin: str) -> None:
+    try:
+        read(found, file)
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{origin} is not valid TOML: {error}.") from error
+    except (configparser.Error, ValueError, AttributeError, TypeError, LookupError, RecursionError) as error:
+        raise BadInput(f"{origin} cannot be read: {error}.") from error
+
+
+def _shown_in(text: str) -> Format | None:
+    return next((format for format in FORMATS if format.shown_by(text)), None)
+
+
+def _alone(file: _File, format: Format) -> Pins:
+    """One file without its project, so nothing asks for its groups. Of two releases of a package, the first counts."""
+    _read(found := Pins(), file, format.read, file.path)
+    pins, first = found.requirements(), dict[tuple[str, str], Pin]()
+    found.pins = []
+    for pin in pins:
+        if pin.exact and first.setdefault((pin.name, pin.marker), pin) is not pin:
+            found.skipped.append(f"`{pin}`, since an earlier line pins {pin.name}")
+        else:
+            found.pins.append(pin)
+    found.skipped += [f"the group `{group}`, which is optional" for group in found.groups]
+    return found
 
 
 def read_pins(text: str) -> Pins | None:
     """None unless the text is one of these files, or a script with a header."""
-    return script_header(text) or _pyproject(text) or _environment(text) or _requirements(text)
-
-
-def load_pins(file: str) -> Pins:
-    """A file that the user names must be whole, unlike a part of one in a report."""
-    text = read_text(os.path.expanduser(file), LARGEST_FILE)
+    format = _shown_in(text)
     try:
-        if file.endswith(".toml"):
-            tomllib.loads(text)
-        elif file.endswith((".yml", ".yaml")) and text.strip():
-            read_document(text, file)
-    except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{file}: not valid TOML: {error}.") from error
-    if (found := read_pins(text)) is not None:
-        return found
-    if file.endswith(".txt") and (wrong := [entry for entry in _entries(text) if not _add(Pins(), entry)]):
-        raise BadInput(f"{file}: '{wrong[0][:120]}' is not a requirement.", "Write it as pip takes it: NAME==VERSION.")
-    raise BadInput(f"{file} has no pins.", "Give a requirements.txt, an environment.yml or a pyproject.toml.")
+        found = _alone(_File("it", text), format or FORMATS[-1])
+    except BadInput as error:
+        return format and Pins(skipped=[f"a file of pins, since {error.reason.removesuffix('.')}"])
+    return found if any(pin.versions for pin in found.pins) or (format and (found.pins or found.skipped)) else None
 
 
 def script_header(script: str) -> Pins | None:
-    if not (header := _HEADER.search(script + "\n")):
-        return None
-    try:
-        return _project(tomllib.loads("\n".join(line[2:] for line in header["body"].splitlines())))
-    except tomllib.TOMLDecodeError as error:
-        return Pins(skipped=[f"the `# /// script` header, which is not valid TOML ({error})"])
+    return None if _header(script) is None else read_pins(script) or Pins()
 
 
-def _pyproject(text: str) -> Pins | None:
-    if not re.search(r"(?m)^\[(?:project|tool\.poetry\.dependencies)\]", text):
-        return None
-    try:
-        document = tomllib.loads(text)
-        found = _project(document.get("project", {}))
-        for name, wanted in document.get("tool", {}).get("poetry", {}).get("dependencies", {}).items():
-            _add(
-                found,
-                name + _from_poetry(wanted.get("version", " @ source") if isinstance(wanted, dict) else str(wanted)),
-            )
-        groups = [*document.get("project", {}).get("optional-dependencies", {}), *document.get("dependency-groups", {})]
-        sources = list(document.get("tool", {}).get("uv", {}).get("sources", {}))
-    except (tomllib.TOMLDecodeError, AttributeError, TypeError):
-        return Pins(skipped=["pyproject.toml, which cannot be read"])
-    found.skipped += [f"the group `{group}`, which is optional" for group in groups]
-    found.skipped += [f"the source of `{name}`, which is another index or address" for name in sources]
+def load_pins(name: str) -> Pins:
+    """A file that the user names must be whole, unlike a part of one in a report."""
+
+    def text_of(path: str) -> str:
+        return read_text(os.path.expanduser(path), LARGEST_FILE)
+
+    file = _File(name, text_of(name), lambda path: None if ":/" in path else text_of(path))
+    by_name = next(format for format in FORMATS if fnmatch(os.path.basename(name), format.name))
+    if not (found := _alone(file, _shown_in(file.text) or by_name)).pins:
+        raise BadInput(f"{name} has no pins.", "Give a requirements.txt, an environment.yml or a pyproject.toml.")
     return found
 
 
-def _from_poetry(wanted: str) -> str:
-    if short := re.fullmatch(r"([\^~])(\d+)((?:\.\d+)*)", wanted):
-        major, minor = int(short[2]), int([*short[3].split(".")[1:], "0"][0])
-        return f">={wanted[1:]},<" + (f"{major + 1}" if short[1] == "^" and major else f"{major}.{minor + 1}")
-    return "" if wanted == "*" else f"=={wanted}" if wanted[:1].isdigit() else wanted
-
-
-def _project(table: dict[str, Any]) -> Pins:
-    found = Pins()
-    listed = table.get("dependencies", [])
-    python = [f"python{table['requires-python']}"] if "requires-python" in table else []
-    for entry in [*python, *(listed if isinstance(listed, list) else [listed])]:
-        _add(found, str(entry))
-    return found
-
-
-def _environment(text: str) -> Pins | None:
-    if not re.search(r"(?m)^dependencies:\s*(?:$|\[)", text):
-        return None
-    try:
-        document = yaml.load(text, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError):
-        return None
-    if not isinstance(document, dict) or not isinstance(document.get("dependencies"), list):
-        return None
-    found = Pins()
-    for entry in document["dependencies"]:
-        if isinstance(entry, dict):
-            for wanted in entry.get("pip") or []:
-                _add(found, wanted if isinstance(wanted, str) else "?")
-        elif isinstance(entry, str) and (conda := _CONDA.fullmatch(entry.strip())):
-            versions = re.sub(r"^=?(?=\d)(.*?)\.?\*?$", r"==\1.*", conda["version"] or "")
-            if _OF_THE_BUILD.fullmatch(package_name(conda["name"])):
-                found.skipped += [f"`{entry}`, which comes with the build"] if entry != "pip" else []
-            else:
-                found.pins.append(
-                    Pin(package_name(conda["name"]), re.sub(r"(\d\.\d+\.\d+)\.\*$", r"\1", versions), conda=True)
-                )
-        else:
-            found.skipped.append(f"`{entry[:120] if isinstance(entry, str) else '?'}`, which is no name with a version")
-    channels = [name for name in document.get("channels") or [] if isinstance(name, str)]
-    found.skipped += [
-        f"the channel `{name}`: conda-forge is used" for name in channels if name not in ("conda-forge", "nodefaults")
-    ]
-    return found
-
-
-def _entries(text: str) -> list[str]:
-    lines = text.replace("\\\n", " ").split("\n")
-    return list(filter(None, (re.sub(r"(?:^|\s)#.*|\s--hash[= ]\S+", "", line).strip() for line in lines)))
-
-
-def _requirements(text: str) -> Pins | None:
-    found = Pins()
-    for entry in _entries(text):
-        if not _add(found, entry):
-            return None
-    return found if any(pin.versions for pin in found.pins) else None
-
-
-def _add(found: Pins, entry: str) -> bool:
-    """False if the entry is nothing that a requirements file may hold."""
-    try:
-        wanted = Requirement(entry)
-    except InvalidRequirement:
-        is_place = bool(re.match(r"--?[a-z]|[\w+]+://|\.{0,2}/|\.$", entry))
-        found.skipped.append(
-            f"`{entry[:120]}`, which is " + ("an index, an address or a file" if is_place else "no requirement")
-        )
-        return is_place
-    if wanted.url or wanted.name.endswith((".whl", ".gz", ".zip")):
-        found.skipped.append(f"`{entry[:120]}`, which is an index, an address or a file")
-    elif wanted.marker and "python" not in str(wanted.marker) and not wanted.marker.evaluate(_LINUX):
-        found.skipped.append(f"`{entry[:120]}`, which is for another system")
-    elif any(pin.name == package_name(wanted.name) and pin.versions for pin in found.pins):
-        found.skipped.append(f"`{entry[:120]}`, since an earlier line pins {wanted.name}")
+def read_project(text_of: Callable[[str], str | None], origin: str) -> Pins:
+    """`text_of` gives a file of the project by its path, or None. A package's requirements.txt holds constraints."""
+    found, top = Pins(), _File("", "", text_of)
+    for format in FORMATS:
+        if format.of_project and (file := top.beside(format.name)):
+            _read(found, file, format.read, f"The {format.name} of {origin}")
+    listed = _entries(found, top.beside("requirements.txt"))
+    if found.is_package or any(pin.name != "python" for pin in found.pins):
+        listed += _entries(found, top.beside("constraints.txt"))
+        found.constraints += [pin for pin in found.read(listed) if pin.versions]
     else:
-        extras = f"[{','.join(sorted(wanted.extras))}]" if wanted.extras else ""
-        found.pins.append(Pin(package_name(wanted.name), str(wanted.specifier), extras))
-    return True
-
-
-def python_for(pin: Pin) -> str | None:
-    """The release that it names, or the most widely supported series that it allows."""
-    suited = (f"3.{minor}" for minor in (11, 12, 10, 13, 9, 14, 8, 7, 6))
-    if pin.exact and "." in pin.exact:
-        return pin.exact
-    return next((series for series in suited if allows(pin.versions, f"{series}.99")), None)
-
-
-def allows(versions: str, version: str) -> bool:
-    try:
-        return SpecifierSet(versions).contains(version, prereleases=True)
-    except InvalidSpecifier:
-        return False
+        found.add(listed)
+    for group in (*FOR_TESTS, *FOR_BENCHMARKS, *FOR_DEVELOPMENT):
+        files = filter(None, (top.beside(pattern.format(group)) for pattern in _GROUP_FILES))
+        if group not in found.groups and (entries := _entries(found, next(files, None))):
+            found.add(entries, group)
+    return found

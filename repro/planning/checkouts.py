@@ -8,13 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import Requirement
-
 from repro.environments.building.tree_builds import METADATA, build_requires, source_of
-from repro.environments.projects.project_metadata import Project, read_project
 from repro.environments.projects.trees import Files, Repository, below, read_blob
 from repro.errors import BadInput
-from repro.files import is_closed
+from repro.files import decode, is_closed
+from repro.intake.pin_files import Pin, Pins, read_project
 from repro.model.environment import EnvironmentSpec
 from repro.model.plan import Program
 from repro.model.sides import Checkout
@@ -22,7 +20,8 @@ from repro.planning.commands import named_path
 from repro.planning.patches import read_patch
 from repro.planning.pins import checked
 from repro.planning.question import Question, as_name
-from repro.planning.tree_environments import lacks_torch, pinned_names, requirements_of_tests, with_requirements
+from repro.planning.stated_pins import pinned_names
+from repro.planning.tree_environments import lacks_torch, requirements_of_tests, with_requirements
 from repro.planning.tree_files import TreeStore, with_files, with_tests
 from repro.privacy.ownership import known_to_git, private_in_trees
 from repro.progress import Progress
@@ -52,7 +51,7 @@ class Checkouts:
         self._checkouts: dict[str, Checkout] = {}
         self._files: dict[str, Files] = {}
         self._said: set[str] = set()
-        self._tests: tuple[Tree, str, list[Requirement]] | None = None
+        self._tests: tuple[Tree, str, list[Pin]] | None = None
 
     @cached_property
     def repository(self) -> Repository:
@@ -83,48 +82,53 @@ class Checkouts:
         """Every side runs these tests, with the packages that they need."""
         folder, files, project = self._project(tree)
         needed = requirements_of_tests(project, files, self._question.program if self._question.is_pytest else None)
-        if lacks_torch([*needed, *project.requirements([])], files):
-            needed.append(Requirement("torch"))
+        if lacks_torch([*needed, *project.requirements()], files):
+            needed.append(Pin("torch"))
             self._say("The project imports torch and does not declare it, so each side gets one.")
         self._tests = tree, folder, needed
-        self._say(*project.remarks)
+        self._say(*(f"Not used, of the project: {skipped}." for skipped in project.skipped))
 
     def project_name(self, tree: Tree) -> str:
         return as_name(self._project(tree)[2].name or self.repository.top.name)
 
-    def _project(self, tree: Tree) -> tuple[str, Files, Project]:
+    def _project(self, tree: Tree) -> tuple[str, Files, Pins]:
         """The nearest one at or above the folder that the command is typed in."""
         folders = [folder.as_posix() for folder in (self._workdir, *self._workdir.parents)]
         stated = (f for f in folders if any(os.path.normpath(f"{f}/{name}") in tree.files for name in METADATA))
         files = below(tree.files, folder := next(stated, "."))
         try:
-            return folder, files, read_project(files, tree.label)
+            return (
+                folder,
+                files,
+                read_project(lambda path: decode(files[path].content, path) if path in files else None, tree.label),
+            )
         except BadInput:
             if self._tests is None:
                 raise
-            return folder, files, Project(is_package=True)  # Its build then fails, and a bisection skips it.
+            return folder, files, Pins(is_package=True)  # Its build then fails, and a bisection skips it.
 
     def add(self, name: str, tree: Tree | None, stated: dict[str, Any], torch: str | None = None) -> EnvironmentSpec:
         """Give the environment `name` a tree. With None, it is the tests' own, unless the pins name the project."""
         assert self._tests
         tests, tests_folder, for_tests = self._tests
-        own = tree or tests
+        own, offline = tree or tests, self._question.offline
         folder, files, project = self._project(own)
         is_pinned = project.name in pinned_names(stated)
         if tree and is_pinned:
             raise BadInput(f"{project.name} is given twice on one side: as {tree.label}, and as a pin.")
         checkout = Checkout(label=own.label, commit=own.commit, project=folder)
         if is_pinned or (tree is None and ("interpreter" in stated or "image" in stated)):
-            stated = with_requirements(stated, for_tests, None, torch)
+            stated, remarks = with_requirements(stated, Pins(), for_tests, "the project", offline, torch)
         else:
-            stated = with_requirements(stated, [*project.requirements([]), *for_tests], project.python, torch)
+            needed = [*project.requirements(), *for_tests]
+            stated, remarks = with_requirements(stated, project, needed, "the project", offline, torch)
             code = "built" if project.is_package else "plain"
             checkout = checkout.model_copy(update={"tree": self._store.add(own.files, "own"), "code": code})
             if project.is_package:
                 stated = stated | {
                     "sources": stated.get("sources", {}) | {self.project_name(tests): self._source(own, files)}
                 }
-        self._say(*project.remarks)
+        self._say(*remarks)
         self._checkouts[name] = checkout
         self._files[name] = (
             own.files if own is tests else with_tests(own.files, tests.files, tests_folder, project.name)

@@ -8,6 +8,7 @@ from pathlib import Path
 from repro.environments.locking.locks import current_lock, obtain_lock
 from repro.environments.locking.releases import common_python
 from repro.environments.locking.resolve import resolve_like
+from repro.environments.locking.torch_choice import of_one_build
 from repro.errors import BadInput, Unavailable
 from repro.model.environment import HOST, EnvironmentSpec
 from repro.model.lock import Lock
@@ -20,6 +21,7 @@ from repro.planning.question import Question, as_name
 from repro.progress import Progress
 
 _FILES = re.compile(r"(?:^|,)\s*(\./?|git:[^,]*?|patch\s*=[^,]*?)\s*(?=,|$)")
+_NAMES_A_BUILD = re.compile(r"\b(torch_from|index)\s*=")
 _LEFT_TO_THE_PROJECT = EnvironmentSpec(packages=["python"])
 
 
@@ -33,7 +35,8 @@ def plan_comparison(
 ) -> Planned:
     """`fix` is a third side, or the candidate itself. Sides with files of their own keep those in `scratch`."""
     question.source()
-    sides = _read_sides(question, [baseline, candidate, *([fix] if fix and fix != candidate else [])])
+    typed = [baseline, candidate, *([fix] if fix and fix != candidate else [])]
+    sides = _read_sides(question, typed)
     for note in dict.fromkeys(note for side in sides for note in side.notes):
         progress.note(note)
     measures = question.measures()
@@ -42,6 +45,8 @@ def plan_comparison(
     has_trees = question.is_pytest or any(side.tree for side in sides)
     has_files = has_trees or any(side.patch for side in sides)
     specs = _of_trees(checkouts, sides) if has_trees else {side.name: side.spec for side in sides}
+    if not any(_NAMES_A_BUILD.search(text) for text in typed):
+        specs |= of_one_build({side.name: specs[side.name] for side in sides if not side.named})
     for side in sides:
         if side.patch:
             checkouts.add_patch(side.name, side.patch)

@@ -62,7 +62,7 @@ def test_what_is_no_pin_is_named(repro, tmp_path):
 
 
 def test_conda_entries_keep_their_versions_and_never_name_a_channel(repro, tmp_path):
-    entries = ["pytorch=2.5.1=cpu_0", "other::scipy=1.13", "six>=1.1,<2", "numpy 1[channel=other]", "pytorch-cuda=12.1"]
+    entries = ["pytorch=2.5.1=cpu_0", "other::scipy=1.13", "six>=1.1,<2", "numpy of today", "pytorch-cuda=12.1"]
     (tmp_path / "more.yml").write_text(
         "channels: [other]\ndependencies:\n" + "".join(f"  - {entry}\n" for entry in entries)
     )

@@ -1,6 +1,6 @@
 """Choose the torch that a project's requirements mean: its release, and a place that has it with its family."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -56,6 +56,18 @@ def with_wheels(
             return _with_torch(stated, [one for _, one in family], pythons, build, offline)
         stated = stated | {"torch": torch}
     return stated | {"companions": [*stated.get("companions", []), *sorted({name for name, _ in family} - {"torch"})]}
+
+
+def of_one_build(specs: Mapping[str, EnvironmentSpec]) -> dict[str, EnvironmentSpec]:
+    """Where one side's torch had to be a wheel, those left to conda-forge follow it, so that only releases differ."""
+    lead = next((spec for spec in specs.values() if spec.torch and (spec.index or spec.torch_from == "pypi")), None)
+    found = dict(specs)
+    for name, spec in specs.items():
+        if lead and spec.torch and spec.cuda == lead.cuda and not (spec.index or spec.torch_from or spec.channels):
+            suffix = "" if spec.torch == LATEST else "".join(str(lead.torch).partition("+")[1:])
+            torch = spec.torch.partition("+")[0] + suffix
+            found[name] = spec.model_copy(update={"torch": torch, "index": lead.index, "torch_from": lead.torch_from})
+    return found
 
 
 def _with_torch(
@@ -207,11 +219,9 @@ class _Search:
     def _choice(self, place: Stated, build: TorchBuild, wanted: list[Requirement]) -> Stated:
         choice = place | {"torch": build.wheel_version or build.version, "pip": self._pip(wanted)}
         if self.suffix and (build.conda_build or indexes.pytorch_folder(build.cuda) != self.suffix):
-            whose = f"{self.channels}'s build" if build.conda_build else "the wheel"
-            device = f"CUDA {build.cuda}" if build.cuda else "the CPU"
             choice["stand_in"] = (
-                f"The project asks for PyTorch's {self.suffix} wheel of torch, which cannot be had here; "
-                f"this is {whose} of {build.version} for {device}."
+                f"The project asks for PyTorch's {self.suffix} wheel of torch, which cannot be had here, "
+                f"so this is another build of {build.version}."
             )
         return choice
 

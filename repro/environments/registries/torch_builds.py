@@ -174,7 +174,8 @@ def _no_release(spec: EnvironmentSpec, known: list[TorchBuild], channels: Channe
         reason = f"PyPI has no wheel of torch {pin} for Linux x86-64. It has: {_listed(others)}."
         return Unsolvable(reason, "Pin one of those.")
     place = "PyPI" if _from_pypi(spec) else channels if spec.torch_from else spec.index or channels
-    reason = f"{place} has no torch {pin} for {device}"
+    is_both = any(build.wheel for build in known) and any(build.conda_build for build in known)
+    reason = f"{place}{', like PyPI,' * is_both} has no torch {pin} for {device}"
     reason += f" as of {spec.as_of}." if spec.as_of and (pin == LATEST or is_series(pin)) else "."
     if cudas := {build.cuda for build in known if meets(build.version, pin)}:
         devices = [*([None] if None in cudas else []), *finals(filter(None, cudas))]

@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 
 from repro.environments.locking.packages import resolve_packages
 from repro.environments.locking.releases import releases
-from repro.environments.locking.torch_choice import with_wheels
+from repro.environments.locking.torch_choice import of_one_build, with_wheels
 from repro.environments.registries import channels
 from repro.errors import BadInput, Unavailable
 from repro.files import sha256_of
@@ -90,6 +90,18 @@ def test_another_requirement_does_not_move_torch(pytorch):
     assert locked("torch")[0] == "2.16.0+cpu"
     wheel(pytorch / "cpu", "torch", "2.17.0+cpu", tag=TAG)
     assert locked("torch & numpy")[0] == "2.16.0+cpu"
+
+
+def test_where_conda_lacks_one_sides_release_both_are_pypis(pytorch):
+    shutil.rmtree(pytorch)
+    specs = {v: EnvironmentSpec(**with_wheels({}, [Requirement(f"torch=={v}")])) for v in ("2.4.0", "2.2.2")}
+    assert [resolve_packages(spec).versions()["torch"] for spec in of_one_build(specs).values()] == list(specs)
+
+
+def test_a_constraint_moves_condas_package_too(pypi, lock_of):
+    wheel(pypi, "needy", "1.0", requires=["numpy"])
+    versions = lock_of(torch="2.4.0", pip=["needy"], constraints=["numpy==1.21.5", "absent==1"]).versions()
+    assert (versions["numpy"], "absent" in versions) == ("1.21.5 py_0", False)
 
 
 def test_a_release_that_is_nowhere_is_bad_input():
