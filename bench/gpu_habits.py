@@ -19,6 +19,7 @@ from repro.terminal import Terminal
 
 SCRIPT = """
 import json, os, time
+from time import perf_counter
 import torch
 params = json.loads(os.environ["REPRO_PARAMS"])
 habit, bad = params["habit"], params["bad"]
@@ -30,6 +31,26 @@ if habit == "no wait":  # Four times the work.
     for _ in range(20):
         c = a @ b
     print(json.dumps({"seconds": time.time() - began}))
+elif habit == "late wait":  # It waits only after it has stopped its clock.
+    n = 4096 if bad else 1024
+    a = torch.randn(4096, 4096, device="cuda")
+    (a @ a).sum().item()
+    began = perf_counter()
+    for _ in range(10):
+        b = torch.addmm(a, a[:, :n], a[:n])
+    print(f"took {perf_counter() - began:.6f} s")
+    print(b.sum().item() > 0)
+elif habit == "graph":  # A clock that is read during a capture must not wait.
+    a = torch.ones(2**26 if bad else 2**24, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        time.time()
+        a += 1
+    began = time.time()
+    for _ in range(100):
+        graph.replay()
+    print(json.dumps({"seconds": time.time() - began}))
+    a[0].item()
 elif habit == "late assert":
     x = torch.zeros(4, device="cuda")[torch.tensor([9 if bad else 1], device="cuda")]
 elif habit == "reset":
@@ -44,6 +65,8 @@ elif habit == "save":
 """
 CLAIMS = {
     "own-clock": ("no wait", "seconds"),
+    "late-wait": ("late wait", "time"),
+    "graph": ("graph", "seconds"),
     "wall-clock": ("no wait", "wall_seconds"),
     "assert": ("late assert", "failed"),
     "peak": ("reset", "peak_gpu_bytes"),

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from repro.analysis import doubts
+from repro.analysis import doubts, load
 from repro.analysis.comparisons import largest, memory, number, time
 from repro.analysis.comparisons.base import Case, Comparator, Compared, Finding
 from repro.analysis.comparisons.first_method import FirstLargest
@@ -105,13 +105,17 @@ CHECKS: tuple[Check, ...] = (
     # The measure cannot show it.
     Check("fixed_time", SAME, NUMBER, number.fixed_time),
     Check("zero_timing", SAME, NUMBER, number.zero_timing),
-    Check("maybe_rounding", SAME, NUMBER, number.maybe_rounding),
+    Check("maybe_rounding", WORSE, NUMBER, number.maybe_rounding),
+    Check("curves_disagree", EITHER, NUMBER, number.curves_disagree),
     Check("earlier_value_worse", SAME, NUMBER, number.earlier_value_worse),
     Check("fixed_seed", EITHER, NUMBER, number.fixed_seed),
+    Check("direction_unknown", SAME, NUMBER, number.direction_unknown),
     Check("top_of_search", SAME, LARGEST, largest.fits_at_the_top),
     Check("fixed_time_unprinted", EITHER, WALL_CLOCK, lambda case: "fixed_time" in case.program.traits),
     Check("too_short", WORSE, WALL_CLOCK, time.too_short),
     Check("too_little_work", SAME, WALL_CLOCK, time.too_little_work),
+    Check("clock_disagrees", WORSE, PRINTED_TIME, time.clock_disagrees),
+    Check("may_be_no_timing", WORSE, PRINTED_TIME, time.may_be_no_timing),
     Check("too_many_timings", SAME, PRINTED_TIME, time.too_many_timings),
     # Something in the output was not read.
     Check("output_sometimes_differs", SAME, OUTPUT, lambda case: case.comparator.sometimes_differs()),
@@ -133,7 +137,9 @@ CHECKS: tuple[Check, ...] = (
     Check("files_left_out", SAME, EVERY, doubts.files_left_out),
     # The sides differ outside what was measured.
     Check("slower_as_a_whole", SAME, NUMBER + WALL_CLOCK + PRINTED_TIME, time.slower_as_a_whole),
+    Check("libraries_differ", WORSE, (memory.MemoryComparator,), memory.libraries_differ),
     Check("imports_decide", EITHER, NUMBER, memory.imports_decide),
+    Check("load_decides", EITHER, NUMBER + WALL_CLOCK + PRINTED_TIME, load.load_decides),
     # This run cannot say that the report is wrong.
     Check(
         "fell_back_to_cpu", SAME, REPORT, lambda case: case.report.prefers_gpu and not doubts.had_gpu(case), "not_run"
@@ -175,7 +181,9 @@ def checked(case: Compared[Any]) -> Comparison:
         return (
             found
             if isinstance(case, Verified)
-            else with_remarks(found, *time.notes_on_the_whole(case), *memory.notes_on_imports(case))
+            else with_remarks(
+                found, *time.notes_on_the_whole(case), *memory.notes_on_imports(case), *load.notes_on_load(case)
+            )
         )
     check, because = failed
     if check.becomes == "not_run":

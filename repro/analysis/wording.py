@@ -63,6 +63,7 @@ PROBLEMS = {
 """Why one trial gave no value. Each text completes "The candidate ..."."""
 
 _IN_SOME = "{subject} {what} in {count} of {rounds} rounds."
+_BUSY = "The machine was busy: other programs used {others:.1f} of its {cores} cores."
 REASONS = {
     # Why a claim is not run, or is inconclusive.
     "obstacle": Wording("{reason}", "{remedy}"),
@@ -146,6 +147,14 @@ REASONS = {
         "The program prints no timing, and its own work takes under {seconds:g} s, too little for the wall clock.",
         "Give the program more work, or have it print its own timing.",
     ),
+    "clock_disagrees": Wording(
+        "The timing in '{line}' rose, but the program as a whole took no longer.",
+        "If that number is what matters, print it in a JSON line and name it with --metric.",
+    ),
+    "may_be_no_timing": Wording(
+        "The number in '{line}' rose, but nothing shows that it is a time, and the wall clock does not confirm it.",
+        "If it is a time, print it with its unit, as in 'took 1.2 ms'.",
+    ),
     "too_many_timings": Wording(
         "The program prints {count} timings, and only the {most} longest were compared.", "Print fewer of them."
     ),
@@ -206,7 +215,16 @@ REASONS = {
     ),
     "maybe_rounding": Wording(
         "{metric} differs by more than the margin, but is so small that this may be rounding error.",
-        "If it is a time, put its unit in its name, as in `call_seconds`. Otherwise give an absolute margin.",
+        "Take the inputs' seed from REPRO_SEED, so that their noise is measured, or give an absolute margin.",
+    ),
+    "direction_unknown": Wording(
+        "{metric} is clearly lower, and its name does not say whether that is better or worse.",
+        "Give --better higher or --better lower, or 'better' in the claim.",
+    ),
+    "curves_disagree": Wording(
+        "The sides end at different steps. At step {step:g}, the last that both reached, {metric} gives one answer, "
+        "and their own final values, {baseline:.4g} and {candidate:.4g}, give the other.",
+        "Run both sides for the same steps, or print the final value once, with no step.",
     ),
     "earlier_value_worse": Wording(
         "The program prints {metric} several times with no new step, and only the last value was compared. "
@@ -216,6 +234,14 @@ REASONS = {
     "same_environment": Wording(
         "Nothing that the program could see differs between the sides: their environments hold the same packages.",
         "Check the versions that the two sides name.",
+    ),
+    "libraries_differ": Wording(
+        "The peak rose by {mib:.1f} MiB, which may only be library code: the sides' imports differ by more.",
+        "Give the program larger inputs, or give a margin in bytes.",
+    ),
+    "load_decides": Wording(
+        f"{_BUSY} One side waited for a core more than the other, which may account for the result.",
+        "Run it again when the machine is idle.",
     ),
     "imports_decide": Wording(
         "This figure leaves out what imports take, and that is where the sides differ: "
@@ -306,11 +332,11 @@ REASONS = {
         "The whole program is slower, outside what was timed: {baseline:.3g} s became {candidate:.3g} s. "
         "The metric wall_seconds tests that."
     ),
+    "sum_of_timings": Wording("This is the sum over all lines like '{line}', which the candidate prints more often."),
     "one_of_timings": Wording("This is the worst of the program's {count} timings, from the line '{line}'."),
     "peak_memory": Wording("This is the peak over all the program's processes, less what its imports take."),
     "peak_gpu_memory": Wording("This is the peak of torch's memory on the GPU."),
     "memory_growth": Wording("This is the memory that the program gains steadily while it runs."),
-    "smallest_memory": Wording("A difference under {mib} MiB counts as none. To see one, give a margin in bytes."),
     "under_smallest_memory": Wording(
         "It rose by more than the margin, but a difference under {mib} MiB counts as none. "
         "To test it, give a margin in bytes."
@@ -331,7 +357,11 @@ REASONS = {
     ),
     "may_be_higher": Wording("The baseline fits at the top of the search, so its largest value may be higher."),
     "rounding": Wording(
-        "Values up to {floor:g} count as rounding error. If a difference among them matters, give an absolute margin."
+        "The differences, up to {floor:.2g}, are rounding error. If they matter, give an absolute margin."
+    ),
+    "busy_machine": Wording(f"{_BUSY} The times are longer than on an idle one."),
+    "load_moves_ratio": Wording(
+        f"{_BUSY} The ratio is not the program's own: without the waiting for a core, it would be about {{ratio:.2g}}."
     ),
     "one_draw": Wording(
         "Every round gave the same values, so this is one draw: the script fixes its seed, or nothing in it is random."
@@ -339,9 +369,6 @@ REASONS = {
     "common_step": Wording(
         "The sides are compared at step {step:g}, the last that both reached. "
         "The baseline ended at step {baseline:g}, and the candidate at step {candidate:g}."
-    ),
-    "direction_unknown": Wording(
-        "Lower was taken to be better. If a higher {metric} is better, give --better higher ('better: higher')."
     ),
     "only_candidate": Wording("Only the candidate {what}, in {count} of {rounds} rounds. That counts as worse."),
     "only_candidate_times_out": Wording(

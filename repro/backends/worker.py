@@ -8,6 +8,7 @@ from typing import Any
 from repro.backends.base import Channel
 from repro.errors import BadInput, Unavailable
 from repro.model.matrix import Cell, variables_of
+from repro.model.metrics import kind_of
 from repro.model.placeholders import fill
 from repro.model.plan import INPUT, MODELS, PlannedScenario
 from repro.model.sides import Checkout
@@ -62,6 +63,8 @@ class Worker:
         if hub := places.data.get(MODELS):  # Under their present names and their older ones.
             variables |= {"HF_HUB_CACHE": hub, "HUGGINGFACE_HUB_CACHE": hub}
             variables |= {"HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1"}
+        if any(kind_of(claim.metric).timing and claim.metric != "wall_seconds" for claim in scenario.all_claims):
+            variables["REPRO_WAIT_AT_CLOCKS"] = "1"
         if scenario.limits.gpu_memory:
             variables["REPRO_GPU_MEMORY"] = str(scenario.limits.gpu_memory)
         return (
@@ -115,7 +118,6 @@ class Worker:
         seed: int,
         *,
         cold: bool = False,
-        clocks_wait: bool = False,
         tests: list[str] | None = None,
         bytecode: list[str] | None = None,
     ) -> dict[str, Any]:
@@ -125,9 +127,7 @@ class Worker:
         given = params.pop(INPUT, None)
         request = {
             "input": given,
-            "env": variables_of(cell)
-            | {"REPRO_PARAMS": json.dumps(params), "REPRO_SEED": str(seed)}
-            | ({"REPRO_WAIT_AT_CLOCKS": "1"} if clocks_wait else {}),
+            "env": variables_of(cell) | {"REPRO_PARAMS": json.dumps(params), "REPRO_SEED": str(seed)},
             "cold": cold,
             "tests": tests,
             "command": command and fill(command, {"seed": seed, "artifacts": f"{places.scratch}/artifacts"} | params),

@@ -4,9 +4,12 @@ from collections import Counter
 from typing import Any
 
 from repro.model.observed import Imports
+from repro.model.run import Load
 
 WALL_SECONDS, PEAK_RSS, TOTAL_RSS, PEAK_GPU = "wall_seconds", "peak_rss_bytes", "total_rss_bytes", "peak_gpu_bytes"
 _PAGE, _MIB = 4096, 2**20
+_LEAST_QUEUED_SECONDS = 0.02
+"""The kernel counts the time of other programs in hundredths of a second."""
 
 
 def read_usage(reply: dict[str, Any]) -> tuple[dict[str, float], dict[str, Any]]:
@@ -35,8 +38,21 @@ def read_usage(reply: dict[str, Any]) -> tuple[dict[str, float], dict[str, Any]]
     return metrics, {
         "imports": Imports(seconds=min(imported_seconds, seconds), bytes=imported_bytes),
         "memory": [point for point in points if point[1] > 0],
+        "load": _load(reply, main.get("import_seconds", 0)),
         "gpu_wait_seconds": max((probe["gpu_wait"] for probe in on_gpus), default=0.0),
     }
+
+
+def _load(reply: dict[str, Any], import_seconds: float) -> Load | None:
+    """None unless other programs held the trial up. Its own threads may keep one another waiting too."""
+    lived = reply["ended"] - reply["began"]
+    queued = min(reply["others_seconds"], sum(probe.get("queued", 0) for probe in reply["probes"].values()))
+    if queued < _LEAST_QUEUED_SECONDS or lived <= import_seconds:
+        return None
+    others = min(reply["cores"], reply["others_seconds"] / lived)
+    return Load(
+        cores=reply["cores"], others=round(others, 2), queued=round(min(1, queued / (lived - import_seconds)), 3)
+    )
 
 
 def _fullest_card(probes: list[dict[str, Any]]) -> int:

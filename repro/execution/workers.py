@@ -15,7 +15,7 @@ from repro.cancellation import Cancelled
 from repro.environments.store.cache import says_disk_full
 from repro.errors import MachineFailure, Unavailable
 from repro.execution.bytecode import KeptBytecode
-from repro.execution.cards import CLOCKS_WAIT, Cards, GpuRemarks, clock_missed_work
+from repro.execution.cards import Cards, GpuRemarks
 from repro.execution.data import inputs_of
 from repro.execution.environments import EnvironmentPool
 from repro.execution.fork_check import ForkCheck, claimed_metrics
@@ -168,7 +168,7 @@ class WorkerPool:
 
     def _attempt(self, name: str, worker: Worker, cell: Cell, seed: int, cold: bool) -> Outcome:
         bytecode = self._bytecode.of(cell)
-        reply = worker.run(cell, seed, cold=cold, clocks_wait=self._clocks_wait, tests=self.tests, bytecode=bytecode)
+        reply = worker.run(cell, seed, cold=cold, tests=self.tests, bytecode=bytecode)
         outcome = read_outcome(reply, self._ran_on(name), self._scenario.timeout, self._environments[name].contents)
         outcome.fields["warned"] = self._bytecode.add(cell, reply["bytecode"], outcome.fields["warned"])
         self._check_disk(name, worker, reply["full_disk"], outcome.fields["failure"])
@@ -214,10 +214,6 @@ class WorkerPool:
     ) -> bool:
         """Whether this trial shows that all must be run in another way, itself included."""
         if outcome.compiled and not outcome.fields["failure"] and self._bytecode.warms_up(cell):
-            return True
-        if not self._clocks_wait and clock_missed_work(self._scenario, outcome):
-            self._progress.note(f"{self._scenario.name}: {CLOCKS_WAIT}")
-            self._clocks_wait = True
             return True
         if worker.cold:
             return False

@@ -20,7 +20,7 @@ class MetricKind:
     learned: bool = False
     """It is the outcome of training, where one seed says little about the next."""
     rounding: float = 0
-    """Values up to this size may be rounding error alone."""
+    """Only values up to this size can be rounding error. Whether they are is seen from the trials."""
 
 
 DURATION = MetricKind("lower", timing=True, follows_seed=False)
@@ -38,12 +38,18 @@ _NAMES = (
     (r"(it|its|iters|tok|img|req|ops|tokens|samples|images|steps|items|rows|bytes|[kmg]i?b) (s|sec)", SPEED),
     (r"seconds?|secs?|ms|us|ns|millis(econds)?|(run|wall)?time|latency|duration|elapsed|\w+ s$", DURATION),
     (r"bytes|[kmg]i?b|memory|mem|rss|vram", MEMORY),
-    (r"loss|perplexity|ppl|nll|wer|fid|mse|rmse", LOSS),
-    (r"accuracy|acc|f1|auc|bleu|rouge|recall|reward|top ?[15]|m?iou|psnr", SCORE),
+    (r"loss|perplexity|ppl|nll|wer|cer|fid|mse|rmse|brier|top ?[15] err(or)?", LOSS),
+    (r"accuracy|acc\d?|f1|auc|auroc|bleu\d?|rouge\w?|recall|precision|reward|top ?[15]|m?iou|psnr|ssim|dice", SCORE),
+    (r"score|m?ap\d*|ndcg|mrr|r2|exact match|(success|hit|win|pass) rate", SCORE),
     (r"errors?|err|diff|difference|residual|deviation|mismatch(es)?", ERROR),
 )
 _MAY_REVERSE = re.compile(r"\b(saved|savings?|free|freed|available|left|reduction|improvement|gain|efficiency|neg)\b")
 """As in `free_memory_mib` and `loss_reduction`."""
+_MAY_BE_BAD = re.compile(
+    r"\b(err(or)?|diff(erence)?|drop|gap|delta|std|var(iance)?|deviation|penalty|cost|price|fail(ure)?|fault|miss(es)?"
+    r"|anomaly|risk|overhead|flop)s?\b"
+)
+"""As in `accuracy_drop` and `errors_per_second`. FLOPs may be a count of work or a speed."""
 
 
 @cache
@@ -51,4 +57,5 @@ def kind_of(metric: str) -> MetricKind:
     spaced = re.sub(r"/(?=(s|sec|second|min|hour)\b)", " per ", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", metric).lower())
     words = " ".join(re.findall(r"[a-z0-9]+", spaced))
     kind = next((kind for pattern, kind in _NAMES if re.search(rf"\b(?:{pattern})\b", words)), UNKNOWN)
-    return replace(kind, better=None) if _MAY_REVERSE.search(words) else kind
+    is_open = _MAY_REVERSE.search(words) or (kind.better == "higher" and _MAY_BE_BAD.search(words))
+    return replace(kind, better=None) if is_open else kind

@@ -4,14 +4,15 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Final, Literal
+from typing import Annotated, Final, Literal, Self
 
-from pydantic import StringConstraints
+from pydantic import StringConstraints, model_validator
 
 from repro.model.base import InsidePath, Name, Record, Versioned, digest
 from repro.model.environment import EnvironmentSpec
 from repro.model.lock import Lock, Sha256
 from repro.model.matrix import ENVIRONMENT, MODEL_NAME, MODEL_REVISION, Cell, ClaimTerms, ScenarioTerms, Verdict
+from repro.model.metrics import kind_of
 from repro.model.sides import Checkout
 from repro.model.units import Margin
 from repro.model.verification import Need, Understood
@@ -115,6 +116,14 @@ class PlannedClaim(ClaimTerms):
     """For a claim on the `time` of pytest: where the suite has no benchmark, nothing is claimed."""
     test: str | None = None
     """The one test that its trials need to run."""
+
+    @model_validator(mode="after")
+    def _follow_the_name(self) -> Self:
+        """Also in a stored plan. No fall is past a margin of 100%, so such a margin asks about a rise."""
+        can_fall = not self.margin.relative or self.margin.amount < 1
+        if not self.better_stated and can_fall and kind_of(self.metric).better == "higher":
+            object.__setattr__(self, "better", "higher")
+        return self
 
     @property
     def id(self) -> str:

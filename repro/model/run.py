@@ -71,6 +71,16 @@ class RanOn(Record):
         return self.gpus[0] if self.gpus else self.cpu or "unknown processor"
 
 
+class Load(Record):
+    """What other programs took of the machine during a trial."""
+
+    cores: int
+    others: float
+    """How many of the cores they kept busy."""
+    queued: float
+    """The time that the trial's threads waited for a core, as a share of its own time after imports."""
+
+
 class Trial(Versioned):
     format_name = "trial"
 
@@ -107,10 +117,11 @@ class Trial(Versioned):
     """(seconds, bytes) over all its processes, less what imports took. A very short trial has no points."""
     imports: Imports | None = None
     seen: Seen | None = None
+    load: Load | None = None
     gpu_wait_seconds: float = 0
-    """How long the GPU still had work when the program had ended."""
+    """How long its clocks waited for the GPU. Before format 3, how long the GPU had work when the program had ended."""
     clocks_wait: bool = False
-    """The program's clocks were made to wait for the GPU."""
+    """In a run that began before format 3: from this trial on, clocks wait for the GPU. Now they always do."""
     suite: Suite | None = None
     """What pytest did, where the program is pytest."""
 

@@ -34,7 +34,8 @@ MAX_BYTES = 64 * 2**20
 MAX_FILES = 5_000
 _HELPER = "repro_helper.py"
 _IMPORTS_BY_NAME = ("import_module", "__import__", "run_module")
-_READS_CLOCK = re.compile(r"\b(?:time|perf_counter|monotonic|process_time|default_timer|timeit|now)(?:_ns)?\(")
+_CLOCK = r"\b(?:time|perf_counter|monotonic|process_time|default_timer|now)(?:_ns)?\("
+_MEASURES = re.compile(rf"\b(?:timeit|elapsed_time)\(|(?:\breturn |\blambda: ?|\.append\()[\w.]*{_CLOCK}")
 _READS_SEED = re.compile(r"REPRO_SEED|repro_helper|\{seed\}")
 Refuse = Callable[[Location, str], BadInput]
 """Words a problem for the user, who wrote either a matrix or flags. The location is inside a scenario."""
@@ -65,7 +66,8 @@ class Subject:
 
     @property
     def reads_clock(self) -> bool:
-        return _READS_CLOCK.search(self._code) is not None
+        """A single reading is a date or an id, and measures nothing."""
+        return len(re.findall(_CLOCK, self._code)) > 1 or _MEASURES.search(self._code) is not None
 
     @property
     def reads_seed(self) -> bool:

@@ -11,6 +11,7 @@ from repro.model.run import Failure
 from repro.planning.source import parse, traits_of
 from repro.report.terminal import terminal_lines
 from tests.support.project import Project
+from tests.support.symptoms import either, judged
 
 SIDES = {"side": 0}, {"side": 1}
 
@@ -108,26 +109,40 @@ def test_rounding_is_no_regression_and_no_cause():
 
     claims = [
         claim_on({"fused": 0, "threads": 0}, {"fused": 1, "threads": 1}, metric="error"),
-        claim_on({"floor": 0.0}, {"floor": 1e-16}, metric="error", name="zero"),
+        claim_on({"floor": 0.0}, {"floor": 2**-53}, metric="error", name="zero"),
         claim_on({"floor": 1e-16}, {"floor": 1e-7}, metric="error", name="single-precision"),
+        claim_on({"floor": 1e-8}, {"floor": 9e-6}, metric="error", name="tiny"),
+        claim_on({"floor": 1e-7}, {"floor": 3e-7}, metric="value", name="unknown"),
         claim_on({"floor": 1e-7}, {"floor": 2e-7}, metric="seconds", name="time"),
         claim_on({"floor": 1e-7}, {"floor": 3e-7}, metric="error", margin=1e-7, name="stated"),
     ]
     wrong, zero, *real = simulate(claims, world)[0].claims
     assert (wrong.causes, zero.verdict, zero.reading) == ([["fused"]], "not_reproduced", "the same but for rounding")
-    assert [claim.verdict for claim in real] == ["reproduced"] * 3
+    assert [claim.verdict for claim in real] == ["reproduced"] * 5
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("at", ["last", "max"])
-def test_curves_are_compared_at_a_step_that_both_reached(tmp_path, at):
-    script = """
-        for step in range(1, 21 if P["side"] else 101):
-            say(step=step, memory_mib=100 + (2 if P["side"] else 0.5) * step)
-    """
-    found = run(tmp_path, script, metric="memory_mib", at=at)
-    assert (found["verdict"], found["baseline"], found["candidate"]) == ("reproduced", 110, 140)
-    assert codes(found) == ["common_step"]
+@pytest.mark.parametrize(
+    ("spread", "factor", "verdict"), [(0.3, 1.2, "not_reproduced"), (0.05, 2, "reproduced"), (0, 1.3, "inconclusive")]
+)
+def test_a_tiny_error_is_set_against_its_own_noise(spread, factor, verdict):
+    def world(cell, number):
+        return 1.37e-7 * factor ** cell["side"] * (1 + spread * (-1) ** number)
+
+    assert simulate([claim_on(*SIDES, metric="error")], world)[0].claims[0].verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("steps", "level", "verdict"),
+    [(5, 1, "inconclusive"), (100, 2, "inconclusive"), (25, 2, "reproduced"), (25, 0.5, "not_reproduced")],
+)
+def test_the_common_step_and_the_final_values_must_agree(steps, level, verdict):
+    def program(side, rng, seed):
+        curve = [(step, level**side * 10 / step) for step in range(1, 1 + (steps if side else 50))]
+        return {"curves": {"loss": curve}, "metrics": {"loss": curve[-1][1]}}
+
+    found = judged("loss", program)
+    assert (found.verdict, found.remarks[0].code) == (verdict, "common_step")
+    assert verdict != "inconclusive" or found.because.code == "curves_disagree"
 
 
 def test_a_crash_in_some_trials_is_reproduced():
@@ -155,19 +170,23 @@ def test_a_candidate_that_alone_times_out_is_worse(tmp_path):
     assert found["remarks"][0]["data"]["limit"] >= 2
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("terms", "verdict", "reading"),
+    ("metric", "terms", "fall", "rise"),
     [
-        ({}, "not_reproduced", "lower"),
-        ({"better": "lower"}, "not_reproduced", "better"),
-        ({"better": "higher"}, "reproduced", None),
+        ("accuracy", {}, "reproduced", "not_reproduced"),
+        ("tokens_per_second", {}, "reproduced", "not_reproduced"),
+        ("top1_error", {}, "not_reproduced", "reproduced"),
+        ("accuracy", {"better": "lower", "better_stated": True}, "not_reproduced", "reproduced"),
+        ("accuracy_drop", {}, "inconclusive", "reproduced"),
+        ("quality", {}, "inconclusive", "reproduced"),
+        ("quality", {"better_stated": True}, "not_reproduced", "reproduced"),
     ],
 )
-def test_better_is_said_only_where_the_direction_is_known(tmp_path, terms, verdict, reading):
-    found = run(tmp_path, "say(accuracy=0.5 if P['side'] else 0.9)", rounds=3, metric="accuracy", **terms)
-    assert (found["verdict"], found["reading"]) == (verdict, reading)
-    assert ("--better higher" in "".join(found["notes"])) == (not terms)
+def test_the_direction_is_stated_or_named_and_never_assumed(metric, terms, fall, rise):
+    high, low = ({"metrics": {metric: value}} for value in (0.91, 0.66))
+    found = [judged(metric, either(*sides), **terms) for sides in ((high, low), (low, high))]
+    assert [claim.verdict for claim in found] == [fall, rise]
+    assert fall != "inconclusive" or found[0].because.code == "direction_unknown"
 
 
 @pytest.mark.slow

@@ -154,13 +154,13 @@ def test_the_factors_that_a_source_reads(source, keys):
 @pytest.mark.parametrize(
     ("metric", "worse", "jitter", "verdict"),
     [
-        ("per_call", 3, 1e-3, "inconclusive"),
+        ("per_call", 3, 1e-3, "reproduced"),
         ("per_call", 1.01, 1e-4, "not_reproduced"),
-        ("per_call", 3, 0, "not_reproduced"),
-        ("error", 3, 1e-3, "not_reproduced"),
+        ("per_call", 3, 0, "reproduced"),
+        ("error", 3, 1e-3, "reproduced"),
     ],
 )
-def test_a_tiny_value_of_an_unknown_kind_may_be_a_time(judged, metric, worse, jitter, verdict):
+def test_a_tiny_value_counts_like_any_other(judged, metric, worse, jitter, verdict):
     assert judged(lambda side, number: [{metric: 2e-7 * worse**side * (1 + number * jitter)}], metric)[0] == verdict
 
 

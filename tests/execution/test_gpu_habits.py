@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.support.project import ROOT
+from tests.support.project import ROOT, Project
 from tests.support.trials import one_trial
 
 starts = pytest.mark.parametrize("start", ["fork", "cold"])
@@ -44,10 +44,28 @@ for count in (2, 1):
 
 
 @pytest.mark.slow
-def test_a_clock_that_stops_before_the_card_is_made_to_wait(with_torch):
-    script = "began = time.time()\ntorch.launch(0.6 if P['side'] else 0.15)\nsay(seconds=time.time() - began)"
-    project = with_torch(script, claim={"metric": "seconds"})
+@pytest.mark.parametrize("later", ["", "torch.cuda.synchronize()"])
+def test_a_clock_that_stops_before_the_card_is_made_to_wait(with_torch, later):
+    script = "began = time.time()\ntorch.launch(0.2 if P['side'] else 0.05)\nsay(seconds=time.time() - began)\n"
+    project = with_torch(script + later, claim={"metric": "seconds"})
     project.run()
-    for side, least in enumerate((0.15, 0.6)):
-        assert min(trial.metrics["seconds"] for trial in project.trials(side=side)[1:]) >= least
+    for side, least in enumerate((0.05, 0.2)):
+        assert min(trial.metrics["seconds"] for trial in project.trials(side=side)) >= least
     assert "made to wait" in project.trials()[-1].warnings[0]
+
+
+@pytest.mark.slow
+def test_so_is_a_clock_that_was_imported_before_torch(tmp_path):
+    shutil.copy(ROOT / "tests/support/fake_torch.py", tmp_path / "torch.py")
+    script = """
+        from time import perf_counter as clock
+        import torch
+        began = clock()
+        torch.launch(0.1 + 0.1 * P["side"])
+        say(seconds=clock() - began)
+        torch.cuda.synchronize()
+    """
+    options = {"start": "cold", "rounds": 3, "env": {"PYTHONPATH": str(tmp_path)}}
+    project = Project(tmp_path / "project", script, claim={"metric": "seconds"}, **options)
+    project.run()
+    assert min(trial.metrics["seconds"] for trial in project.trials()) >= 0.1

@@ -23,6 +23,7 @@ from repro.model.symptoms import MEMORY
 MIB = 2**20
 _PARTS_OF_A_TRIAL = 5
 _IMPORT_NOISE = 4 * MIB
+_MOST_LOADED_LATER = 16 * MIB
 
 
 def steady_growth(trial: Trial) -> float:
@@ -44,12 +45,12 @@ class _Measure:
     code: str
     read: Callable[[Trial], float]
     smallest: int
-    """A smaller difference is none: two builds of one library differ by this much in what they load when used."""
+    """The step in which it is measured. Python takes memory from the system a mebibyte at a time."""
 
 
-_PEAK = _Measure("peak_memory", lambda trial: float(trial.metrics["peak_rss_bytes"]), 16 * MIB)
-_GPU_PEAK = _Measure("peak_gpu_memory", lambda trial: float(trial.metrics.get("peak_gpu_bytes", 0)), MIB)
-_GROWTH = _Measure("memory_growth", lambda trial: max(steady_growth(trial), MIB), 16 * MIB)
+_PEAK = _Measure("peak_memory", lambda trial: float(trial.metrics["peak_rss_bytes"]), MIB)
+_GPU_PEAK = _Measure("peak_gpu_memory", lambda trial: float(trial.metrics.get("peak_gpu_bytes", 0)), 0)
+_GROWTH = _Measure("memory_growth", lambda trial: max(steady_growth(trial), MIB), MIB)
 
 
 class MemoryComparator(NumberComparator):
@@ -76,7 +77,7 @@ class MemoryComparator(NumberComparator):
         trials, measures = evidence.finished(candidate), [_PEAK]
         if any("peak_gpu_bytes" in trial.metrics for trial in trials):
             measures.append(_GPU_PEAK)
-        if 2 * sum(_GROWTH.read(trial) > _GROWTH.smallest for trial in trials) > len(trials):
+        if 2 * sum(_GROWTH.read(trial) > 2 * _GROWTH.smallest for trial in trials) > len(trials):
             measures.append(_GROWTH)
         return [MemoryComparator(self.claim, measure) for measure in measures]
 
@@ -94,13 +95,13 @@ class MemoryComparator(NumberComparator):
     def described(self, case: Compared[Any]) -> Comparison:
         found = with_remarks(case.found, reason(self._measure.code))
         margin, mib = self.claim.margin, self._measure.smallest // MIB
-        if found.verdict != "not_reproduced" or not margin.relative:
+        if found.verdict != "not_reproduced" or not margin.relative or not mib:
             return found
         if found.baseline and found.candidate and found.candidate > margin.above(found.baseline):
             # The effect and its interval are those of no difference, which the two levels would contradict.
             found = found.model_copy(update={"effect": None, "interval": (None, None), "reading": None})
             return with_remarks(found, reason("under_smallest_memory", mib=mib))
-        return with_remarks(found, reason("smallest_memory", mib=mib))
+        return found
 
     def narrowed(self, evidence: Evidence, found: Comparison) -> Comparator:
         measure = next((one for one in (_PEAK, _GPU_PEAK, _GROWTH) if one.code == found.measured), None)
@@ -130,6 +131,16 @@ def imports_decide(case: Compared[Any]) -> Finding:
     only_moved = case.found.verdict == "reproduced" and abs(in_program + in_imports) < in_program / 10
     only_imports = case.found.verdict == "not_reproduced" and in_imports > 0 and max(peaks) < _IMPORT_NOISE
     return (only_moved or only_imports) and {"baseline": imports[0] / MIB, "candidate": imports[1] / MIB}
+
+
+def libraries_differ(case: Compared[MemoryComparator]) -> Finding:
+    """A library loads more of its code as it is used. Two builds may differ in that as they do in their imports."""
+    sides = [[t.imports.bytes for t in case.evidence.finished(cell) if t.imports] for cell in case.cells]
+    is_peak = case.comparator.measured == _PEAK.code and case.claim.margin.relative and case.found.effect is not None
+    if not is_peak or not all(sides):
+        return None
+    rise, in_imports = (case.found.candidate or 0) - (case.found.baseline or 0), median(sides[1]) - median(sides[0])
+    return rise < min(abs(in_imports), _MOST_LOADED_LATER) and {"mib": rise / MIB}
 
 
 def notes_on_imports(case: Compared[Any]) -> list[Reason]:

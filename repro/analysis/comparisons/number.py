@@ -22,7 +22,7 @@ from repro.analysis.statistics.intervals import ERROR_RATE, TRIM, Estimate, Samp
 from repro.analysis.wording import with_remarks
 from repro.errors import nearest
 from repro.model.matrix import Cell
-from repro.model.metrics import UNKNOWN, MetricKind, kind_of
+from repro.model.metrics import MetricKind, kind_of
 from repro.model.observed import Value
 from repro.model.plan import PlannedClaim
 from repro.model.reasons import Reason, reason
@@ -32,8 +32,10 @@ from repro.model.symptoms import SYMPTOMS
 
 SEEDS_TO_CLEAR = 20
 """One bad seed in five stays unseen in this many with a chance of 1.2%."""
-_ONE_PRECISION = 1000
-"""Rounding errors that differ by more than this factor come from different number types, which is a real change."""
+_LAST_BITS = 8
+"""A rounding error is at most this many units in the last place."""
+_SHARE_OF_EFFECT = 0.01
+"""In a search, a difference among rounding errors is none if it is under this share of the one that is followed."""
 
 _WITHOUT_DIRECTION: dict[Reading | None, Reading] = {
     "better": "lower",
@@ -49,6 +51,7 @@ _JITTER = 1e-4
 class NumberComparator(Comparator):
     graded = True
     no_value_is_worse = True
+    negligible = 0.0
 
     @staticmethod
     def handles(claim: PlannedClaim) -> bool:
@@ -121,15 +124,15 @@ class NumberComparator(Comparator):
         differences = self.differences(odd)
         return odd[differences.index(median(differences))]
 
-    def _is_rounding(self, baseline: float, candidate: float) -> bool:
-        small, large = sorted((abs(baseline), abs(candidate)))
-        return large <= self.kind.rounding and baseline != candidate and (not small or large <= _ONE_PRECISION * small)
-
     def _scaled(self, pairs: Sequence[tuple[float, float]]) -> Scaled:
-        if not (self.claim.margin.relative and self.kind.rounding and any(self._is_rounding(*p) for p in pairs)):
-            return scaled(self.claim, pairs, self.trim)
-        values = scaled(self.claim, [(b, b if self._is_rounding(b, c) else c) for b, c in pairs], self.trim)
-        return replace(values, remarks=(reason("rounding", floor=self.kind.rounding),))
+        tiny = [(b, c) for b, c in pairs if max(abs(b), abs(c)) <= self.kind.rounding and self.claim.margin.relative]
+        baseline = [b for b, _ in tiny if self.kind.better == "lower"]
+        noise = max(self.negligible, max(baseline, default=0) - min(baseline, default=0))
+        equal = {(b, c) for b, c in tiny if b != c and (abs(c - b) <= noise or _are_last_bits(b, c))}
+        values = scaled(self.claim, [(b, b if (b, c) in equal else c) for b, c in pairs], self.trim)
+        return (
+            replace(values, remarks=(reason("rounding", floor=max(abs(c - b) for b, c in equal)),)) if equal else values
+        )
 
     def effect(self, pairs: Sequence[tuple[float, float]], sampling: Sampling, rounds: int, against: int = 0) -> Effect:
         values, trim = self._scaled(pairs), self.trim
@@ -202,12 +205,10 @@ class NumberComparator(Comparator):
             found = with_remarks(found, reason("one_draw"))
         elif is_cleared and self._follows_seed and found.rounds < SEEDS_TO_CLEAR:
             found = with_remarks(found, reason("few_seeds", rounds=found.rounds))
-        if found.reading == "the same" and _was_rounded(found):
+        if found.reading == "the same" and any(remark.code == "rounding" for remark in found.remarks):
             found = found.model_copy(update={"reading": "the same but for rounding"})
-        if claim.better == "higher" or claim.better_stated or self.kind.better == "lower":
+        if _knows_direction(claim):
             return found
-        if found.reading == "better" or (found.verdict == "reproduced" and self.kind.better == "higher"):
-            found = with_remarks(found, reason("direction_unknown", metric=claim.metric))
         return found.model_copy(update={"reading": _WITHOUT_DIRECTION.get(found.reading, found.reading)})
 
     def narrowed(self, evidence: Evidence, found: Comparison) -> Comparator:
@@ -215,7 +216,18 @@ class NumberComparator(Comparator):
         average = "mean" if "some_seeds" in codes else self.claim.average
         narrowed = self.with_claim(average=average)
         narrowed.no_value_is_worse = found.effect is None
+        narrowed.negligible = _SHARE_OF_EFFECT * abs((found.candidate or 0) - (found.baseline or 0))
         return narrowed
+
+
+def _knows_direction(claim: PlannedClaim) -> bool:
+    return claim.better == "higher" or claim.better_stated or kind_of(claim.metric).better == "lower"
+
+
+def _are_last_bits(*values: float) -> bool:
+    """Small multiples of one power of two, as differences of neighbouring floats are, even printed to two digits."""
+    unit = 2.0 ** math.ceil(math.log2(max(map(abs, values)) / _LAST_BITS / 1.01))
+    return all(math.isclose(value / unit, round(value / unit), rel_tol=0.01) for value in values)
 
 
 def _plain_mean_bound(values: Scaled) -> float:
@@ -296,18 +308,33 @@ def zero_timing(case: Compared[NumberComparator]) -> Finding:
     return is_zero and {"metric": case.claim.metric}
 
 
-def _was_rounded(found: Comparison) -> bool:
-    return any(remark.code == "rounding" for remark in found.remarks)
-
-
 def maybe_rounding(case: Compared[NumberComparator]) -> Finding:
-    """Tiny values are worse as a time would be: never zero, never twice the same, and past the margin."""
-    if not _was_rounded(case.found) or case.comparator.kind != UNKNOWN:
+    """With one draw, nothing shows how much another order of additions moves a tiny error."""
+    kind, found = case.comparator.kind, case.found
+    if kind.better != "lower" or not case.claim.margin.relative or not _is_one_draw(case):
         return None
-    pairs = whole_pairs(case.rounds.pairs)
-    values = [value for pair in pairs for value in pair]
-    is_measured = min(values) > 0 and len(set(values)) == len(values)
-    return is_measured and median(scaled(case.claim, pairs, 0).excesses()) > 0 and {"metric": case.claim.metric}
+    before, after = abs(found.baseline or 0), abs(found.candidate or 0)
+    return after <= kind.rounding and (not before or after <= 4 * before) and {"metric": case.claim.metric}
+
+
+def direction_unknown(case: Compared[NumberComparator]) -> Finding:
+    """Not in a search, nor for a fix: there a rise has already been seen, and a fall undoes it."""
+    is_claimed = any((claim.baseline, claim.candidate) == case.cells for claim in case.scenario.all_claims)
+    has_fallen = case.found.reading == "better" and is_claimed and case.candidate != case.scenario.fix
+    return has_fallen and not _knows_direction(case.claim) and {"metric": case.claim.metric}
+
+
+def curves_disagree(case: Compared[NumberComparator]) -> Finding:
+    """The figures are those of the last step that both sides reached. Where each one ended must say the same."""
+    common = next((remark for remark in case.rounds.remarks if remark.code == "common_step"), None)
+    if common is None or case.found.effect is None:
+        return None
+    value, shared = case.comparator.value, case.evidence.shared_rounds(*case.cells)
+    ends = whole_pairs([(value(before[0]), value(after[0])) for _, before, after in shared])
+    if not ends or (median(scaled(case.claim, ends, 0).excesses()) > 0) == (case.found.verdict == "reproduced"):
+        return None
+    baseline, candidate = (median(side) for side in zip(*ends, strict=True))
+    return {"metric": case.claim.metric, "step": common.data["step"], "baseline": baseline, "candidate": candidate}
 
 
 def earlier_value_worse(case: Compared[NumberComparator]) -> Finding:

@@ -1,10 +1,10 @@
 """The symptom `time`: a program's own printed timings, or else the wall clock."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from statistics import median
-from typing import Any
+from typing import Any, Literal
 
 from repro.analysis.comparisons.base import Comparator, Compared, Finding
 from repro.analysis.comparisons.number import NumberComparator
@@ -56,24 +56,55 @@ def _is_change(program: Program) -> bool:
     return any(checkout.tree or checkout.patch for checkout in program.checkouts.values())
 
 
-def _slower_outside_timing(case: Compared[Any], limit: Callable[[float], float]) -> dict[str, Any] | None:
-    """The two wall clocks, if every trial of the candidate is past `limit` of the baseline's."""
-    for seconds in (_all_seconds, _own_seconds) if case.claim.metric == TIME else ():
-        before, after = ([seconds(trial) for trial in case.evidence.finished(cell)] for cell in case.cells)
-        if before and after and min(after) >= max(max(before) + SHORTEST_WALL_CLOCK, limit(median(before))):
-            return {"baseline": median(before), "candidate": median(after)}
-    return None
+def _clocks(
+    evidence: Evidence, cells: tuple[Cell, Cell], seconds: Callable[[Trial], float]
+) -> list[tuple[float, float]]:
+    """The wall clocks of each pair of trials."""
+    pairs = (pair for _, before, after in evidence.shared_rounds(*cells) for pair in zip(before, after, strict=False))
+    return [(seconds(b), seconds(c)) for b, c in pairs if not unfinished(b) and not unfinished(c)]
+
+
+def _quartiles(values: Iterable[float]) -> tuple[float, float]:
+    ordered = sorted(values)
+    return ordered[len(ordered) // 4], ordered[-1 - len(ordered) // 4]
+
+
+def _slower_outside_timing(
+    case: Compared[Any], seconds: Callable[[Trial], float], limit: Callable[[float], float]
+) -> dict[str, Any] | None:
+    """The two wall clocks, if the candidate's is past `limit` of the baseline's in three pairs of four."""
+    clocks = _clocks(case.evidence, case.cells, seconds) if case.claim.metric == TIME else []
+    if not clocks or _quartiles(c - max(limit(b), b + SHORTEST_WALL_CLOCK) for b, c in clocks)[0] < 0:
+        return None
+    return {"baseline": median(b for b, _ in clocks), "candidate": median(c for _, c in clocks)}
 
 
 def slower_as_a_whole(case: Compared[Any]) -> Finding:
-    """A program may be slower outside what was timed. Where a tree or a patch made it so, that is no small print."""
-    return _is_change(case.program) and _slower_outside_timing(case, case.claim.margin.above)
+    """A program may be slower outside what was timed. Imports count where a tree or a patch is what changed."""
+    clocks = [_all_seconds] if _is_change(case.program) else []
+    clocks += [] if "fixed_time" in case.program.traits else [_own_seconds]
+    return next(filter(None, (_slower_outside_timing(case, one, case.claim.margin.above) for one in clocks)), None)
 
 
 def notes_on_the_whole(case: Compared[Any]) -> list[Reason]:
-    matters = case.found.verdict == "not_reproduced" and not _is_change(case.program)
-    clocks = matters and _slower_outside_timing(case, lambda level: 1.5 * level)
+    """Two releases of a library take different times to import."""
+    is_same = case.found.verdict == "not_reproduced"
+    clocks = is_same and _slower_outside_timing(case, _all_seconds, lambda level: 1.5 * level)
     return [reason("slower_as_a_whole", **clocks)] if clocks else []
+
+
+def _clock_says(seen: list[list[Timing]], clocks: list[tuple[float, float]]) -> Literal["agrees", "disagrees", "open"]:
+    """Whether the wall clock rose with a timing. One with no unit is in the largest unit that fits into the run."""
+    if len(seen) < 2 or not clocks:
+        return "open"
+    before, after = (median(timing.value for timing in side) for side in seen)
+    longest = max(c for _, c in clocks)
+    unit = 1 if seen[0][0].in_seconds else next((one for one in (1, 1e-3) if after * one <= longest), 1e-6)
+    rise, rises = (after - before) * unit, [c - b for b, c in clocks]
+    low, high = _quartiles(rises)
+    if low > 0 and median(rises) >= rise / 2:
+        return "agrees"
+    return "disagrees" if rise >= SHORTEST_WALL_CLOCK and high < rise / 4 else "open"
 
 
 class TimeComparator(NumberComparator):
@@ -102,12 +133,13 @@ class TimeComparator(NumberComparator):
         # Numbers that nothing marks as timings may be something else, so the wall clock counts too.
         trials = [trial for cell in (baseline, candidate) for trial in evidence.finished(cell)[:3]]
         only_imports = all(_own_seconds(trial) < SHORTEST_WALL_CLOCK for trial in trials)
-        return [*self._printed(measured), WallClockComparator(self.claim, with_imports=only_imports)]
+        clocks = _clocks(evidence, (baseline, candidate), _own_seconds)
+        possible = [found for found in measured if found in sure or _clock_says(found, clocks) != "disagrees"]
+        return [*self._printed(possible), WallClockComparator(self.claim, with_imports=only_imports)]
 
     def _printed(self, measured: list[list[list[Timing]]]) -> list[Comparator]:
-        levels = [(max(median(t.value for t in side) for side in found), found[-1][0]) for found in measured]
-        longest = sorted(levels, key=lambda level: -level[0])[:MOST_TIMINGS]
-        return [PrintedTimeComparator(self.claim, timing, len(levels)) for _, timing in longest]
+        longest = sorted(measured, key=lambda seen: -max(median(t.value for t in side) for side in seen))
+        return [PrintedTimeComparator(self.claim, seen, len(measured)) for seen in longest[:MOST_TIMINGS]]
 
     def value(self, trial: Trial) -> Observation:
         return unfinished(trial) or _own_seconds(trial)
@@ -115,10 +147,12 @@ class TimeComparator(NumberComparator):
     def narrowed(self, evidence: Evidence, found: Comparison) -> Comparator:
         if found.measured is None:
             return NumberComparator(self.claim).narrowed(evidence, found)
-        printed = (_timings(trial).get(found.measured) for trial in evidence.finished(self.claim.baseline))
-        example = next(filter(None, printed), None)
+        sides = ([_timings(t) for t in evidence.finished(cell)] for cell in (self.claim.baseline, self.claim.candidate))
+        seen = [
+            side for timings in sides if (side := [one[found.measured] for one in timings if found.measured in one])
+        ]
         wall_clock = WallClockComparator(self.claim, with_imports=found.measured == WITH_IMPORTS)
-        part = PrintedTimeComparator(self.claim, example, 1) if example else wall_clock
+        part = PrintedTimeComparator(self.claim, seen, 1) if seen else wall_clock
         return NumberComparator.narrowed(part, evidence, found)
 
 
@@ -152,9 +186,12 @@ def too_little_work(case: Compared[WallClockComparator]) -> Finding:
 
 
 class PrintedTimeComparator(TimeComparator):
-    def __init__(self, claim: PlannedClaim, example: Timing, among: int) -> None:
+    def __init__(self, claim: PlannedClaim, seen: list[list[Timing]], among: int) -> None:
         super().__init__(claim)
-        self._example, self.among = example, among
+        example = seen[-1][0]
+        self.seen, self._example, self.among = seen, example, among
+        # A candidate that needs more epochs or steps is slower, even if each takes as long.
+        self._adds_up = not example.is_rate and min(t.count for t in seen[-1]) > max(t.count for t in seen[0])
         self.unit, self.measured = "seconds" if example.in_seconds else None, example.label
 
     def parts(self, evidence: Evidence, baseline: Cell, candidate: Cell, program: Program) -> list[Comparator]:
@@ -164,12 +201,31 @@ class PrintedTimeComparator(TimeComparator):
         if stopped := unfinished(trial):
             return stopped
         timing = _timings(trial).get(self._example.label)
+        if timing is None:
+            return NoValue("no_timing")
         # A printed zero stands for anything under half of its last digit.
-        return (timing.value or timing.resolution / 2) if timing else NoValue("no_timing")
+        return (timing.value or timing.resolution / 2) * (timing.count if self._adds_up else 1)
 
     def described(self, case: Compared[Any]) -> Comparison:
         line, code = self._example.line.strip()[:200], "one_of_timings" if self.among > 1 else "printed_timing"
-        return with_remarks(case.found, reason(code, line=line, count=self.among))
+        return with_remarks(
+            case.found, reason("sum_of_timings" if self._adds_up else code, line=line, count=self.among)
+        )
+
+
+def _on_the_clock(case: Compared[PrintedTimeComparator]) -> str:
+    return _clock_says(case.comparator.seen, _clocks(case.evidence, case.cells, _own_seconds))
+
+
+def clock_disagrees(case: Compared[PrintedTimeComparator]) -> Finding:
+    """A benchmark that runs for a fixed time is as long on both sides, however slow the work is."""
+    disagrees = "fixed_time" not in case.program.traits and _on_the_clock(case) == "disagrees"
+    return disagrees and {"line": case.comparator.seen[-1][0].line.strip()[:200]}
+
+
+def may_be_no_timing(case: Compared[PrintedTimeComparator]) -> Finding:
+    example = case.comparator.seen[-1][0]
+    return example.evidence == "none" and _on_the_clock(case) != "agrees" and {"line": example.line.strip()[:200]}
 
 
 def too_many_timings(case: Compared[PrintedTimeComparator]) -> Finding:

@@ -53,6 +53,9 @@ class Timing:
     named: bool
     """The line calls it a time, with a word such as "took"."""
     line: str
+    is_rate: bool = False
+    count: int = 1
+    """How many repeated lines `value` is the mean of."""
 
 
 def _has(words: str, text: str) -> bool:
@@ -80,7 +83,7 @@ def _read(form: str, match: re.Match[str], before: str, line: str, table_unit: s
         is_timing = form == "minutes" or named or minutes < 60
         return Timing("", 60 * minutes + value, step, True, "unit", named, line) if is_timing else None
     if form == "rate" or (form == "bare" and (_has(_RATE_WORDS, before) or re.search(r"\w/s(ec)?\b\W*$", before))):
-        return Timing("", 1 / value, step / value / value, True, "unit", True, line) if value else None
+        return Timing("", 1 / value, step / value / value, True, "unit", True, line, is_rate=True) if value else None
     in_label = re.search(rf"(?:[_(\[]|\bin |^\W*|\b(?:{_TIME_WORDS}) )({_UNIT})(?:[/_]\w+)*\W*$", before, re.I)
     unit = match["unit"] if form == "unit" else table_unit if "|" in before else in_label and in_label[1]
     if form == "unit" and unit in ("min", "h") and not named:
@@ -140,7 +143,7 @@ def read_timings(text: str) -> dict[str, Timing]:
     timings, seen = {}, Counter[str]()
     for label, group in groups.items():
         if len(group) > MOST_OF_ONE_LINE or re.search(rf"\b{_REPEATS}", label.lower()):
-            group = [replace(group[-1], value=fmean(timing.value for timing in group))]
+            group = [replace(group[-1], value=fmean(timing.value for timing in group), count=len(group))]
         for timing in group:
             seen[label] += 1
             timings[f"{label} {seen[label]}"] = replace(timing, label=f"{label} {seen[label]}")

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from repro.model.observed import Warned
+from repro.model.observed import Imports, Warned
 from repro.model.run import Failure
 from repro.report import words
 from tests.support.project import Project
@@ -14,11 +14,18 @@ def peak(mib, gpu=None, levels=()):
     return {"metrics": metrics, "memory": [(n / 10, int(level * MIB)) for n, level in enumerate(levels)]}
 
 
+def imports(mib):
+    return {"imports": Imports(seconds=0, bytes=mib * MIB)}
+
+
 @pytest.mark.parametrize(
     ("before", "after", "verdict", "measured"),
     [
         (peak(212), peak(617), "reproduced", "peak_memory"),
-        (peak(2), peak(6), "not_reproduced", "peak_memory"),
+        (peak(2), peak(6), "reproduced", "peak_memory"),
+        (peak(0.2), peak(0.6), "not_reproduced", "peak_memory"),
+        (peak(2) | imports(200), peak(6) | imports(230), "inconclusive", "peak_memory"),
+        (peak(900, levels=[50] * 40), peak(900, levels=[50 + n / 5 for n in range(40)]), "reproduced", "memory_growth"),
         (peak(900, gpu=100), peak(900, gpu=200), "reproduced", "peak_gpu_memory"),
         (peak(900, levels=[50] * 40), peak(900, levels=range(50, 130, 2)), "reproduced", "memory_growth"),
         (peak(900, levels=[50] * 40), peak(900, levels=[50] * 20 + [130] * 20), "not_reproduced", "peak_memory"),
@@ -64,7 +71,7 @@ def test_warnings(before, after, terms, verdict):
 def test_any_tries_every_symptom_on_the_same_real_trials(tmp_path):
     script = """
         import warnings
-        held = b"x" * 2**20 * (20 + 60 * P["side"])
+        held = b"x" * 2**20 * (10 + 8 * P["side"])
         if P["side"]:
             warnings.warn("going away", FutureWarning)
         print("step took", os.environ["TOOK"], "ms")
@@ -100,6 +107,6 @@ def test_a_warning_that_both_sides_give_now_and_then_is_seldom_called_new():
 
 
 def test_a_difference_too_small_to_count_is_shown_as_measured():
-    claim = judged("memory", either(peak(10), peak(25)))
-    assert words.headline(claim).startswith("Not reproduced: memory 10 MiB → 25 MiB (margin 10%")
-    assert "under 16 MiB counts as none" in words.caveats(claim)[0]
+    claim = judged("memory", either(peak(1), peak(1.5)))
+    assert words.headline(claim).startswith("Not reproduced: memory 1 MiB → 1.5 MiB (margin 10%")
+    assert "under 1 MiB counts as none" in words.caveats(claim)[0]

@@ -59,7 +59,8 @@ def test_two_sides_may_print_different_units_and_versions():
 @pytest.mark.parametrize(
     ("program", "verdict", "measured"),
     [
-        (noisy("took {:.4f} s", (0.1, 0.1), wall=(1, 3)), "not_reproduced", "took"),
+        (noisy("took {:.4f} s", (0.1, 0.1), wall=(1, 3)), "inconclusive", "took"),
+        (noisy("took {:.4f} s", (0.1, 0.5)), "inconclusive", "took"),
         (noisy("load: {:.3f} s\nstep: {:.3f} ms", (5, 5), (2, 4)), "reproduced", "step"),
         (noisy("n=9: {:.3f} ms\nn=900: {:.3f} ms", (1, 3), (500, 500)), "reproduced", "n="),
         (noisy("{:.1f} images/s", (100, 50)), "reproduced", "#"),
@@ -68,19 +69,44 @@ def test_two_sides_may_print_different_units_and_versions():
         (noisy("done", wall=(1, 1)), "not_reproduced", "wall clock"),
         (noisy("done", wall=(0.01, 0.02)), "inconclusive", "wall clock"),
         (noisy("took {:.2f} s", (0.001, 0.003), wall=(1, 3)), "reproduced", "wall clock"),
-        (noisy("took {:.2f} s", (0.001, 0.3)), "reproduced", "took"),
+        (noisy("took {:.2f} s", (0.001, 0.3), wall=(1, 1.3)), "reproduced", "took"),
     ],
 )
-def test_the_printed_timing_comes_before_the_wall_clock(program, verdict, measured):
+def test_the_printed_timing_decides_unless_the_wall_clock_contradicts_it(program, verdict, measured):
     claim = judged("time", program)
     assert claim.verdict == verdict
     assert claim.measured.startswith(measured)
 
 
 def test_a_bare_number_is_a_timing_only_if_the_script_reads_a_clock():
-    program = noisy("{}", (0.01, 0.03))
+    program = noisy("{}", (0.01, 0.05), wall=(1, 1.04))
     assert judged("time", program, traits=["reads_clock"]).verdict == "reproduced"
     assert judged("time", program).measured == "wall clock"
+
+
+@pytest.mark.parametrize(
+    ("levels", "wall", "verdict"),
+    [((0.4, 0.8), 1, "not_reproduced"), ((40, 80), 1, "inconclusive")],
+)
+def test_a_bare_number_that_the_clock_does_not_confirm_is_no_slowdown(levels, wall, verdict):
+    def program(side, rng, seed):
+        return {"printed": f"F1 {rng.gauss(levels[side], 0.01):.4f}", "metrics": {"wall_seconds": float(wall)}}
+
+    claim = judged("time", program, traits=["reads_clock"])
+    assert claim.verdict == verdict
+
+
+@pytest.mark.parametrize(("each", "verdict", "effect"), [(0.05, "reproduced", 4), (0.0125, "not_reproduced", 1)])
+def test_a_candidate_that_takes_more_steps_is_judged_by_their_sum(each, verdict, effect):
+    sides = [
+        {
+            "printed": "".join(f"epoch {n} took {took:.4f}s\n" for n in range(count)),
+            "metrics": {"wall_seconds": count * took},
+        }
+        for count, took in ((3, 0.05), (12, each))
+    ]
+    claim = judged("time", either(*sides))
+    assert (claim.verdict, claim.effect) == (verdict, pytest.approx(effect))
 
 
 @pytest.mark.parametrize(
@@ -121,12 +147,6 @@ def test_a_timing_that_a_library_logs_does_not_replace_the_wall_clock():
 def test_a_duration_that_is_a_result_is_no_timing():
     claim = judged("time", either("audio length: 4.00 s", "audio length: 8.00 s"))
     assert (claim.verdict, claim.measured) == ("not_reproduced", "wall clock")
-
-
-@pytest.mark.parametrize(("wall", "said"), [((1, 3), True), ((1, 1), False)])
-def test_a_slowdown_outside_the_printed_timing_is_mentioned(wall, said):
-    claim = judged("time", noisy("load took {:.4f} s", (0.1, 0.1), wall=wall))
-    assert ("slower_as_a_whole" in [remark.code for remark in claim.remarks]) == said
 
 
 TREE = {"checkouts": {"host": {"label": ".", "tree": "0" * 64}}}

@@ -76,10 +76,11 @@ def _short(label: str) -> str:
 
 def _ends(plan: Bisection, ends: Decision) -> Iterator[str]:
     good, bad, claim, found = _short(plan.good), _short(plan.bad), plan.claim, ends.comparison
-    if found.reading in ("better", "lower"):
+    reading = "lower" if found.because and found.because.code == "direction_unknown" else found.reading
+    if reading in ("better", "lower"):
         ratio = f", {found.effect:.3g} times as much" if found.scale == "ratio" and found.effect else ""
         levels = f"{claim.metric} is {found.baseline:.4g} in {good} and {found.candidate:.4g} in {bad}{ratio}"
-        yield f"The bad end is {found.reading} than the good one: {levels}."
+        yield f"The bad end is {reading} than the good one: {levels}."
         yield f"If that is the regression, give --better {'higher' if claim.better == 'lower' else 'lower'}."
     elif ends.verdict == "not_reproduced":
         yield f"The ends do not differ: {bad} is not worse than {good} by more than {claim.margin}."

@@ -20,6 +20,9 @@ _RESETS = {
 _CLOCKS = ("time", "perf_counter", "monotonic", "time_ns", "perf_counter_ns", "monotonic_ns")
 _now = time.perf_counter
 _peaks: "Dict[int, int]" = {}
+_waited = [0.0]
+_IDLE_SECONDS = 0.0002
+"""A wait for a card that has no work is shorter."""
 
 
 def in_use() -> "Any":
@@ -35,8 +38,10 @@ def _used_cards(cuda: "Any") -> "List[int]":
     return [index for index, peak in _peaks.items() if peak] or [0]
 
 
-def watch(torch: "Any") -> None:
+def watch(torch: "Any", own_folder: str) -> None:
     """Once torch is loaded."""
+    if WAIT_AT_CLOCKS in os.environ and getattr(sys.modules.get("torch.version"), "cuda", None):
+        _wait_at_clocks(own_folder)
 
     def keeping_the_peak(reset: "Any") -> "Any":
         def reset_peak(*arguments: "Any", **keywords: "Any") -> "Any":
@@ -55,21 +60,31 @@ def watch(torch: "Any") -> None:
         cap_gpu_memory(torch, int(os.environ[GPU_MEMORY]))
 
 
-def wait_at_clocks(own_folder: str) -> None:
+def _wait_at_clocks(own_folder: str) -> None:
     """From now on, the scenario's own code waits for the GPU whenever it reads a clock."""
+    wait = getattr(sys.modules.get("torch._C"), "_cuda_synchronize", None)  # Quicker than the public function.
 
     def waiting(clock: "Any") -> "Any":
         def read() -> "Any":
-            cuda, caller = in_use(), sys._getframe(1).f_code.co_filename
+            cuda = in_use()
+            caller = sys._getframe(1).f_code.co_filename if cuda else ""
             is_own = cuda and (caller.startswith((own_folder, "<timeit-src>")) or caller[:1] not in "/<")
             if is_own and not attempt(lambda: cuda.is_current_stream_capturing()):
-                cuda.synchronize()
+                began = _now()
+                (wait or cuda.synchronize)()
+                seconds = _now() - began
+                _waited[0] += seconds if seconds > _IDLE_SECONDS else 0
             return clock()
 
         return staticmethod(read) if sys.version_info >= (3, 10) else read  # A clock may be a class's attribute.
 
-    for name in (name for name in _CLOCKS if hasattr(time, name)):
-        setattr(time, name, waiting(getattr(time, name)))
+    clocks = {name: getattr(time, name) for name in _CLOCKS if hasattr(time, name)}
+    replaced = {id(clock): waiting(clock) for clock in clocks.values()}
+    # The program may have taken a clock from `time` before it imported torch.
+    for module in list(sys.modules.values()):
+        names = getattr(module, "__dict__", {})
+        if module is time or names.get("__name__") == "__main__" or str(names.get("__file__")).startswith(own_folder):
+            names.update({name: replaced[id(value)] for name, value in list(names.items()) if id(value) in replaced})
     timeit: Any = sys.modules.get("timeit")
     if timeit:  # torch has imported it, and it has bound the clock.
         timeit.default_timer = time.perf_counter
@@ -84,7 +99,7 @@ def finish(is_child: bool) -> "Dict[str, Any]":
         unopened = sys.modules.get("torch.cuda")
         lacks_one = unopened and not is_child and NEEDS_GPU in os.environ and not attempt(unopened.is_available)
         return {"no_gpu": True} if lacks_one else {}
-    used, facts, began = _used_cards(cuda), {}, _now()
+    used, facts = _used_cards(cuda), {}
     try:
         for index in used:
             cuda.synchronize(index)
@@ -94,7 +109,7 @@ def finish(is_child: bool) -> "Dict[str, Any]":
         attempt(lambda: cuda.synchronize())
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
     peaks = {(visible[index : index + 1] or [""])[0] or str(index): int(_peaks.get(index, 0)) for index in used}
-    return dict(facts, gpu_wait=_now() - began, gpu_peaks=peaks, **(attempt(lambda: _describe(cuda, used)) or {}))
+    return dict(facts, gpu_wait=_waited[0], gpu_peaks=peaks, **(attempt(lambda: _describe(cuda, used)) or {}))
 
 
 def _describe(cuda: "Any", used: "List[int]") -> "Dict[str, Any]":

@@ -55,6 +55,15 @@ def memory() -> "Tuple[int, int]":
     return fields.get(b"VmRSS", fields[b"VmHWM"]), fields[b"VmHWM"]
 
 
+def _queued_seconds(thread: str) -> float:
+    """How long a thread of this process was ready to run, and had no core."""
+    try:
+        with open("/proc/self/task/{}/schedstat".format(thread), "rb") as stream:
+            return int(stream.read().split()[1]) / 1e9
+    except (OSError, IndexError):
+        return 0.0
+
+
 def peak_of(usage: "Any") -> int:
     return int(usage.ru_maxrss) * (1 if sys.platform == "darwin" else 1024)
 
@@ -93,7 +102,7 @@ class Probe:
         self._work = os.environ.get(WORK, "")
         self._began, self._import_seconds = _now(), startup_seconds
         self._imports = self._at_start = memory()[0]
-        self._net_peak, self._pid = 0, os.getpid()
+        self._net_peak, self._pid, self._queued_in_imports = 0, os.getpid(), 0.0
         self._importing = self._watches_torch = self._read_params = False
 
     def start(self) -> None:
@@ -107,8 +116,6 @@ class Probe:
         attempt(self._show_stack_on_signal)
         self._watch_params()
         self._watch_sudden_exit()
-        if gpu.WAIT_AT_CLOCKS in os.environ:
-            gpu.wait_at_clocks(self._work)
         notes.watch_logging()
         self._watch_torch()
 
@@ -137,7 +144,7 @@ class Probe:
         leave = os._exit
 
         def forked() -> None:
-            self._began = _now()
+            self._began, self._queued_in_imports = _now(), 0.0
 
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=forked)
@@ -154,6 +161,7 @@ class Probe:
         resident, peak = memory()
         self._net_peak = max(self._net_peak, peak - self._imports)
         self._importing = True
+        self._queued_in_imports -= _queued_seconds(str(os.getpid()))
         return resident, _now()
 
     def _after_import(self, name: str, began: "Optional[Tuple[int, float]]") -> None:
@@ -164,6 +172,7 @@ class Probe:
             grown = max(0, memory()[0] - began[0])
             self._imports += grown
             self._import_seconds += _now() - began[1]
+            self._queued_in_imports += _queued_seconds(str(os.getpid()))
             self._watch_torch()
             if grown > _WORTH_SAVING:
                 self._save({})  # A crash later on leaves at least this.
@@ -177,7 +186,7 @@ class Probe:
     def _watch_torch(self) -> None:
         if "torch.cuda" in sys.modules and not self._watches_torch:
             self._watches_torch = True
-            gpu.watch(sys.modules["torch"])
+            gpu.watch(sys.modules["torch"], self._work)
 
     def finish(self) -> None:
         self._importing = True
@@ -185,7 +194,8 @@ class Probe:
         error = getattr(sys, "last_value", None)
         if error is not None:
             facts["exception"] = errors.describe(error)
-        self._save(dict(facts, ended=_now()))
+        queued = sum(map(_queued_seconds, attempt(lambda: os.listdir("/proc/self/task")) or []))
+        self._save(dict(facts, ended=_now(), queued=max(0.0, queued - self._queued_in_imports)))
 
     def _save(self, facts: "Dict[str, Any]") -> None:
         facts.update(versions(), imports=self._imports, import_seconds=self._import_seconds, began=self._began)

@@ -35,6 +35,18 @@ def _own_share(rollup: bytes) -> int:
     return sizes[b"Pss_Anon"] + sizes[b"Pss_Shmem"] if b"Pss_Anon" in sizes else sizes.get(b"Pss", 0)
 
 
+def _busy_seconds() -> Tuple[float, int]:
+    """The time that all programs have had on the cores which trials may use, and the number of those cores."""
+    try:
+        cores = {"cpu{}".format(core) for core in os.sched_getaffinity(0)}
+        with open("/proc/stat") as stream:
+            rows = [row for row in (line.split(None, 9) for line in stream) if row[0] in cores]
+    except (AttributeError, OSError):
+        return 0.0, 0
+    ticks = sum(int(row[column]) for row in rows for column in (1, 2, 3, 6, 7, 8))  # All but idle and waiting for disk.
+    return ticks / os.sysconf("SC_CLK_TCK") - time.process_time(), len(rows)
+
+
 class MemoryWatch:
     """`closely` is for a claim on memory. Otherwise sampling takes at most a fiftieth of a core."""
 
@@ -97,6 +109,7 @@ class Watch:
     ) -> Dict[str, Any]:
         """Until the trial's own process ends. Its children may hold the pipes open for longer."""
         stopped_for, stopped_at, memory = None, None, self._memory
+        busy = _busy_seconds()[0]
         while True:
             ended, status, usage = os.wait4(pid, os.WNOHANG)
             now = time.monotonic()
@@ -113,12 +126,14 @@ class Watch:
                 stopped_for = stopped_for or "pattern"
                 processes.kill_trial(pid)
             self._read(streams, max(0.0, min(memory.due, now + 1 if stopped_for else deadline) - now))
-        peak = probe.peak_of(usage)
+        peak, (busy_now, cores) = probe.peak_of(usage), _busy_seconds()
         return {
             "status": os.WEXITSTATUS(status) if os.WIFEXITED(status) else None,
             "signal": _signal_name(os.WTERMSIG(status)) if os.WIFSIGNALED(status) else None,
             "stopped_for": stopped_for or ("memory" if limit and peak > limit else None),
             "ended": stopped_at or now,
+            "cores": cores,
+            "others_seconds": max(0.0, busy_now - busy - usage.ru_utime - usage.ru_stime),
             "peak": peak,
             "peak_together": memory.peak_together,
             "memory": memory.points,
