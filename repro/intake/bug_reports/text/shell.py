@@ -4,15 +4,13 @@ import ast
 import getopt
 import re
 import shlex
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
-
-from packaging.requirements import InvalidRequirement, Requirement
 
 from repro.intake.bug_reports.text.blocks import WIDEST, ReportLine
 from repro.intake.bug_reports.text.syntax import parse
 from repro.intake.bug_reports.vocabulary import package_name
-from repro.intake.pin_files import Pin
+from repro.intake.pin_files import Pin, conda_pin, pip_pin
 
 _PROMPT = re.compile(r"\s*(?:\([\w.-]+\) ?)?(?:\[?[\w.-]+@[\w.-]+[^$#]{0,80}[$#]|[$!❯➜]|% |PS [^>]{1,80}>) ?")
 _COMMAND = re.compile(
@@ -70,12 +68,9 @@ def _read_install(number: int, words: list[str], into: Shell) -> None:
     for before, word in zip(["", *words], words, strict=False):
         if word.startswith("-") and "://" not in word:
             continue
-        try:
-            wanted = None if before in _TAKES_VALUE else Requirement(re.sub(r"(?<=\w)=(?=\d)", "==", word))
-        except InvalidRequirement:
-            wanted = None
-        if wanted and not wanted.url and not wanted.name.endswith((".whl", ".txt", ".gz", ".zip")):
-            into.pins.append((number, Pin(package_name(wanted.name), str(wanted.specifier))))
+        pin = None if before in _TAKES_VALUE else pip_pin(word) or (conda_pin(word) if "=" in word else None)
+        if pin:
+            into.pins.append((number, replace(pin, name=package_name(pin.name), conda=False)))
         elif before != "-n":
             into.ignored.append((number, word))
 
