@@ -119,12 +119,13 @@ CHECKS: tuple[Check, ...] = (
     Check("too_many_timings", SAME, PRINTED_TIME, time.too_many_timings),
     # Something in the output was not read.
     Check("output_sometimes_differs", SAME, OUTPUT, lambda case: case.comparator.sometimes_differs()),
-    Check("unreadable_file_differs", SAME, OUTPUT, lambda case: case.comparator.unreadable_file_differs()),
-    Check("messages_differ", SAME, OUTPUT, lambda case: case.comparator.messages_differ()),
+    Check("unreadable_file_differs", SAME, OUTPUT, lambda case: case.comparator.unsure("unreadable_file_differs")),
+    Check("messages_differ", SAME, OUTPUT, lambda case: case.comparator.unsure("messages_differ")),
+    Check("result_gone", SAME, OUTPUT, lambda case: case.comparator.unsure("result_gone")),
     Check("output_always_varies", SAME, OUTPUT, lambda case: case.comparator.always_varies()),
     Check("no_output", SAME, OUTPUT, lambda case: case.comparator.no_output()),
     Check("output_cut", SAME, OUTPUT, lambda case: case.comparator.was_cut()),
-    Check("duration_differs", SAME, OUTPUT, lambda case: case.comparator.other_duration(case.program)),
+    Check("duration_differs", SAME, OUTPUT, lambda case: case.comparator.unsure("duration_differs")),
     # The trials did not run what the claim is about.
     Check("nothing_ran", SAME, EVERY, doubts.nothing_ran),
     Check("wrong_version", SAME, EVERY, doubts.wrong_version),

@@ -159,12 +159,16 @@ REASONS = {
         "The program prints {count} timings, and only the {most} longest were compared.", "Print fewer of them."
     ),
     "no_output": Wording(
-        "Neither side saves a result or prints one on standard output, so there is no output to compare.",
+        "Neither side saves, prints or logs a result, so there is no output to compare.",
         "Print the result, or save it.",
     ),
     "messages_differ": Wording(
-        "Only the messages on standard error differ: '{baseline}' against '{candidate}'.",
+        "Only a message differs: '{baseline}' against '{candidate}'.",
         "If that is a result, print it on standard output.",
+    ),
+    "result_gone": Wording(
+        "The candidate no longer prints a part of '{baseline}', so that could not be compared.",
+        "Print it on both sides.",
     ),
     "duration_differs": Wording(
         "Only a duration differs, which may be a timing or a result: '{baseline}' against '{candidate}'.",
@@ -183,8 +187,8 @@ REASONS = {
         "Save the result as text, .npy, .npz, safetensors or with torch.save.",
     ),
     "output_cut": Wording(
-        "The output is too long to keep whole, and the part that was left out may differ.",
-        "Print less, or save the result as an array.",
+        "There is too much output to keep whole, and the part that was left out may differ.",
+        "Print less and write fewer files, or save the result as an array.",
     ),
     "wrong_version": Wording(
         "{subject} is named for {package} {version}, but it imported {file} in its place.",

@@ -90,6 +90,10 @@ class Comparator(Protocol):
         others = [t for n, repeats in evidence.repeats(candidate).items() for t in repeats[1 if n in shared else 0 :]]
         return Rounds([(self.value(b), self.value(c)) for b, c in shared.values()], list(map(self.value, others)))
 
+    def hints(self, evidence: Evidence, baseline: Cell, candidate: Cell) -> list[Pair]:
+        """For a guess that only steers a search: the rounds, with what they suggest and do not yet show."""
+        return self.observe(evidence, baseline, candidate).pairs
+
     def as_failure(self, seen: Observation) -> NoValue | None:
         """The failure in this observation. One on the candidate's side rules out `not_reproduced`."""
         return seen if isinstance(seen, NoValue) else None

@@ -9,21 +9,33 @@ from repro.analysis.comparisons.base import Comparator, Compared, Finding, Round
 from repro.analysis.comparisons.number import NumberComparator
 from repro.analysis.comparisons.rate import SymptomRateComparator
 from repro.analysis.observations import Evidence, NoValue, Observation, Pair, unfinished
-from repro.analysis.printed.differences import ATOL, RTOL, Difference, Findings, Tolerance, TrialPair, find_differences
-from repro.analysis.printed.excerpts import describe
-from repro.analysis.printed.items import STDERR
-from repro.analysis.printed.timings import is_fixed_duration, read_timings, shared_timings
+from repro.analysis.printed.differences import (
+    RTOL,
+    Difference,
+    Findings,
+    Tolerance,
+    TrialPair,
+    describe,
+    find_differences,
+)
+from repro.analysis.printed.items import unread
+from repro.analysis.printed.meaning import SLIGHT, Slight, Unsure
 from repro.analysis.statistics.effects import Effect
 from repro.analysis.statistics.intervals import Sampling
 from repro.analysis.wording import with_remarks
 from repro.model.matrix import Cell
-from repro.model.plan import PlannedClaim, Program
+from repro.model.plan import PlannedClaim
 from repro.model.reasons import Reason, reason
-from repro.model.results import Comparison
+from repro.model.results import Comparison, Reading
 from repro.model.run import Trial
 from repro.model.symptoms import OUTPUT
 
-_Key = tuple[str, tuple[object, ...]]
+_READINGS: dict[Slight | None, Reading] = {
+    None: "the same",
+    "rounding": "the same but for rounding",
+    "wording": "only the wording differs",
+    "timings": "only the timings differ",
+}
 
 
 def _stopped(trials: Sequence[Trial]) -> NoValue | None:
@@ -35,9 +47,9 @@ class OutputComparator(SymptomRateComparator):
 
     def __init__(self, claim: PlannedClaim) -> None:
         super().__init__(claim)
-        self._only: set[_Key] | None = None
-        self._findings = Findings([])
-        self._sides: list[list[Trial]] = []
+        self._known: Sequence[TrialPair] = ()
+        """In a search: the rounds of the claim's own sides, whose differences alone count."""
+        self._findings = Findings()
 
     @staticmethod
     def handles(claim: PlannedClaim) -> bool:
@@ -60,60 +72,56 @@ class OutputComparator(SymptomRateComparator):
         return {number: pair[1] for number, pair in zip(numbers, pairs, strict=True)}
 
     def observe(self, evidence: Evidence, baseline: Cell, candidate: Cell) -> Rounds:
+        return Rounds(self._pairs(evidence, baseline, candidate, hinted=False))
+
+    def hints(self, evidence: Evidence, baseline: Cell, candidate: Cell) -> list[Pair]:
+        return self._pairs(evidence, baseline, candidate, hinted=True)
+
+    def _pairs(self, evidence: Evidence, baseline: Cell, candidate: Cell, *, hinted: bool) -> list[Pair]:
         shared: list[TrialPair] = [(b, c) for _, b, c in evidence.shared_rounds(baseline, candidate)]
         whole = [n for n, (b, c) in enumerate(shared) if not _stopped([*b, *c])]
-        tolerance = Tolerance(self.claim.rtol, self.claim.atol)
-        self._findings = find_differences([shared[n] for n in whole], tolerance, seeded=self.claim.seeded)
-        self._sides = [[trial for n in whole for trial in shared[n][side]] for side in (0, 1)]
-        differing = {whole[n] for difference in self._counted(self._findings.shown) for n in difference.rounds}
-        pairs: list[Pair] = [
-            (_stopped(b) or 0.0, _stopped(c) or float(n in differing)) for n, (b, c) in enumerate(shared)
-        ]
-        return Rounds(pairs)
-
-    def _counted(self, differences: list[Difference], *, opaque: bool = False) -> list[Difference]:
-        found = [difference for difference in differences if difference.item.opaque == opaque]
-        return [one for one in found if self._only is None or (one.item.source, one.item.key) in self._only]
+        rounds, tolerance = [shared[n] for n in whole], Tolerance(self.claim.rtol, self.claim.atol)
+        found = self._findings = find_differences(rounds, tolerance, seeded=self.claim.seeded, known=self._known)
+        shown = {n for difference in found.shown for n in difference.rounds} | (found.hinted if hinted else set())
+        differing = {whole[n] for n in shown}
+        return [(_stopped(b) or 0.0, _stopped(c) or float(n in differing)) for n, (b, c) in enumerate(shared)]
 
     def as_failure(self, seen: Observation) -> NoValue | None:
         return NoValue("other_output") if seen == 1 else super().as_failure(seen)
 
     def rounds_to_clear(self, sampling: Sampling) -> int:
-        return sampling.budget if self._counted(self._findings.suspected) else sampling.to_clear
+        return sampling.budget if self._findings.suspected else sampling.to_clear
 
     def too_few_rounds(self, effect: Effect, rounds: int, sampling: Sampling) -> Reason | None:
-        if suspected := self._counted(self._findings.suspected):
+        if suspected := self._findings.suspected:
             return self._difference("output_sometimes_differs", suspected)
         return super().too_few_rounds(effect, rounds, sampling)
 
     def described(self, case: Compared[Any]) -> Comparison:
         found, findings = case.found, self._findings
         if found.verdict == "reproduced":
-            return with_remarks(found, self._difference("first_difference", self._counted(findings.shown)))
+            return with_remarks(found, self._difference("first_difference", findings.shown))
+        slight = next((meaning for meaning in SLIGHT if findings.meaning(meaning)), None)
+        remarks = [self._difference("first_difference", findings.meaning(slight))] if slight else []
         rtol, atol = self.claim.rtol, self.claim.atol
-        remarks = [reason("tolerances", rtol=RTOL if rtol is None else rtol, atol=ATOL if atol is None else atol)]
+        remarks.append(reason("tolerances", rtol=RTOL if rtol is None else rtol, atol=atol or 0))
         if findings.varying_numbers:
             remarks.append(reason("output_varies", count=findings.varying_numbers))
-        return with_remarks(found.model_copy(update={"reading": "the same"}), *remarks)
+        return with_remarks(found.model_copy(update={"reading": _READINGS[slight]}), *remarks)
 
-    def _difference(self, code: str, differences: list[Difference]) -> Reason:
+    def _difference(self, code: str, differences: Sequence[Difference]) -> Reason:
         shown = describe(self._findings, differences)
         before, after = (side.marked_line or "no such line" for side in (shown.baseline, shown.candidate))
         return reason(code, place=shown.file or "the output", baseline=before[:120], candidate=after[:120])
 
     def sometimes_differs(self) -> Finding:
-        suspected = self._counted(self._findings.suspected)
-        return bool(suspected) and self._difference("output_sometimes_differs", suspected).data
+        suspected = self._findings.meaning("result")
+        return bool(suspected) and self._difference("output_sometimes_differs", suspected)
 
-    def _opaque(self) -> list[Difference]:
-        return self._counted([*self._findings.shown, *self._findings.suspected], opaque=True)
-
-    def messages_differ(self) -> Finding:
-        messages = [one for one in self._opaque() if one.item.source == STDERR]
-        return bool(messages) and self._difference("messages_differ", messages).data
-
-    def unreadable_file_differs(self) -> Finding:
-        return next(({"file": one.item.source} for one in self._opaque() if one.item.source != STDERR), None)
+    def unsure(self, code: Unsure) -> Finding:
+        """A difference that may be a result."""
+        found = self._findings.meaning(code)
+        return bool(found) and self._difference(code, found).data | {"file": found[0].item.source}
 
     def always_varies(self) -> Finding:
         return not self._findings.steady_numbers and self._findings.varying_numbers > 0
@@ -122,29 +130,22 @@ class OutputComparator(SymptomRateComparator):
         return not self._findings.steady_numbers and not self._findings.steady_words
 
     def was_cut(self) -> Finding:
-        printed = [trial.printed for trial in self._findings.trials if trial.printed]
-        return self._only is None and any(one.cut for one in printed) and len({one.sha256 for one in printed}) > 1
-
-    def other_duration(self, program: Program) -> Finding:
-        """Timings are left out of the comparison, but a duration that never varies may be a result."""
-        sides = [[read_timings(trial.printed.text) for trial in side if trial.printed] for side in self._sides]
-        for seen in shared_timings(sides) if self._only is None else ():
-            before, after = seen[0][0], seen[-1][0]
-            if before.value != after.value and is_fixed_duration(seen, "reads_clock" in program.traits):
-                return {"baseline": before.line[:120], "candidate": after.line[:120]}
-        return None
+        return self.unsure("output_cut") or (not self._known and unread(self._findings.trials))
 
     def details(self, evidence: Evidence, baseline: Cell, candidate: Cell) -> dict[str, JsonValue]:
         self.observe(evidence, baseline, candidate)
         findings = self._findings
         if not any(trial.printed and OUTPUT not in trial.metrics for trial in findings.trials):
             return {}
-        return {"output": describe(findings, findings.shown or findings.suspected).model_dump(mode="json")}
+        unsure = [one for one in findings.differences if one.meaning not in SLIGHT]
+        first = findings.shown or unsure or findings.differences
+        return {"output": describe(findings, first).model_dump(mode="json")}
 
     def narrowed(self, evidence: Evidence, found: Comparison) -> Comparator:
         if found.unit is None:
             return NumberComparator(self.claim).narrowed(evidence, found)
         narrowed = self.with_claim()
-        narrowed.observe(evidence, self.claim.baseline, self.claim.candidate)
-        narrowed._only = {(one.item.source, one.item.key) for one in narrowed._findings.shown} or None
+        shared = evidence.shared_rounds(self.claim.baseline, self.claim.candidate)
+        known = [(b, c) for _, b, c in shared][: found.rounds]
+        narrowed._known = [(b, c) for b, c in known if not _stopped([*b, *c])]
         return narrowed

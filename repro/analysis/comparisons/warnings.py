@@ -12,7 +12,6 @@ from repro.analysis.comparisons.base import Comparator, Compared, Rounds
 from repro.analysis.comparisons.number import NumberComparator
 from repro.analysis.comparisons.rate import SymptomRateComparator
 from repro.analysis.observations import Evidence, NoValue, Observation, unfinished
-from repro.analysis.printed.content import masked
 from repro.analysis.printed.messages import warnings_of
 from repro.analysis.wording import with_remarks
 from repro.model.matrix import Cell
@@ -24,12 +23,13 @@ from repro.model.run import Trial
 from repro.model.symptoms import WARNINGS
 
 MOST_SHOWN = 10
+_INCIDENTAL = re.compile(r"\(Triggered internally at .*|https?://\S+|(?<![\w.])~?(?:/[\w.@+=-]+){2,}|\b\d[\w.]*")
 
 
 @lru_cache(maxsize=4096)
 def _words(message: str) -> tuple[str, ...]:
-    message = re.sub(r"\(Triggered internally at .*|https?://\S+", "", message)
-    return tuple(re.findall(r"[^\W\d][\w.]*\w", masked(message))[:60])
+    message = _INCIDENTAL.sub("", message)
+    return tuple(re.findall(r"[^\W\d][\w.]*\w", message)[:60])
 
 
 @lru_cache(maxsize=4096)

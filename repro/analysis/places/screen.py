@@ -8,8 +8,8 @@ from statistics import median
 from repro.analysis.comparisons import comparator_of
 from repro.analysis.failures import is_the_bug, same_failure
 from repro.analysis.observations import Evidence
-from repro.analysis.printed.differences import Tolerance, find_differences
-from repro.analysis.printed.items import Item, Number
+from repro.analysis.printed.content import Number
+from repro.analysis.printed.differences import Difference, Tolerance, find_differences
 from repro.model.metrics import MEMORY as MEMORY_KIND
 from repro.model.metrics import kind_of
 from repro.model.observed import Warned
@@ -19,7 +19,6 @@ from repro.model.symptoms import MEMORY, SYMPTOMS, TIME, WARNINGS
 
 ORDER = ("failure", "output", "time", "memory", "warning")
 """Where several show, the first is explained."""
-ItemKey = tuple[str, tuple[object, ...]]
 
 
 def symptom_of(metric: str) -> str:
@@ -80,31 +79,30 @@ class Screen:
     def _finished(self) -> list[tuple[Trial, Trial]]:
         return [(b, c) for b, c in zip(self.baseline, self.candidate, strict=True) if not b.failure and not c.failure]
 
-    def differing(self) -> set[ItemKey]:
-        """The items of the output that are steady on each side, and differ between them."""
-        rounds = [([before], [after]) for before, after in self._finished()]
-        findings = find_differences(rounds, Tolerance(self.claim.rtol, self.claim.atol), seeded=False)
-        found = [one for one in (*findings.shown, *findings.suspected) if len(one.rounds) == len(rounds) > 1]
-        steady = [one for one in found if len(set(one.item.readings[::2])) == 1 or one in findings.shown]
-        return {(one.item.source, one.item.key) for one in steady if not one.item.opaque}
-
-    def _differences(self, baseline: Trial, candidate: Trial) -> list[Item]:
+    def _results(
+        self, rounds: Sequence[tuple[Trial, Trial]], known: Sequence[tuple[Trial, Trial]] = ()
+    ) -> list[Difference]:
+        some, ends = ([([before], [after]) for before, after in pairs] for pairs in (rounds, known))
         tolerance = Tolerance(self.claim.rtol, self.claim.atol)
-        findings = find_differences([([baseline], [candidate])], tolerance, seeded=False)
-        return [one.item for one in (*findings.shown, *findings.suspected)]
+        found = find_differences(some, tolerance, seeded=False, known=ends).meaning("result")
+        return [one for one in found if len(one.rounds) == len(rounds) and (one.is_steady or one.is_shown)]
+
+    def differing(self) -> bool:
+        """Whether a result is steady on each side, and differs between them."""
+        return len(self._finished()) > 1 and bool(self._results(self._finished()))
 
     def differ(self, baseline: Trial, candidate: Trial) -> bool:
-        return bool(self._differences(baseline, candidate))
+        return bool(self._results([(baseline, candidate)]))
 
     def distance(self, baseline: Trial, candidate: Trial) -> float:
-        """How far apart two trials are in the items that differ: up to 1 for each item."""
+        """How far apart two trials are in the results that differ: up to 1 for each."""
         if candidate.failure or baseline.failure:
             return 0.0 if candidate.failure == baseline.failure else math.inf
-        keys, total = self.differing(), 0.0
-        for item in self._differences(baseline, candidate):
-            if (item.source, item.key) in keys:
-                a, b = (one.value if isinstance(one, Number) else math.nan for one in item.readings)
-                total += min(1.0, abs(a - b) / max(abs(a), abs(b))) if math.isfinite(a - b) and a != b else 1.0
+        total = 0.0
+        for one in self._results([(baseline, candidate)], self._finished()):
+            readings = (one.item.readings[trial] for trial in (one.baseline, one.candidate))
+            a, b = (reading.value if isinstance(reading, Number) else math.nan for reading in readings)
+            total += min(1.0, abs(a - b) / max(abs(a), abs(b))) if math.isfinite(a - b) and a != b else 1.0
         return total
 
     def warnings(self) -> list[Warned]:

@@ -1,158 +1,424 @@
-"""Lines up the outputs of many trials, so that each word, number or element can be followed through all of them."""
+"""Aligns the outputs of many trials, so that each line, value or element can be followed through all of them."""
 
+import posixpath
 import re
+from bisect import bisect
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import cache
 from itertools import groupby
-from typing import NamedTuple
+from typing import Literal, TypeVar
 
-from repro.analysis.printed.content import Line, read_lines, setting_of
-from repro.analysis.printed.lines import last_place
-from repro.analysis.printed.messages import logged
-from repro.model.observed import SavedArray, SavedFile
+from repro.analysis.printed.content import VALUE, Number, Parsed, Reading, Row, Setting, Text, floor_of, read_text
+from repro.model.metrics import kind_of
+from repro.model.observed import SavedArray, SavedFile, Tally
 from repro.model.run import Trial
 
 STDOUT, STDERR = "", "standard error"
-_ANY_WORD = "*"
+ANY_WORD = "*?"
+_LEFT_OUT = re.compile(r"^\[(?:[\d,]+ bytes|similar lines) left out\]\n?", re.MULTILINE)
+_LINES_AT_THE_ENDS, _LINES_NEARBY = 50, 12
 _Shape = tuple[str, ...]
+_Signature = tuple[_Shape, tuple[Reading, ...]]
+Groups = Sequence[Sequence[int]]
+"""Each lists trials that should agree, being one side's with one seed."""
+T = TypeVar("T")
 
 
-class Number(NamedTuple):
-    value: float
-    whole: bool = False
-    rounded_to: float = 0
-    """The worth of its last digit, if it was printed with so many that they were probably rounded."""
-    scale: float | None = None
-    """What a relative tolerance applies to, if that is not its own size."""
-
-
-Reading = Number | str | None
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Item:
     """One thing in the output, as each trial had it."""
 
     source: str
     """A file's path, STDOUT or STDERR."""
-    key: tuple[object, ...]
+    kind: Literal["words", "value", "order", "spelling", "saved", "bytes", "left out"]
     readings: Sequence[Reading]
-    lines: Sequence[int | None] = ()
-    """For text, its line in each trial."""
+    rows: Sequence[Row | None] = ()
+    texts: Sequence[Text] = ()
+    """For text: its row in each trial, and the whole."""
     label: str = ""
-    """For anything else, what to call it."""
-    opaque: bool = False
-    """A difference in it may be no result: a date in a file of unknown format, or a library's message."""
+    """For a value in text, the words before it. For what is not text, what to call it."""
 
 
-def texts(trial: Trial) -> dict[str, tuple[Line, ...]]:
-    found = {path: file.text for path, file in trial.saved.items() if file.text is not None}
-    found |= {STDOUT: trial.printed.text, STDERR: logged(trial)} if trial.printed else {}
-    return {source: read_lines(text, setting_of(trial)) for source, text in sorted(found.items())}
+def is_steady(readings: Sequence[T], groups: Groups) -> bool:
+    return all(readings[n] == readings[group[0]] for group in groups for n in group)
 
 
-def items(trials: Sequence[Trial], groups: Sequence[Sequence[int]]) -> Iterator[Item]:
-    """Each of `groups` lists trials that should agree, being one side's with one seed."""
-    by_source = [texts(trial) for trial in trials]
-    for source in sorted({source for found in by_source for source in found}):
-        yield from _text_items(source, [found.get(source, ()) for found in by_source], groups)
-    for path in sorted({path for trial in trials for path in trial.saved}):
-        yield from _file_items(path, [trial.saved.get(path) for trial in trials])
+def items(trials: Sequence[Trial], groups: Groups) -> Iterator[Item]:
+    settings = list(map(Setting.of, trials))
+    printed = [trial.printed for trial in trials]
+    streams = {
+        STDOUT: [(one.text, one.tallies) if one else ("", []) for one in printed],
+        STDERR: [(one.errors, one.error_tallies) if one else ("", []) for one in printed],
+    }
+    for source, kept in streams.items():
+        yield from _kept_items(source, kept, settings, groups)
+    for path, names in _paired_files(trials, settings, groups):
+        files = [None if name is None else trial.saved[name] for trial, name in zip(trials, names, strict=True)]
+        yield Item(
+            path,
+            "spelling",
+            [name and one.named(name) for name, one in zip(names, settings, strict=True)],
+            label="its name",
+        )
+        yield from _file_items(path, files)
+        if any(file and file.text is not None for file in files):
+            kept = [(file.text or "", file.tallies) if file else ("", []) for file in files]
+            yield from _kept_items(path, kept, settings, groups)
 
 
-def _number(typed: str) -> Number:
-    if not typed[-1].isdigit() and typed[-1] != ".":
-        return Number(float(typed))
-    whole, _, decimals = re.split("[eE]", typed)[0].partition(".")
-    rounded = len(decimals) >= 4 or (decimals and len((whole + decimals).lstrip("+-0")) >= 5)
-    return Number(float(typed), typed.lstrip("+-").isdigit(), last_place(typed) if rounded else 0)
+def unread(trials: Sequence[Trial]) -> bool:
+    """Whether a part of which there is only a digest may hold a difference."""
+    printed = [trial.printed for trial in trials if trial.printed]
+    digests = {(one.sha256 if one.cut else None, one.errors_sha256, one.other_files) for one in printed}
+    return len(digests) > 1 or any(one.other_files == "" for one in printed)
 
 
-def _text_items(source: str, outputs: list[tuple[Line, ...]], groups: Sequence[Sequence[int]]) -> Iterator[Item]:
-    # A word that no two agreeing trials share every time, such as a random name, stands for any word.
-    vocabularies = {id(lines): {word for line in lines for word in line.words} for lines in outputs}
-    steady = {"", *(w for group in groups for w in set.intersection(*(vocabularies[id(outputs[n])] for n in group)))}
-    distinct = {id(lines): lines for lines in outputs}
-    by_output = {key: _by_shape(lines, steady) for key, lines in distinct.items()}
-    places = [by_output[id(lines)] for lines in outputs]
-    for shape in dict.fromkeys(shape for found in by_output.values() for shape in found):
-        rows = _in_one_order([found.get(shape, []) for found in places], outputs, groups)
-        for count in range(max(map(len, rows))):
-            at = [row[count] if count < len(row) else None for row in rows]
-            numbers = [None if n is None else lines[n].numbers for n, lines in zip(at, outputs, strict=True)]
-            # On standard error, only the numbers of a line that is always there are surely results.
-            opaque = source == STDERR and None in at
-            yield Item(source, (shape, count), [None if n is None else "there" for n in at], at, opaque=opaque)
-            read = {typed: list(map(_number, typed)) for typed in set(numbers) if typed}
-            for index in range(shape.count("")):
-                readings = [read[one][index] if one else None for one in numbers]
-                yield Item(source, (shape, count, index), readings, at, opaque=opaque)
-    everywhere = set.intersection(*map(set, places))
-    firsts = [sorted((found[shape][0], shape) for shape in everywhere) for found in places]
-    moved = next((n for n, row in enumerate(zip(*firsts, strict=True)) if len({shape for _, shape in row}) > 1), None)
-    if moved is not None and source != STDERR:
-        orders = [repr([shape for _, shape in first]) for first in firsts]
-        yield Item(source, ("order",), orders, [first[moved][0] for first in firsts])
+# Text
 
 
-def _by_shape(lines: Sequence[Line], steady: set[str]) -> dict[_Shape, list[int]]:
-    found = defaultdict(list)
-    for number, line in enumerate(lines):
-        runs = groupby(line.words, steady.__contains__)
-        found[tuple(word for known, words in runs for word in (words if known else [_ANY_WORD]))].append(number)
+def _kept_items(
+    source: str, kept: list[tuple[str, list[Tally]]], settings: list[Setting], groups: Groups
+) -> Iterator[Item]:
+    texts = [text for text, _ in kept]
+    marks = {mark and mark[0][1].isdigit() for mark in map(_LEFT_OUT.search, filter(None, texts))}
+    if True in marks or len(marks) > 1:
+        texts = _common_ends(texts, tail=None if marks == {True} else _LINES_AT_THE_ENDS)
+        if False in marks:
+            yield Item(source, "left out", ["long" if tallies else "short" for _, tallies in kept], label="its length")
+    elif marks == {False}:
+        yield from _tally_items(source, [tallies for _, tallies in kept])
+    suffix = posixpath.splitext(source)[1]
+    yield from _text_items(source, [read_text(*one, suffix) for one in zip(texts, settings, strict=True)], groups)
+
+
+def _common_ends(texts: list[str], tail: int | None) -> list[str]:
+    """As many first and last lines of each, where they were cut at different lines. `tail` is the most of both."""
+    halves = [[part.splitlines() for part in _LEFT_OUT.split(text) if part] or [[]] for text in texts]
+    first, last = (min(tail or 1 << 30, *(len(one[end]) for one in halves)) for end in (0, -1))
+    return ["\n".join(one[0][:first] + one[-1][len(one[-1]) - last :]) for one in halves]
+
+
+def _tally_items(source: str, tallies: list[list[Tally]]) -> Iterator[Item]:
+    label = "the lines in the middle"
+    for kind in _side_by_side(tallies):
+        yield Item(source, "left out", [f"{one.lines} lines" if one else None for one in kind], label=label)
+        lines = max(one.lines for one in kind if one)
+        for columns in _side_by_side([one.columns if one else [] for one in kind]):
+            sums = [
+                Number(float(one.sum), whole=one.whole, scale=float(one.absolute_sum) / lines**0.5)
+                if one and one.sum is not None
+                else None
+                for one in columns
+            ]
+            if None not in sums and len(set(sums)) <= len(sums) // 2:  # Otherwise they may be timings.
+                yield Item(source, "saved", sums, label=f"the sum of a column of {label}")
+            if None in sums or len({one and one.value for one in sums}) == 1:
+                yield Item(source, "left out", [f"CRC {one.crc}" if one else None for one in columns], label=label)
+
+
+def _side_by_side(lists: Sequence[Sequence[T]]) -> Iterator[list[T | None]]:
+    for index in range(max(map(len, lists))):
+        yield [one[index] if index < len(one) else None for one in lists]
+
+
+def _text_items(source: str, texts: list[Text], groups: Groups) -> Iterator[Item]:
+    several = [group for group in groups if len(group) > 1] or groups
+    shape_of = _shapes(texts, several)
+    slots = _slots(texts, shape_of, several)
+    counts = [Counter(shape_of(row.parsed) for row in text.rows) for text in texts]
+    # A line that is printed every so many seconds, say.
+    repeated = {
+        s for s in counts[0] if all(s in one for one in counts) and not is_steady([c[s] for c in counts], several)
+    }
+    for slot in slots:
+        rows = [None if n is None else text.rows[n] for n, text in zip(slot, texts, strict=True)]
+        first = next(filter(None, rows)).parsed
+        if not first.words:
+            yield Item(source, "spelling", [row and row.parsed.spelling for row in rows], rows, texts)
+        elif None not in rows or shape_of(first) not in repeated:
+            yield from _row_items(source, rows, texts, shape_of, groups)
+    if source != STDERR:
+        yield from _order_items(source, slots, texts, several)
+    yield from _overwritten_items(source, texts)
+
+
+def _shapes(texts: list[Text], groups: Groups) -> Callable[[Parsed], _Shape]:
+    """A word that no agreeing trials share every time, such as a random name, stands for any word."""
+    vocabularies = {text: {word for row in text.rows for word in row.parsed.words} for text in set(texts)}
+    steady = {VALUE}.union(*(set.intersection(*(vocabularies[texts[n]] for n in group)) for group in groups))
+
+    @cache
+    def shape(words: _Shape) -> _Shape:
+        runs = groupby(words, steady.__contains__)
+        return tuple(word for known, run in runs for word in (run if known else [ANY_WORD]))
+
+    return lambda parsed: shape(parsed.words)
+
+
+def _signatures(texts: list[Text], shape_of: Callable[[Parsed], _Shape], groups: Groups) -> list[list[_Signature]]:
+    """Each row's shape, and those of its values that agreeing trials print in some line of that shape."""
+    columns: dict[Text, dict[tuple[_Shape, int], Counter[Reading]]] = {text: defaultdict(Counter) for text in texts}
+    for text, found in columns.items():
+        for row in text.rows:
+            for index, value in enumerate(row.parsed.values):
+                found[shape_of(row.parsed), index][_plain(value)] += 1
+    places = {place for found in columns.values() for place in found}
+    steady = {place for place in places if is_steady([columns[text].get(place) for text in texts], groups)}
+
+    def signature(parsed: Parsed) -> _Signature:
+        shape = shape_of(parsed)
+        return shape, tuple(_plain(value) for index, value in enumerate(parsed.values) if (shape, index) in steady)
+
+    found_in = {text: [signature(row.parsed) for row in text.rows] for text in columns}
+    return [found_in[text] for text in texts]
+
+
+def _plain(value: Number | str) -> str:
+    return value if isinstance(value, str) else "" if value.seconds is not None else repr(value.value)
+
+
+def _slots(texts: list[Text], shape_of: Callable[[Parsed], _Shape], groups: Groups) -> list[list[int | None]]:
+    """For each row of the output, its place among each trial's rows. Every trial is aligned with the first."""
+    signatures = _signatures(texts, shape_of, groups)
+    orders = [_in_one_order(one) for one in signatures] if _is_shuffled(signatures, groups) else None
+    slots: dict[Hashable, list[int | None]] = defaultdict(lambda: [None] * len(texts))
+    ordered = [[one[n] for n in orders[t]] if orders else one for t, one in enumerate(signatures)]
+    aligned = cache(lambda rows: _aligned(ordered[0], rows))
+    for trial, rows in enumerate(ordered):
+        partners, extra = aligned(tuple(rows)), Counter[_Shape]()
+        for place, (shape, _) in enumerate(rows):
+            extra[shape] += place not in partners
+            slots[partners.get(place, (shape, extra[shape]))][trial] = orders[trial][place] if orders else place
+    return list(slots.values())
+
+
+def _is_shuffled(signatures: list[list[_Signature]], groups: Groups) -> bool:
+    """Agreeing trials print the same lines in any order, as several processes do."""
+    return not is_steady(signatures, groups) and is_steady(list(map(Counter, signatures)), groups)
+
+
+def _in_one_order(rows: list[_Signature]) -> list[int]:
+    return sorted(range(len(rows)), key=lambda n: repr(rows[n]))
+
+
+def _aligned(first: Sequence[_Signature], rows: Sequence[_Signature]) -> dict[int, int]:
+    """For each of `rows` that has one, its partner among `first`: an equal row, a moved one, or else the most alike."""
+    if [shape for shape, _ in first] == [shape for shape, _ in rows] and Counter(first) != Counter(rows):
+        return {n: n for n in range(len(rows))}
+    blocks = SequenceMatcher(None, first, rows).get_matching_blocks()
+    partners = {block.b + n: block.a + n for block in blocks for n in range(block.size)}
+    free = sorted(set(range(len(first))) - set(partners.values()))
+    moved = defaultdict(list)
+    for n in reversed(free):
+        moved[first[n]].append(n)
+    partners |= {n: moved[row].pop() for n, row in enumerate(rows) if n not in partners and moved[row]}
+    for least in (1.0, 0.5, 0.0):
+        free, above = sorted(set(free) - set(partners.values())), -1
+        for n, row in enumerate(rows):
+            if n not in partners and free:
+                at = bisect(free, above)
+                nearby = (
+                    free[max(0, at - _LINES_NEARBY) : at + _LINES_NEARBY]
+                    if least
+                    else {above + 1} & {*free[at : at + 1]}
+                )
+                best = max(nearby, key=lambda m: (_likeness(first[m], row), m > above, -abs(m - above)), default=None)
+                if best is not None and _likeness(first[best], row) >= least:
+                    partners[n] = best
+                    free.remove(best)
+            above = partners.get(n, above)
+    return partners
+
+
+def _likeness(one: _Signature, other: _Signature) -> float:
+    """At least 1 for one shape. Under 0 if one has values and the other has none, since that is no changed line."""
+    words = [{word.lower() for word in row[0] if word.isalnum()} | set(row[1]) - {""} for row in (one, other)]
+    shared = 2 * len(words[0] & words[1]) / (len(words[0]) + len(words[1]) + 0.001)
+    if one[0] == other[0]:
+        return 1 + shared
+    return -1 if shared < 0.5 and (VALUE in one[0]) != (VALUE in other[0]) else shared
+
+
+def _row_items(
+    source: str, rows: list[Row | None], texts: list[Text], shape_of: Callable[[Parsed], _Shape], groups: Groups
+) -> Iterator[Item]:
+    distinct = {row.parsed.text: row.parsed for row in rows if row}
+    first = next(iter(distinct.values()))
+    words = {text: " ".join(w for w in shape_of(one) if w not in (VALUE, ANY_WORD)) for text, one in distinct.items()}
+    yield Item(source, "words", [row and words[row.parsed.text] for row in rows], rows, texts)
+    if (
+        len(distinct) == 1
+        and None not in rows
+        and not any(row and row.parsed.spelling != first.spelling for row in rows)
+    ):
+        # One value stands for all, to show that something was compared.
+        yield from (Item(source, "value", [value] * len(rows), rows, texts) for value in first.values[:1])
+        return
+    yield Item(source, "spelling", [row and row.parsed.spelling for row in rows], rows, texts)
+    paired = {text: _paired_values(first, one) for text, one in distinct.items()}
+    labels = {key: one.labels[n] for text, one in distinct.items() for key, n in paired[text].items()}
+    has_any_word = any(ANY_WORD in shape_of(one) for one in distinct.values())
+    for key, label in labels.items():
+        places = [row and paired[row.parsed.text].get(key) for row in rows]
+        if has_any_word and not is_steady([n is None for n in places], groups) and None not in rows:
+            continue  # A random name may happen to be all digits.
+        readings = [
+            row.parsed.values[n] if row and n is not None else None for row, n in zip(rows, places, strict=True)
+        ]
+        yield Item(source, "value", readings, rows, texts, label)
+
+
+def _paired_values(first: Parsed, other: Parsed) -> dict[Hashable, int]:
+    """The place of each of the values of `other`, by that of its partner in `first` or else by a key of its own."""
+    names = [[label.rpartition(" ")[2] for label in one.labels] for one in (first, other)]
+    if sorted(names[0]) == sorted(names[1]) and len(set(names[0])) == len(names[0]):
+        return {names[0].index(name): n for n, name in enumerate(names[1])}
+    clocked = [[isinstance(v, Number) and v.seconds is not None for v in one.values] for one in (first, other)]
+    if clocked[0] == clocked[1]:
+        return {n: n for n in range(len(other.values))}
+    rows = [
+        [((name, str(is_clocked)), (_plain(value),)) for name, is_clocked, value in zip(*row, strict=True)]
+        for row in zip(names, clocked, (first.values, other.values), strict=True)
+    ]
+    partners = _aligned(rows[0], rows[1])
+    return {partners.get(n, ("only", n)): n for n in range(len(other.values))}
+
+
+def _order_items(source: str, slots: list[list[int | None]], texts: list[Text], groups: Groups) -> Iterator[Item]:
+    """Of the rows that every trial has, at a steady place among them."""
+    shared = [[n or 0 for n in slot] for slot in slots if None not in slot]
+    ranks = list(zip(*(_ranks([slot[trial] for slot in shared]) for trial in range(len(texts))), strict=True))
+    shared = [slot for slot, rank in zip(shared, ranks, strict=True) if is_steady(rank, groups)]
+    ranks = list(zip(*(_ranks([slot[trial] for slot in shared]) for trial in range(len(texts))), strict=True))
+    for slot, rank in zip(shared, ranks, strict=True):
+        if len(set(rank)) > 1:
+            yield Item(
+                source, "order", list(map(str, rank)), [t.rows[n] for t, n in zip(texts, slot, strict=True)], texts
+            )
+
+
+def _ranks(places: list[int]) -> list[int]:
+    ranks = {place: rank for rank, place in enumerate(sorted(places))}
+    return [ranks[place] for place in places]
+
+
+def _overwritten_items(source: str, texts: list[Text]) -> Iterator[Item]:
+    """The clock decides which states of a progress line are drawn, so those count that every trial drew at one step."""
+    drawn = {text: _drawn(text) for text in set(texts)}
+    for step, label in drawn[texts[0]]:
+        if all((step, label) in values for values in drawn.values()):
+            lines, readings = zip(*(drawn[text][step, label] for text in texts), strict=True)
+            yield Item(
+                source,
+                "value",
+                readings,
+                [Row(0, line) for line in lines],
+                [Text([line.text]) for line in lines],
+                label,
+            )
+
+
+def _drawn(text: Text) -> dict[tuple[object, str], tuple[Parsed, Number]]:
+    """The first of each labelled decimal, by its line's whole numbers."""
+    found: dict[tuple[object, str], tuple[Parsed, Number]] = {}
+    for line in text.overwritten:
+        pairs = zip(line.labels, line.values, strict=True)
+        numbers = [(label, one) for label, one in pairs if isinstance(one, Number) and one.seconds is None]
+        step = tuple(one.value for _, one in numbers if one.whole)
+        for label, one in numbers:
+            if step and label and not one.typed.isdigit():
+                found.setdefault((step, label), (line, one))
     return found
 
 
-def _in_one_order(
-    rows: list[list[int]], outputs: list[tuple[Line, ...]], groups: Sequence[Sequence[int]]
-) -> list[list[int]]:
-    """Sorted, if agreeing trials print these lines in any order, as several processes do."""
-    printed = [[lines[n].numbers for n in row] for row, lines in zip(rows, outputs, strict=True)]
-    if all(printed[n] == printed[group[0]] for group in groups for n in group):
-        return rows
-    if any(Counter(printed[n]) != Counter(printed[group[0]]) for group in groups for n in group):
-        return rows
-    return [sorted(row, key=lambda n: lines[n].numbers) for row, lines in zip(rows, outputs, strict=True)]
+# Files
+
+
+def _paired_files(
+    trials: Sequence[Trial], settings: list[Setting], groups: Groups
+) -> Iterator[tuple[str, list[str | None]]]:
+    """Each file's path in each trial. A part of a path that changes from run to run stands for any."""
+    paths = [
+        {name: one.named(name).split("/") for name in sorted(t.saved)} for t, one in zip(trials, settings, strict=True)
+    ]
+    parts = [{part for path in found.values() for part in path} for found in paths]
+    varying = {part for part in set().union(*parts) if not is_steady([part in one for one in parts], groups)}
+    patterns = [
+        {name: tuple(f"*{_suffix(part)}" if part in varying else part for part in path) for name, path in found.items()}
+        for found in paths
+    ]
+    everywhere = set.intersection(*(set(found.values()) for found in patterns))
+    alike: dict[tuple[str, ...], list[list[str]]] = defaultdict(lambda: [[] for _ in trials])
+    for trial, found in enumerate(patterns):
+        for name, pattern in found.items():
+            # Each side may have a folder of its own, named for its version or its settings.
+            alike[pattern if pattern in everywhere else ("", pattern[-1])][trial].append(name)
+    for names in alike.values():
+        contents = (
+            [[_content(t.saved[name]) for name in own] for t, own in zip(trials, names, strict=True)]
+            if any(len(own) > 1 for own in names)
+            else []
+        )
+        if (
+            contents and not is_steady(contents, groups) and is_steady(list(map(sorted, contents)), groups)
+        ):  # Their names are random.
+            names = [[name for _, name in sorted(zip(*own, strict=True))] for own in zip(contents, names, strict=True)]
+        for same in _side_by_side(names):
+            yield next(filter(None, same)), same
+
+
+def _suffix(name: str) -> str:
+    suffix = posixpath.splitext(name)[1]
+    return suffix if suffix[1:].isalpha() else ""
+
+
+def _content(file: SavedFile) -> str:
+    return file.text or repr([array.values[:8] for array in (file.arrays or {}).values()])
+
+
+def _named(by_name: Iterable[dict[str, T]]) -> Iterator[tuple[str, list[T | None]]]:
+    by_name = list(by_name)
+    for name in dict.fromkeys(name for found in by_name for name in found):
+        yield name, [found.get(name) for found in by_name]
 
 
 def _file_items(path: str, files: list[SavedFile | None]) -> Iterator[Item]:
-    yield Item(path, ("file",), ["written" if file else None for file in files], label="the file")
+    yield Item(path, "saved", ["written" if file else None for file in files], label="the file")
     if any(file and file.text is None and file.arrays is None for file in files):
         contents = [f"{file.size} bytes with SHA-256 {file.sha256[:16]}" if file else None for file in files]
-        yield Item(path, ("bytes",), contents, label="its content", opaque=True)
-    others: list[Mapping[str, str]] = [file.others if file else {} for file in files]
-    for name in dict.fromkeys(name for found in others for name in found):
-        if "version" not in name.lower():
-            yield Item(path, ("other", name), [found.get(name) for found in others], label=name)
-    arrays = [(file and file.arrays) or {} for file in files]
-    for name in dict.fromkeys(name for found in arrays for name in found):
-        yield from _array_items(path, name, [found.get(name) for found in arrays])
+        yield Item(path, "bytes", contents, label="its content")
+    for name, texts in _named(file.others if file else {} for file in files):
+        yield Item(path, "saved", texts, label=name)
+    for name, arrays in _named((file and file.arrays) or {} for file in files):
+        yield from _array_items(path, name or "the array", arrays)
 
 
 def _array_items(path: str, name: str, arrays: list[SavedArray | None]) -> Iterator[Item]:
-    called, forms = name or "the array", [f"{array.dtype}{array.shape}" if array else None for array in arrays]
-    yield Item(path, ("form", name), forms, label=called)
+    yield Item(path, "saved", [f"{array.dtype}{array.shape}" if array else None for array in arrays], label=name)
     first = next(filter(None, arrays))
     alike = [array if array and array.shape == first.shape else None for array in arrays]
     whole = not first.dtype.startswith(("float", "bfloat", "complex"))
+    floor = floor_of(list(map(float, first.values))) if len(first.values) > 1 else 0
     distinct = any(array != first for array in arrays)
+    timed = kind_of(name).timing
 
-    def at(values: Sequence[float | str], index: int, scale: float | None = None) -> Reading:
-        return Number(float(values[index]), whole, scale=scale) if index < len(values) else None
+    def item(field: str, index: int, label: str, scale: float | None = None) -> Item:
+        lists = [getattr(array, field, ()) for array in alike]
+        values = [float(one[index]) if index < len(one) else None for one in lists]
+        readings = [v if v is None else Number(v, "", whole, 0, floor, scale, v if timed else None) for v in values]
+        return Item(path, "saved", readings, label=f"{label} of {name}")
 
     for index in range(len(first.values) if distinct else min(1, len(first.values))):
-        readings = [at(array.values, index) if array else None for array in alike]
-        yield Item(path, ("value", name, index), readings, label=f"element {index * first.stride} of {called}")
+        yield item("values", index, f"element {index * first.stride}")
     for index in range(len(first.sums) if distinct else 0):
-        label = f"the sum of elements {index * first.block} to {(index + 1) * first.block - 1} of {called}"
+        elements = f"elements {index * first.block} to {(index + 1) * first.block - 1}"
         # The errors of single elements mostly cancel in a sum, so its tolerance grows with the root of their number.
         scale = float(first.absolute_sums[index]) / first.block**0.5
-        yield Item(
-            path,
-            ("sum", name, index),
-            [at(array.sums, index, scale) if array else None for array in alike],
-            label=label,
-        )
-    counts = [Number(array.not_finite, whole=True) if array else None for array in alike]
-    yield Item(path, ("not finite", name), counts, label=f"the number of NaN and infinite elements of {called}")
+        yield item("sums", index, f"the sum of {elements}", scale)
+        if all(array and array.moments for array in alike):
+            yield item("moments", index, f"a sum that follows the order of {elements}", scale * first.block)
+    counts = [Number(float(array.not_finite), whole=True) if array else None for array in alike]
+    yield Item(path, "saved", counts, label=f"the number of NaN and infinite elements of {name}")

@@ -1,12 +1,17 @@
 """Tells the warnings in a trial's two streams from its other messages."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
+from typing import Literal
 
 from repro.analysis.printed.lines import visible_lines
 from repro.escapes import without_escapes
 from repro.model.observed import Warned
 from repro.model.run import Trial
+
+WarningKind = Literal["python", "logged"]
+"""Of `warnings.warn` or torch; or a line that calls itself a warning, which may be the program's own log."""
 
 _PRINTED_WARNING = re.compile(r"(?i)\W*(?:\[\w+ ?\d*\]\W*)?warn(?:ing)?\s*[:!\]]+\s*(?P<message>.*[a-z].*)")
 _PYTHON_WARNING = re.compile(r"\S+:\d+: \w*Warning: ")
@@ -29,17 +34,25 @@ def warnings_of(trial: Trial) -> list[Warned]:
     return [*noted, *(Warned(source="logging", category="", message=message) for message in others)]
 
 
+def warning_kinds(lines: Sequence[str], messages: Sequence[str]) -> list[WarningKind | None]:
+    """For each line, whether it is part of a warning. `messages` are those of the warnings that were noted."""
+    parts = {part.strip() for message in messages for part in message.split("\n")} - {""}
+    kinds: list[WarningKind | None] = []
+    for line in lines:
+        if _PYTHON_WARNING.match(line) or "Interquartile" in line or any(part in line for part in parts):
+            kinds.append("python")
+        elif _PRINTED_WARNING.match(line[:2000]):
+            kinds.append("logged")
+        else:  # Python prints the line of source, indented, below its warning.
+            kinds.append("python" if kinds[-1:] == ["python"] and line.startswith("  ") else None)
+    return kinds
+
+
 @lru_cache(maxsize=1024)
 def _without_warnings(text: str, messages: tuple[str, ...]) -> str:
-    parts = {part.strip() for message in messages for part in message.split("\n")} - {""}
-    kept, in_warning = [], False
-    for line in visible_lines(text):
-        # Python prints the line of source, indented, below its warning.
-        is_warning = _PYTHON_WARNING.match(line) or _PRINTED_WARNING.match(line) or any(part in line for part in parts)
-        in_warning = bool(is_warning) or (in_warning and line.startswith("  "))
-        if not in_warning:
-            kept.append(_LOG_PREFIX.sub("", line))
-    return "\n".join(kept)
+    lines = visible_lines(text)
+    kinds = warning_kinds(lines, messages)
+    return "\n".join(_LOG_PREFIX.sub("", line) for line, kind in zip(lines, kinds, strict=True) if not kind)
 
 
 def logged(trial: Trial) -> str:

@@ -66,7 +66,7 @@ class VersionComparer:
 
     def pairs(self, environment: str, than: str) -> list[Pair]:
         """The rounds so far. It asks for no more."""
-        return self.comparator.observe(self._judge.evidence, self.cell(than), self.cell(environment)).pairs
+        return self.comparator.hints(self._judge.evidence, self.cell(than), self.cell(environment))
 
     def ask_for_round(self, environment: str, than: str) -> Decision | None:
         """For one more round of the two. If they cannot be compared, it returns the decision that says why."""

@@ -114,12 +114,14 @@ class Surroundings:
         self._sources: Dict[str, _Source] = {}
         self._room = MOST_SOURCE
 
-    def of_trial(self, reply: Dict[str, Any]) -> Dict[str, Any]:
+    def of_trial(self, reply: Dict[str, Any], command: List[str]) -> Dict[str, Any]:
         """Of the texts, only those that the trial printed or saved, so that this discloses nothing more."""
         saved = [text for path, file in reply["saved"].items() for text in (path, file.get("text", ""))]
         said = "\n".join([reply["printed"]["text"], reply["printed"]["errors"], *saved])
         imported = {item for probe in reply["probes"].values() for item in probe.get("origins", {}).items()}
-        sources = list(filter(None, map(self._source, self._own_files(sorted(imported), reply["workdir"]))))
+        scripts = [("", word) for word in " ".join(command).split() if word.endswith(".py")]
+        files = dict.fromkeys(self._own_files(scripts + sorted(imported), reply["workdir"]))
+        sources = list(filter(None, map(self._source, files)))
         phrases = {phrase for source in sources for phrase in source.phrases}
         folders = [self._root, self._work, sys.prefix, sys.base_prefix, sys.executable, *sys.path]
         folders += [os.environ.get(name, "") for name in ("HOME", "TMPDIR")]
@@ -138,7 +140,7 @@ class Surroundings:
 
     def _own_files(self, imported: Iterable[Tuple[str, str]], workdir: str) -> Iterator[str]:
         for name, path in imported:
-            path = os.path.join(workdir, path or os.path.join(name, "__init__.py"))
+            path = os.path.normpath(os.path.join(workdir, path or os.path.join(name, "__init__.py")))
             if not path.startswith(self._work + "/"):
                 continue
             if os.path.basename(path) != "__init__.py":

@@ -146,7 +146,7 @@ class Worker:
             printed = reply["printed"]
             written = scratch.written(files, printed["text"] + printed["errors"])
             reply["saved"], printed["other_files"] = self._describe(written) if written else ({}, None)
-            printed["surroundings"] = self._surroundings.of_trial(reply)
+            printed["surroundings"] = self._surroundings.of_trial(reply, request["command"] or [setup["script"]])
         scratch.reset()
         return reply
 
