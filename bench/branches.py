@@ -15,7 +15,7 @@ from typing import Any
 
 from bench.common import REPRO, timed
 from repro.environments.building.local import local_stack
-from repro.environments.locking import archives
+from repro.environments.locking import sources
 from repro.environments.registries import indexes
 from repro.environments.store import downloads
 from repro.model.lock import PipPackage
@@ -131,7 +131,7 @@ def _history(project: Project, folder: Path) -> dict[str, str]:
     """The release, and five commits: the second plants the slowdown, and the fourth the failure."""
     file = next(f for f in indexes.files(indexes.PYPI, project.name) if f.name.endswith(f"-{project.version}.tar.gz"))
     sha256 = file.sha256 or downloads.measure(file.url)[0]
-    archives.unpack(PipPackage(name=project.name, version=project.version, url=file.url, sha256=sha256), folder, SILENT)
+    sources.unpack(PipPackage(name=project.name, version=project.version, url=file.url, sha256=sha256), folder, SILENT)
     commits, path = {"release": commit(folder, "The release")}, folder / project.file
     edits = {"one": None, "time": project.slowdown, "three": None, "failed": project.failure, "last": None}
     for name, edit in edits.items():

@@ -14,8 +14,7 @@ from repro.cancellation import map_in_threads
 from repro.environments.building.checks import BuildFailure
 from repro.environments.building.stack import Stack
 from repro.environments.building.tree_builds import checkout_of
-from repro.environments.locking.locks import hold_still, obtain_lock
-from repro.environments.locking.resolve import supplied
+from repro.environments.locking.locks import hold_still, obtain_lock, supplied
 from repro.errors import Unavailable
 from repro.execution.contents import Contents, contents_of
 from repro.execution.runner import RunStore

@@ -5,9 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from repro.environments.locking.locks import current_lock, obtain_lock
+from repro.environments.locking.locks import current_lock, obtain_lock, resolve_like
 from repro.environments.locking.releases import common_python
-from repro.environments.locking.resolve import resolve_like
 from repro.environments.locking.torch_choice import of_one_build
 from repro.errors import BadInput, Unavailable
 from repro.model.environment import HOST, EnvironmentSpec

@@ -14,7 +14,7 @@ import pytest
 
 from repro.backends.choose import open_backend
 from repro.environments.building.bytecode import place_bytecode
-from repro.environments.locking.resolve import resolve
+from repro.environments.locking.locks import resolve
 from repro.environments.store import cache, engine
 from repro.errors import Unavailable
 from repro.files import cache_folder, write_whole

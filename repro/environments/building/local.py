@@ -12,7 +12,7 @@ from typing import NoReturn
 from repro.bundled import GUEST
 from repro.environments.building import checks, prefix, wheels
 from repro.environments.building.stack import Stack
-from repro.environments.locking.resolve import resolve
+from repro.environments.locking.locks import resolve
 from repro.environments.store import cache, strangers
 from repro.environments.store.children import run_tied
 from repro.environments.store.eviction import cache_limit, make_room, shrink

@@ -6,7 +6,7 @@ from pathlib import Path
 from repro.bundled import GUEST
 from repro.environments.building import prefix, tree_builds
 from repro.environments.building.checks import BuildFailure
-from repro.environments.locking import archives
+from repro.environments.locking import sources
 from repro.environments.projects import git
 from repro.environments.store import cache, strangers
 from repro.errors import Unavailable
@@ -50,7 +50,7 @@ def uses_toolchain(lock: Lock, source: LockedSource) -> bool:
 def lay_out(source: LockedSource, folder: Path, python: str, progress: Progress, *, offline: bool) -> None:
     """Fill `folder` with the builder, `source/` and `tools/`."""
     if source.archive:
-        archives.unpack(source.archive, folder / "source", progress, offline=offline)
+        sources.unpack(source.archive, folder / "source", progress, offline=offline)
     elif source.source.tree:
         if not cache.is_whole(entry := tree_builds.cache_entry(source.commit)):
             raise Unavailable(f"The files of {source.name} are kept with a run.", "Replay that run.")
@@ -64,7 +64,7 @@ def lay_out(source: LockedSource, folder: Path, python: str, progress: Progress,
 def build_failure(source: LockedSource, log: str) -> BuildFailure:
     if source.archive:
         what = f"{source.name} {source.archive.version} has no wheel, and did not build"
-        return BuildFailure(what, log, archives.ELSEWHERE)
+        return BuildFailure(what, log, sources.ELSEWHERE)
     if source.source.tree:
         return BuildFailure(f"{source.name} did not build", log, "Check that `pip install .` works in that tree.")
     remedy = (

@@ -16,7 +16,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from repro.cancellation import map_in_threads
-from repro.environments.locking import archives
+from repro.environments.locking import sources
 from repro.environments.registries import indexes
 from repro.environments.registries.channels import Unsolvable, end_of, shorten
 from repro.environments.registries.indexes import LocalIndex, stub_wheel
@@ -140,7 +140,7 @@ class _Resolver:
             if not (unread := found.keys() & self._unread.keys()):
                 break
             for key in unread:
-                self._archives[key], requires = archives.lock_archive(*key, self._unread.pop(key))
+                self._archives[key], requires = sources.lock_archive(*key, self._unread.pop(key))
                 self._first.stub(*key, requires)
         chosen = {name: version for name, version in found if name in self._request.provided}
         real = [package for key, package in found.items() if key[0] not in chosen and key not in self._archives]
@@ -190,12 +190,12 @@ class _Resolver:
         self._widened.add(name)
         self._first.link(name, [file for file in files if file.is_wheel])
         with_wheels = {file.version for file in files if file.is_wheel}
-        sources = {str(file.version): file for file in files if file.version and file.version not in with_wheels}
-        for version, file in sources.items():
+        unbuilt = {str(file.version): file for file in files if file.version and file.version not in with_wheels}
+        for version, file in unbuilt.items():
             if not file.yanked or name in self._undated:
                 self._unread[name, version] = file
                 self._first.stub(name, version)
-        return bool(sources)
+        return bool(unbuilt)
 
     def _compile(self) -> tuple[bool, str]:
         """Whether uv found a solution, and then its pylock.toml, or else its complaint."""
@@ -227,7 +227,7 @@ def _failure(said: str) -> Unavailable:
             raise Unavailable(f"The pip requirements could not be resolved:\n{shorten(said)}", CHECK_NETWORK)
     return Unsolvable(
         f"The pip requirements cannot all be met by wheels, beside the conda packages:\n{shorten(said)}",
-        f"Loosen a pin. {archives.ELSEWHERE}",
+        f"Loosen a pin. {sources.ELSEWHERE}",
     )
 
 
