@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from repro.errors import Unavailable
 from repro.model.cuda_builds import cards_for, newest_capability
 from repro.model.environment import EnvironmentSpec, Facts, Source
-from repro.model.machine import Gpu, Machine, numbers
+from repro.model.machine import Gpu, Machine
 from repro.model.plan import PlannedClaim
 from repro.model.units import show_bytes
+from repro.model.versions import numbers
 
 ELSEWHERE = "Run it on a machine that has one, or send it to one with `repro submit`."
 

@@ -30,8 +30,9 @@ from repro.errors import MachineFailure
 from repro.model.backends import APPTAINER
 from repro.model.environment import EnvironmentSpec
 from repro.model.lock import Lock
-from repro.model.machine import Machine, numbers
+from repro.model.machine import Machine
 from repro.model.matrix import Limits
+from repro.model.versions import numbers
 from repro.progress import Progress
 
 _COUNTS_BY_NAMESPACE = (5, 14)

@@ -425,7 +425,7 @@ def read_pins(text: str) -> Pins | None:
     try:
         found = _alone(_File("it", text), format or FORMATS[-1])
     except BadInput as error:
-        return format and Pins(skipped=[f"a file of pins, since {error.reason.removesuffix('.')}"])
+        return Pins(skipped=[f"a file of pins, since {error.reason.removesuffix('.')}"]) if format else None
     return found if any(pin.versions for pin in found.pins) or (format and (found.pins or found.skipped)) else None
 
 

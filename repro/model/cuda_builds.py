@@ -1,12 +1,12 @@
 """Which CUDA builds PyTorch published, by release series, and what each CUDA release can compile."""
 
+import os
 from collections.abc import Mapping
 from typing import TypeVar
 
 from repro.model.versions import numbers, series
 
-# The first of each is the wheel on PyPI, which does not name its CUDA. A built environment is checked, so a wrong row
-# cannot pass.
+# For reading reports. The first of each is the wheel on PyPI, whose own metadata decides wherever it names a CUDA.
 CUDA_BUILDS = {
     "0.4": "9.0 8.0 9.1 9.2",
     "1.0": "9.0 8.0 10.0",
@@ -51,6 +51,17 @@ T = TypeVar("T")
 def row_for(table: Mapping[str, T], cuda: str) -> T | None:
     """The value of the last release in `table` that is no later than `cuda`."""
     return next((table[release] for release in reversed(list(table)) if numbers(release) <= numbers(cuda)), None)
+
+
+def pytorch_folder(cuda: str | None) -> str:
+    """Also the suffix of the versions in it."""
+    return "cu" + cuda.replace(".", "") if cuda else "cpu"
+
+
+def pytorch_index(cuda: str | None) -> str:
+    """PyTorch's index of the wheels for that CUDA, or for the CPU."""
+    top = os.environ.get("REPRO_TORCH_INDEX") or "https://download.pytorch.org/whl"
+    return f"{top.rstrip('/')}/{pytorch_folder(cuda)}"
 
 
 def cuda_builds(torch: str) -> list[str]:

@@ -1,10 +1,7 @@
 """A machine, as far as it decides what can run."""
 
 from repro.model.base import Record
-
-
-def numbers(version: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in version.split(".") if part.isdigit())
+from repro.model.versions import numbers
 
 
 class Gpu(Record):

@@ -1,7 +1,7 @@
 """What a version is, in a report's text and in a pin such as 3.9, 1.12.1+cu113 or `latest`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from packaging.requirements import Requirement
@@ -103,7 +103,8 @@ def by_preference(pythons: Iterable[str]) -> list[str]:
     return [python for python in PYTHONS if python in found]
 
 
-def pythons_for(specifier: str | None) -> list[str]:
+@lru_cache(256)
+def pythons_for(specifier: str | None) -> Sequence[str]:
     """The series of which some release meets a `requires-python`, best first."""
     named = re.findall(r"3\.\d+\.\d+", specifier or "")
     return by_preference(

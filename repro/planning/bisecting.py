@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from packaging import version as pep440
-
 from repro.environments.locking.releases import common_python, releases
+from repro.environments.locking.torch_choice import of_one_build
 from repro.environments.projects.git import Commit, commits_between
 from repro.environments.projects.trees import Repository
 from repro.errors import BadInput, Unavailable, nearest
@@ -15,6 +14,7 @@ from repro.intake.pin_files import script_header
 from repro.model.environment import EnvironmentSpec
 from repro.model.plan import Plan, Planned, Version
 from repro.model.symptoms import ANY
+from repro.model.versions import in_order, parse
 from repro.planning.checkouts import COMMIT, WORKING_TREE, Checkouts
 from repro.planning.pins import checked, read_spec, with_pin
 from repro.planning.planner import History, Side
@@ -147,10 +147,9 @@ def _releases(question: Question, over: Range, rest: dict[str, Any], progress: P
 
 
 def _in_order(labels: list[str]) -> list[str]:
-    try:
-        return [label for _, label in sorted({pep440.Version(label): label for label in reversed(labels)}.items())]
-    except pep440.InvalidVersion as error:
-        raise BadInput(f"--versions: {error}.") from error
+    if wrong := next((label for label in labels if not parse(label)), None):
+        raise BadInput(f"--versions: '{wrong}' is not a version.")
+    return in_order(reversed(labels))
 
 
 def _release(package: str, typed: str, found: list[str]) -> str:
@@ -200,7 +199,7 @@ def _trees(question: Question, over: Range, rest: dict[str, Any], progress: Prog
             version.environment: checkouts.add(version.environment, checkouts.tree(COMMIT + version.label), rest)
             for version in history.versions
         }
-    return _Versions(history, specs, checkouts)
+    return _Versions(history, of_one_build(specs), checkouts)
 
 
 def _history_of(package: str, commits: list[Commit], bad: str) -> History:

@@ -6,24 +6,28 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
 from repro.environments.locking.packages import resolve_packages
 from repro.environments.locking.releases import common_python
 from repro.environments.registries import indexes
 from repro.environments.registries.channels import Channels
 from repro.environments.registries.torch_builds import known_builds
-from repro.environments.versions import finals
 from repro.errors import Unavailable
-from repro.intake.bug_reports.setup.stack import wheel_index
 from repro.intake.pin_files import Pin
+from repro.model.cuda_builds import pytorch_index
 from repro.model.environment import EnvironmentSpec
 from repro.model.verification import Understood
-from repro.model.versions import numbers, release_of, same_release, unreleased
+from repro.model.versions import (
+    PYTHONS,
+    TORCH_FAMILY,
+    finals,
+    numbers,
+    pythons_for,
+    release_of,
+    same_release,
+    unreleased,
+)
 from repro.planning.pins import checked
 
-_PYTHONS = [f"3.{minor}" for minor in range(6, 20)]
-_TIED_TO_TORCH = {*indexes.TORCH_FAMILY}
 _NAMES = {
     "pypi": "PyPI's wheel",
     "conda": "conda-forge's CPU build",
@@ -73,8 +77,8 @@ class ReportEnvironments:
 
     def _source(self, build: str) -> dict[str, Any]:
         if build == "cuda":
-            return {"index": wheel_index(self.report.cuda), "cuda": self.report.cuda}
-        return {"index": wheel_index(None)} if build == "cpu" else {"torch_from": build}
+            return {"index": pytorch_index(self.report.cuda), "cuda": self.report.cuda}
+        return {"index": pytorch_index(None)} if build == "cpu" else {"torch_from": build}
 
     def release_for(self, stated: str, *, is_bad: bool) -> str:
         """A bad series means its first release, since a later one may have the fix. A good one means its last."""
@@ -127,7 +131,7 @@ class ReportEnvironments:
         return all(any(same_release(known, version) for known in listing) for version in versions)
 
     def _pinned_torch(self) -> str | None:
-        versions = "" if self.report.package in _TIED_TO_TORCH else self.report.packages.get("torch", "")
+        versions = "" if self.report.package in TORCH_FAMILY else self.report.packages.get("torch", "")
         return versions[2:].removesuffix(".*").partition("+")[0] if versions.startswith("==") else None
 
     def specs(self, versions: list[str]) -> list[EnvironmentSpec]:
@@ -180,7 +184,7 @@ class ReportEnvironments:
     def _others(self, torch: str | None, pinned: bool) -> Iterator[tuple[str, str]]:
         report = self.report
         for name, versions in report.packages.items():
-            is_tied = name in _TIED_TO_TORCH and (report.package in _TIED_TO_TORCH or self.build == "conda")
+            is_tied = name in TORCH_FAMILY and (report.package in TORCH_FAMILY or self.build == "conda")
             # A torch from before NumPy 2 cannot use it.
             too_new = name == "numpy" and versions.startswith("==2") and torch and numbers(torch) < (2, 3)
             if name == "torch" and torch:
@@ -200,13 +204,6 @@ def _on_pypi(package: str) -> dict[str, set[str]]:
             tag = file.name.split("-")[-3] if file.is_wheel else "py3"
             if file.version and (tag.startswith("py") or "linux" in file.name):
                 compiled = tag.startswith("cp3") and "abi3" not in file.name
-                pythons = {f"3.{tag[3:]}"} if compiled else _allowed(file.requires_python)
+                pythons = {f"3.{tag[3:]}"} if compiled else set(pythons_for(file.requires_python))
                 found.setdefault(file.version.public, set()).update(pythons if file.is_wheel else ())
-    return {version: pythons or set(_PYTHONS) for version, pythons in found.items()}
-
-
-def _allowed(requires_python: str | None) -> set[str]:
-    try:
-        return {series for series in _PYTHONS if SpecifierSet(requires_python or "").contains(f"{series}.99")}
-    except InvalidSpecifier:
-        return set(_PYTHONS)
+    return {version: pythons or set(PYTHONS) for version, pythons in found.items()}

@@ -78,15 +78,15 @@ def _python(stated: Stated, pin: Pin, pythons: Sequence[str], origin: str) -> St
 def _constraints(file: Pins, pins: list[Pin], own: set[str]) -> tuple[list[Pin], list[str]]:
     """Those that hold, and what is left out. A side's own pins need other releases of what those depend on."""
     asked = {pin.name: pin for pin in pins}
-    limits, unused = [], {}
+    limits, unused = [], []
     for limit in (limit for limit in file.constraints if limit.name not in (*own, "python", file.name)):
         if pin := asked.get(limit.name):
             if limit.exact and not (limit.marker or pin.marker or allows(pin.versions, limit.exact)):
-                unused[f"`{limit}`, which does not meet `{pin}`"] = None
+                unused.append(f"`{limit}`, which does not meet `{pin}`")
             else:
                 limits.append(limit)
         elif own - {"python"}:
-            unused["the pins of indirect dependencies, since the side has pins of its own"] = None
+            unused.append("the pins of indirect dependencies, since the side has pins of its own")
         else:
             limits.append(limit)
-    return limits, list(unused)
+    return limits, list(dict.fromkeys(unused))

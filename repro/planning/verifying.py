@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from repro.environments.building.models import hub_names
 from repro.errors import BadInput, Unavailable
 from repro.intake.bug_reports.claim.exhibits import largest_difference
 from repro.model.environment import EnvironmentSpec
@@ -115,7 +116,7 @@ def _choose(report: Understood, question: Question, search: bool) -> tuple[Verif
     own_script = "script" in report.origins and report.origins["script"].flag
     # With --script, what the script only seems to lack is left for the trials to show.
     doubtful = ("gpu", "file", "name", "download", "module") if own_script else ("gpu",)
-    blocking = [need for need in report.needs if need.kind not in doubtful and need.name not in fetched]
+    blocking = [need for need in report.needs if need.kind not in doubtful and fetched.isdisjoint(hub_names(need.name))]
     chooser = ReportEnvironments(
         report, offline=question.offline or (bool(blocking) and not (report.good or "").startswith("<"))
     )

@@ -9,7 +9,6 @@ from repro.environments.locking.companions import release_day
 from repro.environments.registries import channels, indexes
 from repro.errors import Unavailable
 from repro.execution.environments import refuse_builds_for_report
-from repro.intake.bug_reports.setup import stack
 from repro.intake.bug_reports.sources import Source
 from repro.intake.bug_reports.understand import Overrules, understand
 from repro.intake.pin_files import Pin, Pins
@@ -24,7 +23,7 @@ from tests.support.environments import fake_channel, wheel
 def plan(tmp_path, monkeypatch):
     monkeypatch.setenv("REPRO_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(indexes, "PYPI", str(tmp_path / "pypi"))
-    monkeypatch.setattr(stack, "PYTORCH_INDEX", str(tmp_path / "pytorch"))
+    monkeypatch.setenv("REPRO_TORCH_INDEX", str(tmp_path / "pytorch"))
     monkeypatch.setattr(channels, "DEFAULT_CHANNEL", str(fake_channel(tmp_path / "channel")))
     for version in ("2.4.0", "2.4.1", "2.5.0"):
         wheel(tmp_path / "pypi", "torch", version, tag="cp39-cp39-manylinux1_x86_64")

@@ -18,6 +18,7 @@ from repro.environments.registries.channels import Channels, Unsolvable
 from repro.environments.registries.torch_builds import TorchBuild, for_stated_cuda, known_builds, releases_among
 from repro.environments.store.cache import remembered
 from repro.errors import BadInput, Unavailable
+from repro.model.cuda_builds import pytorch_folder, pytorch_index
 from repro.model.environment import TORCH_NAMES, EnvironmentSpec
 from repro.model.versions import LATEST, PYTHONS, TORCH_FAMILY, allows, applies, build_of, meets, series
 
@@ -121,7 +122,7 @@ class _Search:
 
     @property
     def pytorch_index(self) -> str:
-        return indexes.pytorch_index(self.stated.get("cuda") or build_of(self.suffix or "")[1])
+        return pytorch_index(self.stated.get("cuda") or build_of(self.suffix or "")[1])
 
     def pytorch_index_answers(self) -> bool:
         with suppress(Unavailable):
@@ -218,7 +219,7 @@ class _Search:
 
     def _choice(self, place: Stated, build: TorchBuild, wanted: list[Requirement]) -> Stated:
         choice = place | {"torch": build.wheel_version or build.version, "pip": self._pip(wanted)}
-        if self.suffix and (build.conda_build or indexes.pytorch_folder(build.cuda) != self.suffix):
+        if self.suffix and (build.conda_build or pytorch_folder(build.cuda) != self.suffix):
             choice["stand_in"] = (
                 f"The project asks for PyTorch's {self.suffix} wheel of torch, which cannot be had here, "
                 f"so this is another build of {build.version}."

@@ -89,16 +89,6 @@ def supported_tags(series: str) -> list[Tag]:
     ]
 
 
-def pytorch_folder(cuda: str | None) -> str:
-    """Also the suffix of the versions in it."""
-    return "cu" + cuda.replace(".", "") if cuda else "cpu"
-
-
-def pytorch_index(cuda: str | None) -> str:
-    top = os.environ.get("REPRO_TORCH_INDEX") or "https://download.pytorch.org/whl"
-    return f"{top.rstrip('/')}/{pytorch_folder(cuda)}"
-
-
 def is_pytorchs(index: str) -> bool:
     """Whether it is one of PyTorch's indexes or a mirror of one, which are named for the CUDA of their builds."""
     address = urlsplit(as_url(index))

@@ -12,7 +12,7 @@ from repro.cancellation import map_in_threads
 from repro.environments.registries import indexes
 from repro.environments.registries.channels import Channels, Unsolvable
 from repro.errors import Unavailable
-from repro.model.cuda_builds import cuda_builds
+from repro.model.cuda_builds import cuda_builds, pytorch_folder, pytorch_index
 from repro.model.environment import EnvironmentSpec
 from repro.model.versions import LATEST, build_of, finals, in_order, is_series, meets, numbers, series
 
@@ -143,11 +143,11 @@ def _newest(builds: list[TorchBuild]) -> list[TorchBuild]:
 def _check_suffix(spec: EnvironmentSpec) -> None:
     """PyPI's wheel calls itself 2.5.1+cu124, so that is what reports show."""
     suffix = (spec.torch or "").partition("+")[2]
-    if not suffix or (suffix == indexes.pytorch_folder(spec.built_for) and (spec.built_for or not _from_pypi(spec))):
+    if not suffix or (suffix == pytorch_folder(spec.built_for) and (spec.built_for or not _from_pypi(spec))):
         return
     kind, cuda = build_of(suffix)
     if kind == "cpu" and _from_pypi(spec):
-        remedy = f"In place of `torch_from`, state `index: {indexes.pytorch_index(None)}`."
+        remedy = f"In place of `torch_from`, state `index: {pytorch_index(None)}`."
         raise Unavailable(f"PyPI's wheel of torch is for CUDA, so it is not {spec.torch}.", remedy)
     raise Unavailable(
         f"torch {spec.torch} is not a build for {_device(spec.cuda)}.",
@@ -186,6 +186,6 @@ def _no_release(spec: EnvironmentSpec, known: list[TorchBuild], channels: Channe
     return Unsolvable(
         f"{reason} Releases for {device}: {_listed(others)}.",
         "Pin one of those, take PyPI's wheel with `torch_from: pypi`, "
-        f"or look in PyTorch's own builds: `index: {indexes.pytorch_index(spec.built_for)}`, "
+        f"or look in PyTorch's own builds: `index: {pytorch_index(spec.built_for)}`, "
         "or `channels: [pytorch, nvidia, conda-forge]`.",
     )

@@ -5,17 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 from repro.intake.bug_reports.setup.setups import system_of
-from repro.intake.bug_reports.setup.stack import pin_at, wheel_index
+from repro.intake.bug_reports.setup.stack import pin_at
 from repro.intake.bug_reports.vocabulary import FRAMEWORKS, package_name
 from repro.intake.pin_files import Pins
-from repro.model.cuda_builds import cuda_builds, nearest_cuda
+from repro.model.cuda_builds import cuda_builds, nearest_cuda, pytorch_index
 from repro.model.environment import EnvironmentSpec
 from repro.model.intake import BugReport, Offer, ReportedSetup
-from repro.model.versions import numbers, release_of, series, unreleased
+from repro.model.versions import TORCH_FAMILY, numbers, release_of, series, unreleased
 
 OLDEST_PYTHON = (3, 6)
 
-_BUILT_AGAINST_TORCH = {"torchaudio", "torchvision"}
 # Without these flags apex builds no kernels. Older commits read the arguments, and newer ones the variables.
 _APEX_BUILD = {
     "args": ["--global-option=--cpp_ext", "--global-option=--cuda_ext"],
@@ -86,7 +85,7 @@ def _home_of_build(setup: ReportedSetup, release: str, cuda: str) -> dict[str, A
         return {"channels": ["pytorch", "nvidia", "conda-forge"]}
     is_wheel = cuda in published or (not published and "+cu" in (setup.torch or ""))
     if is_wheel and setup.installer != "conda-forge" and published[:1] != [cuda]:
-        return {"index": wheel_index(cuda)}
+        return {"index": pytorch_index(cuda)}
     return {}
 
 
@@ -111,7 +110,7 @@ def _pin_packages(setup: ReportedSetup, report: BugReport, asked: Pins, pins: di
             continue
         elif name == "apex":
             gaps.append(f"`{pin}` is left out, since PyPI's apex is another project.")
-        elif pin.conda or (name in _BUILT_AGAINST_TORCH and "index" not in pins):
+        elif pin.conda or (name in TORCH_FAMILY and "index" not in pins):
             pins.setdefault("packages", []).append(pin.for_conda.partition("+")[0])
         else:
             pins.setdefault("pip", []).append(str(pin))

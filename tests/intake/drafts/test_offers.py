@@ -29,7 +29,7 @@ def test_the_fused_adam_report_is_pinned_as_reported():
         (block("template_bullets"), {"python": "3.7", "torch": "1.4", "cuda": "10.1"}),
         ("torch==2.1.0+cpu", {"torch": "2.1.0"}),
         ("torch==2.1.0+cu121", {"torch": "2.1.0", "cuda": "12.1"}),
-        ("torch==2.1.0+cu118", {"torch": "2.1.0", "cuda": "11.8", "index": "https://download.pytorch.org/whl/cu118"}),
+        ("torch==2.1.0+cu118", {"torch": "2.1.0", "cuda": "11.8", "index": "/no/index/cu118"}),
         ("torch==2.1.0+cpu\neinops==0.7.0\nsix==1.16.0\n\nimport einops", {"torch": "2.1.0", "pip": ["einops==0.7.0"]}),
         (
             "torch: 2.1.0+cpu\n```\npip install six==1.16.0 torchvision==0.16.0+cpu\n```",

@@ -19,7 +19,6 @@ from repro.model.matrix import Reported
 from repro.model.verification import Build, Origin
 from repro.model.versions import allows, build_of, same_release, series, unreleased
 
-PYTORCH_INDEX = "https://download.pytorch.org/whl"
 LONGEST_FILE = 40
 """A longer list of pins is all that the reporter has installed."""
 _PYTHONS = (
@@ -90,11 +89,6 @@ def _has_gpu(report: ReportText, setup: ReportedSetup) -> bool:
     title = report.title.text if report.title else ""
     is_about_cpu = re.search(r"\bCPU\b", title) and "GPU" not in title and "CUDA" not in title
     return not is_about_cpu and bool(setup.gpus or report.find(r"device='cuda|\bon (?:the |a )?(?:GPU|CUDA)"))
-
-
-def wheel_index(cuda: str | None) -> str:
-    """PyTorch's index of the wheels for that CUDA, or for the CPU."""
-    return f"{PYTORCH_INDEX}/{'cu' + cuda.replace('.', '') if cuda else 'cpu'}"
 
 
 def pin_at(name: str, version: str) -> Pin:
