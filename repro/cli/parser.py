@@ -28,6 +28,10 @@ class Parser(argparse.ArgumentParser):
             found.script = Path(command[0])
         elif command:
             found.command = command
+        for action in (one for one in self._get_positional_actions() if one.nargs == "?" and one.type is None):
+            # Before Python 3.12, an optional operand that follows a flag is not recognised.
+            if unknown and not unknown[0].startswith("-") and getattr(found, action.dest) is None:
+                setattr(found, action.dest, unknown.pop(0))
         if unknown:  # Said here, by the command's own parser, which knows its flags.
             self.error(f"unrecognized arguments: {' '.join(unknown)}")
         return found, unknown

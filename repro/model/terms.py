@@ -58,7 +58,7 @@ class Terms(ReportTerms, total=False):
     """What is measured, and how. Each is optional."""
 
     metric: Annotated[str | None, Flag("M", _METRIC, "once")]
-    better: Annotated[str | None, Flag(None, "which way is better (default: lower)", choices=("lower", "higher"))]
+    better: Annotated[str | None, Flag(None, "which way is better (default: by its name)", choices=("lower", "higher"))]
     fails_with: Annotated[str | None, Flag("TYPE", "the exception or signal that is the bug")]
     warns_with: Annotated[str | None, Flag("PATTERN", "the warning that is the bug, as a regular expression")]
     param: Annotated[Mapping[str, object] | None, Flag("NAME=VALUE", _PARAM, "pairs", key="params")]

@@ -7,6 +7,7 @@ import zipfile
 import pytest
 
 import repro
+from repro.cli.main import build_parser
 from repro.errors import BadInput
 from repro.matrix.load import load_matrix
 from repro.planning.matrices import plan_matrix
@@ -79,6 +80,11 @@ def test_outside_git_an_imported_module_is_published_only_when_included(tmp_path
         assert [one.code for one in admit(RunFolder(tmp_path / name).read(), Terms()).obstacles] == obstacles
     with pytest.raises(BadInput, match=r"Did you mean 'model\.py'"):
         repro.publish(folder.path, out=tmp_path / "wrong", include="modle.py")
+
+
+def test_the_address_may_follow_a_flag():
+    args = build_parser().parse_args(["publish", "run", "--include", "a.py", "s3://bucket/prefix"])
+    assert (args.run, args.include, args.address) == ("run", ["a.py"], "s3://bucket/prefix")
 
 
 def write_matrix(project, **scenario):

@@ -104,7 +104,8 @@ def _clock_says(seen: list[list[Timing]], clocks: list[tuple[float, float]]) -> 
     low, high = _quartiles(rises)
     if low > 0 and median(rises) >= rise / 2:
         return "agrees"
-    return "disagrees" if rise >= SHORTEST_WALL_CLOCK and high < rise / 4 else "open"
+    would_show = rise >= max(SHORTEST_WALL_CLOCK, 2 * (high - low))
+    return "disagrees" if would_show and high < rise / 4 else "open"
 
 
 class TimeComparator(NumberComparator):
@@ -213,19 +214,21 @@ class PrintedTimeComparator(TimeComparator):
         )
 
 
-def _on_the_clock(case: Compared[PrintedTimeComparator]) -> str:
-    return _clock_says(case.comparator.seen, _clocks(case.evidence, case.cells, _own_seconds))
+def _on_the_clock(case: Compared[PrintedTimeComparator]) -> set[str]:
+    """With imports and without, since an import may be what was timed."""
+    clocks = (_clocks(case.evidence, case.cells, seconds) for seconds in (_own_seconds, _all_seconds))
+    return {_clock_says(case.comparator.seen, one) for one in clocks}
 
 
 def clock_disagrees(case: Compared[PrintedTimeComparator]) -> Finding:
     """A benchmark that runs for a fixed time is as long on both sides, however slow the work is."""
-    disagrees = "fixed_time" not in case.program.traits and _on_the_clock(case) == "disagrees"
+    disagrees = "fixed_time" not in case.program.traits and _on_the_clock(case) == {"disagrees"}
     return disagrees and {"line": case.comparator.seen[-1][0].line.strip()[:200]}
 
 
 def may_be_no_timing(case: Compared[PrintedTimeComparator]) -> Finding:
     example = case.comparator.seen[-1][0]
-    return example.evidence == "none" and _on_the_clock(case) != "agrees" and {"line": example.line.strip()[:200]}
+    return example.evidence == "none" and "agrees" not in _on_the_clock(case) and {"line": example.line.strip()[:200]}
 
 
 def too_many_timings(case: Compared[PrintedTimeComparator]) -> Finding:

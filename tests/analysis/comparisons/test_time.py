@@ -122,6 +122,18 @@ def test_imports_count_only_where_the_program_does_nothing_else(imports, own, ve
     assert (claim.verdict, claim.effect) == (verdict, pytest.approx(effect))
 
 
+def test_a_clock_that_could_not_show_the_rise_contradicts_nothing():
+    def in_a_long_run(side, rng, seed):
+        return {"printed": f"step took {0.1 + side / 10:.3f} s", "metrics": {"wall_seconds": rng.gauss(30, 1)}}
+
+    def of_an_import(side, rng, seed):
+        imports = Imports(seconds=1 + side, bytes=0)
+        return {"printed": f"import took {1 + side} s", "imports": imports, "metrics": {"wall_seconds": 1.1 + side}}
+
+    assert {judged("time", in_a_long_run, seed=seed).verdict for seed in range(8)} == {"reproduced"}
+    assert judged("time", of_an_import).verdict == "reproduced"
+
+
 def test_the_wall_clock_of_a_fixed_time_benchmark_decides_nothing():
     assert judged("time", noisy("done"), traits=["fixed_time"]).because.code == "fixed_time_unprinted"
 
