@@ -5,7 +5,6 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Coroutine, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any, TypeVar
@@ -139,6 +138,8 @@ def on_cancel(unblock: Callable[[], object]) -> Iterator[None]:
 
 def map_in_threads(work: Callable[[T], R], items: Iterable[T], threads: int) -> list[R]:
     """After an error or an interrupt the rest is cancelled. No thread outlives the call."""
+    from concurrent.futures import ThreadPoolExecutor, as_completed  # It loads logging, which `--help` need not.
+
     scope = _Scope()
 
     def within_scope(item: T) -> R:
@@ -159,6 +160,8 @@ def map_in_threads(work: Callable[[T], R], items: Iterable[T], threads: int) -> 
 
 def abandonable(work: Callable[[], R]) -> R:
     """For a wait that nothing can end, such as for a silent server. Once cancelled, it is left to end by itself."""
+    from concurrent.futures import Future
+
     result: Future[R] = Future()
     over = threading.Event()
 

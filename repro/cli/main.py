@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
+from importlib import import_module
 from itertools import takewhile
 from typing import NoReturn
 
@@ -18,10 +19,8 @@ from repro.errors import MachineFailure, ReproError
 from repro.escapes import filtered_output, printable_json
 
 
-def build_parser() -> argparse.ArgumentParser:
-    # Imported here, where an interrupt is handled. Each imports the rest in its handlers, to keep `--help` quick.
-    from repro.cli import cloud, environments, intake, investigate, project, running, sharing, verify
-
+def build_parser(command: str | None = None) -> argparse.ArgumentParser:
+    """The commands that come after `command` are left out, which saves time."""
     parser = Parser(
         prog="repro",
         description="Find out whether a reported PyTorch regression happens, why, since when, and on which line.",
@@ -30,8 +29,10 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"repro {__version__}")
     commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND", required=True)
-    for module in (verify, running, investigate, project, environments, intake, sharing, cloud):
-        module.register(commands)
+    # Imported here, where an interrupt is handled. Each imports the rest in its handlers, to keep `--help` quick.
+    for module in ("verify", "running", "investigate", "project", "environments", "intake", "sharing", "cloud"):
+        if command not in commands.choices:
+            import_module(f"repro.cli.{module}").register(commands)
     return parser
 
 
@@ -41,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     as_json = "--json" in takewhile(lambda word: word != "--", argv)
     try:
         with interruptible():
-            args = build_parser().parse_args(argv)
+            args = build_parser(*argv[:1]).parse_args(argv)
         args.argv, as_json = argv, args.json
         with _one_document() if as_json else nullcontext(), interruptible():
             return int(args.handler(args))

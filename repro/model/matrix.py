@@ -1,6 +1,7 @@
 """matrix.yaml, as its author states it."""
 
 import re
+from functools import lru_cache
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, JsonValue, StringConstraints, model_validator
@@ -25,6 +26,7 @@ Text = Annotated[str, StringConstraints(min_length=1)]
 _SETTING = re.compile(rf"{ENVIRONMENT}|{re.escape(VARIABLE)}[A-Z_][A-Z0-9_]*")
 
 
+@lru_cache(1024)
 def is_factor(key: str) -> bool:
     """Whether this key of a cell is the program's to read. repro itself applies any other."""
     return _SETTING.fullmatch(key) is None
