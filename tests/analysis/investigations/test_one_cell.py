@@ -41,16 +41,16 @@ def test_a_cell_that_cannot_be_built_is_not_run():
     assert (results.claims[0].verdict, run.trials) == ("not_run", [])
 
 
-def searched(outcomes, bad):
+def searched(outcomes, bad, symptom="failure", terms=TERMS):
     """A run of `verify --bisect` on a report that names no good version. Each series has three releases."""
     labels = [f"1.{number // 3}.{number % 3}" for number in range(len(outcomes))]
-    report = Understood(package="demo", bad=labels[bad], symptom="failure", script="")
+    report = Understood(package="demo", bad=labels[bad], symptom=symptom, script="")
     versions = [Version(label=label, environment=label) for label in labels]
     plan = Verification(understood=report, good=None, bad=labels[bad], rounds_alone=10, versions=versions)
     cell = {"environment": labels[bad]}
-    claims = [claim_on(cell, cell, name="failure", **TERMS)]
+    claims = [claim_on(cell, cell, name=symptom, **terms)]
     scenario = PlannedScenario(
-        name="simulated", program=Program(), claims=claims, verification=plan, family=1, rounds=9
+        name="simulated", program=Program(), claims=claims, verification=plan, family=1, rounds=30
     )
     run = Run(Plan(run="simulated", created="", tool="", command="", environments={}, scenarios=[scenario]))
     runner = SimulatedRunner(lambda cell, number: outcomes[labels.index(cell["environment"])])
@@ -81,3 +81,10 @@ def test_with_no_good_release_there_is_no_step():
         [],
         "bad",
     )
+
+
+def test_a_time_is_searched_by_comparing_each_release_with_the_reported_one():
+    results = analyse(searched([1.0] * 4 + [2.0] * 5 + [1.0] * 3, 7, "time", {"metric": "value"})[0])
+    steps = [(step.change, step.before, step.to) for step in results.bisection.transitions]
+    assert steps == [("broke", "1.1.0", "1.1.1"), ("fixed", "1.2.2", "1.3.0")]
+    assert (results.verification.verdict, results.verification.good) == ("reproduced", "1.0.2")
