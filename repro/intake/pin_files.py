@@ -35,7 +35,7 @@ _GROUP_FILES = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.t
                 "requirements/{}.txt", "{}/requirements.txt")  # fmt: skip
 _PLACE = re.compile(r"--?[a-z]|[\w+]+://|\.{0,2}/|\.(\[|$)|[\w.-]+(\[.*?\])? ?@|\S+\.(whl|gz|zip|txt)$")
 _TORCH_INDEX = re.compile(r"download\.pytorch\.org/whl/(cpu|cu\d+)\b")
-_OF_THE_BUILD = re.compile(
+OF_THE_BUILD = re.compile(
     r"lib(?!rosa).*|cuda.*|cudnn|cpuonly|mkl.*|pytorch-(?:cuda|mutex)|torchtriton|blas|ca-certificates|openssl|-.*|ld-impl.*"
     r"|intel-openmp|ncurses|readline|tk|xz|zlib|bzip2|sqlite|python-abi"
 )
@@ -223,7 +223,7 @@ def _environment(found: Pins, file: _File) -> None:
             found.add(_entries(found, replace(file, text="\n".join(lines))))
         elif not (isinstance(entry, str) and (pin := conda_pin(entry))):
             found.skip(entry if isinstance(entry, str) else "?", "is no name with a version")
-        elif _OF_THE_BUILD.fullmatch(pin.name):
+        elif OF_THE_BUILD.fullmatch(pin.name):
             found.skip(entry, "comes with the build")
         elif pin.name != "pip":
             found.pins.append(pin)

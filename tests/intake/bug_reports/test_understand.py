@@ -50,6 +50,7 @@ def test_only_what_the_user_names_is_vouched_for():
 
 def test_an_install_line_gives_pins_to_import_too():
     assert imported("torch: 2.1.0\n```\npip install einops==0.7.0\n```").pip == ["einops==0.7.0"]
+    assert imported("```\nconda install scipy=1.11 pytorch-cuda=11.8 -c nvidia\n```").pip == ["scipy==1.11.*"]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from itertools import takewhile
 from repro.intake.bug_reports.text.blocks import WIDEST, ReportLine
 from repro.intake.bug_reports.text.syntax import parse
 from repro.intake.bug_reports.vocabulary import package_name
-from repro.intake.pin_files import Pin, conda_pin, pip_pin
+from repro.intake.pin_files import OF_THE_BUILD, Pin, conda_pin, pip_pin
 
 _PROMPT = re.compile(r"\s*(?:\([\w.-]+\) ?)?(?:\[?[\w.-]+@[\w.-]+[^$#]{0,80}[$#]|[$!❯➜]|% |PS [^>]{1,80}>) ?")
 _COMMAND = re.compile(
@@ -54,14 +54,20 @@ def read_command(number: int, command: str, into: Shell) -> None:
         except ValueError:
             continue
         if "install" in words or words[:2] in (["uv", "add"], ["conda", "create"]):
-            if re.search(r"\b(?:pip3?|uv|conda|mamba|micromamba)\b", part):
-                _read_install(number, words[words.index("install") + 1 if "install" in words else 2 :], into)
+            if tool := re.search(r"\b(?:pip3?|uv|(conda|mamba|micromamba))\b", part):
+                entries = words[words.index("install") + 1 if "install" in words else 2 :]
+                _read_install(number, [word for word in entries if not (tool[1] and _is_of_the_build(word))], into)
         elif words[:1] == ["export"] or any(re.fullmatch(r"python[\d.]*", word) for word in words):
             settings = (_VARIABLE.fullmatch(word) for word in words)
             into.variables |= {setting[1]: setting[2] for setting in settings if setting}
             scripts = [index for index, word in enumerate(words) if word.endswith(".py")]
             rest = words[scripts[0] + 1 :] if scripts else []
             into.arguments = list(takewhile(lambda word: not re.match(r"\d?[|<>&]", word), rest)) or into.arguments
+
+
+def _is_of_the_build(word: str) -> bool:
+    """Such as conda's `pytorch-cuda`, which comes with torch."""
+    return word[:1] != "-" and bool(OF_THE_BUILD.fullmatch(word.partition("=")[0]))
 
 
 def _read_install(number: int, words: list[str], into: Shell) -> None:
