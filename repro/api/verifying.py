@@ -89,7 +89,16 @@ def verify(  # type: ignore[misc]
         (scratch / REPORTED_SCRIPT).write_text(understood.script, encoding="utf-8")
         whole, beside = _with_files_beside(understood, optional_path(script), scratch)
         question, text = question_of(scratch / REPORTED_SCRIPT, None, again, terms), whole_text(source)
-        return plan_verification(whole, question, shown, search=bisect, earlier=earlier, text=text, beside=beside)
+        return plan_verification(
+            whole,
+            question,
+            shown,
+            search=bisect,
+            earlier=earlier,
+            text=text,
+            beside=beside,
+            vouched_for=flags.vouched_for(),
+        )
 
     return VerifyResult(**dict(run_question(plan, terms, shown, explain=explain)))
 

@@ -50,7 +50,7 @@ def _is_ours(spec: EnvironmentSpec) -> bool:
 
 def refuse_builds_for_report(plan: Plan, lock: Lock) -> None:
     """Whoever trusts a report's script has not read the setup.py of a package that it names."""
-    reports = [scenario.verification.understood for scenario in plan.scenarios if scenario.verification]
+    reports = [scenario.verification for scenario in plan.scenarios if scenario.verification]
     for source in lock.sources:
         if source.archive and any(source.name not in report.vouched_for for report in reports):
             raise Unavailable(

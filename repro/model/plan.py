@@ -174,6 +174,8 @@ class Verification(Record):
     """The question of a pasted report. The scenario's first claim is on its symptom."""
 
     understood: Understood
+    vouched_for: list[str] = []
+    """The packages that the user names with --pins or --script. Only these may be built outside a container."""
     good: str | None
     bad: str
     """The releases that are run."""

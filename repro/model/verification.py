@@ -33,6 +33,8 @@ class Need(Record):
 
 
 class Understood(Record):
+    """What was read. It allows nothing, whoever read it."""
+
     title: str = ""
     url: str | None = None
     package: str
@@ -70,8 +72,6 @@ class Understood(Record):
     """The other packages that the script needs, each with the report's version or range, or with "" for none."""
     from_conda: list[str] = []
     """Those of `packages` that an environment.yml takes from conda."""
-    vouched_for: list[str] = []
-    """The packages that the user names with --pins or --script. Only these may be built outside a container."""
     left_out: list[str] = []
     """Packages that the report lists and the script does not need."""
     reported: Reported | None = None

@@ -47,6 +47,7 @@ def plan_verification(
     earlier: Plan | None = None,
     text: str = "",
     beside: Sequence[Path] = (),
+    vouched_for: Sequence[str] = (),
 ) -> Planned:
     """`earlier` is the plan of the run that is being resumed: a release made since then does not change it.
 
@@ -73,7 +74,7 @@ def plan_verification(
         sides[_name(report, plan.good)] if plan.good else None,
         sides[_name(report, plan.bad)],
         others=list(sides.values()),
-        verification=plan,
+        verification=plan.model_copy(update={"vouched_for": list(vouched_for)}),
         files={"report.md": text},
     )
 

@@ -32,7 +32,8 @@ def plan(tmp_path, monkeypatch):
     def planned(words, code="import torch\nprint(1)", **flags):
         report = understand(Source(f"It fails. {words}\nPython 3.9\n```python\n{code}\n```"), Overrules(**flags))
         (tmp_path / "reported.py").write_text(report.script)
-        return plan_verification(report, Question(tmp_path / "reported.py"), SILENT).plan
+        vouched_for = Overrules(**flags).vouched_for()
+        return plan_verification(report, Question(tmp_path / "reported.py"), SILENT, vouched_for=vouched_for).plan
 
     return planned
 

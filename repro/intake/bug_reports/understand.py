@@ -227,7 +227,6 @@ def work_out(report: Report, reading: Reading, flags: Overrules) -> Understood:
         output_guessed=script.output_guessed,
         needs=needs.needs_of(script, {package, *named, *(pin.name for pin in pins.pins)}),
         origins=stack.origins | origins | {name: Origin(flag=f"--{name}") for name in typed},
-        vouched_for=flags.vouched_for(),
         **fields,
     )
 
