@@ -112,6 +112,8 @@ def _only_prints_versions(snippet: Snippet) -> bool:
 class _Kept:
     """The blocks that are chosen so far, as far as they bear on the next."""
 
+    anywhere: set[str]
+    """The names that any block defines, chosen or not."""
     names: set[str] = field(default_factory=set)
     trees: set[str] = field(default_factory=set)
     acts: bool = False
@@ -139,7 +141,9 @@ class _Kept:
             return "it repeats an earlier one"
         lacking = [name for name in syntax.unknown(tree) if name not in self.names and name not in later]
         if lacking and "*" not in self.names and "*" not in later:
-            return f"it uses `{lacking[0]}`, which the report does not define"
+            name = min(lacking, key=self.anywhere.__contains__)
+            why = "no block that is kept above it defines" if name in self.anywhere else "the report does not define"
+            return f"it uses `{name}`, which {why}"
         return None
 
 
@@ -147,9 +151,9 @@ def leave_out(snippets: list[Snippet]) -> dict[int, str]:
     """The blocks that would stop the script or that repeat another: the first line of each, and the reason."""
     found = programs(snippets)
     reasons: dict[int, str] = {}
-    kept = _Kept()
     defined = [syntax.defined(one.tree) if one.tree else set() for one in found]
     later = {name: index for index, own in enumerate(defined) for name in own}
+    kept = _Kept(set(later))
     for index, snippet in enumerate(found):
         for name in [name for name in defined[index] if later[name] == index]:
             del later[name]
