@@ -1,12 +1,19 @@
 """The checks of whether the trials ran what the claim is about. `checks.py` has their order."""
 
 import posixpath
+from collections.abc import Iterable
 
 from repro.analysis.comparisons.base import Case, Finding
 from repro.analysis.observations import Evidence
 from repro.model.matrix import ENVIRONMENT, Cell, is_factor
 from repro.model.observed import Seen
 from repro.model.placeholders import placeholders
+from repro.model.plan import cell_id
+from repro.model.reach import ChangedFile, Reach, traced
+from repro.model.reasons import Reason, reason
+from repro.model.run import Failure, Trial
+
+MOST_NAMED = 5
 
 
 def nothing_ran(case: Case) -> Finding:
@@ -28,77 +35,152 @@ def wrong_version(case: Case) -> Finding:
     return None
 
 
-def _differing(case: Case) -> list[str]:
+def traced_cells(case: Case) -> list[Cell]:
+    """What must be traced before these two are called the same. Only a claim's own cells: in a search, a change that
+    never runs is rightly cleared."""
+    claims = (claim for claim in case.scenario.all_claims if (claim.baseline, claim.candidate) == case.cells)
+    if not case.program.traced or (claim := next(claims, None)) is None:
+        return []
+    smallest: Cell = {claim.largest.factor: claim.largest.low} if claim.largest else {}
+    baseline, candidate = (cell | smallest for cell in case.cells)
+    return [traced(baseline, candidate), traced(candidate, baseline)][baseline == candidate :]
+
+
+def _traces(case: Case) -> list[Trial]:
+    """The candidate's comes last. There are none until each side has one."""
+    found = [case.evidence.traces.get(cell_id(cell)) for cell in traced_cells(case)]
+    return [trials[0] for trials in found if trials] if all(found) else []
+
+
+def _reaches(case: Case) -> list[Reach]:
+    return [trial.reach for trial in _traces(case) if trial.reach]
+
+
+def _listed(names: Iterable[str]) -> str:
+    names = sorted(set(names))
+    return ", ".join(names[:MOST_NAMED]) + (f" and {len(names) - MOST_NAMED} more" if names[MOST_NAMED:] else "")
+
+
+def file_missing(case: Case) -> Finding:
+    return next(({"files": _listed(reach.missing)} for reach in _reaches(case)[-1:] if reach.missing), None)
+
+
+def leftovers_shared(case: Case) -> Finding:
+    reaches = _reaches(case)
+    shared = reaches[0].shared_with(reaches[1]) if len(reaches) == 2 else []
+    return bool(shared) and {"files": _listed(shared)}
+
+
+def work_skipped(case: Case) -> Finding:
+    return next(({"place": reach.skipped_at} for reach in reversed(_reaches(case)) if reach.skipped_at), None)
+
+
+class _Reached(Exception):
+    """Some difference between the sides ran, or may have."""
+
+
+def nothing_differing_ran(case: Case) -> Finding:
+    """Each kind of difference says why it had no effect, or has nothing to say, or raises `_Reached`."""
     baseline, candidate = case.cells
-    return sorted(name for name in baseline.keys() | candidate.keys() if baseline.get(name) != candidate.get(name))
+    differing = sorted(name for name in baseline.keys() | candidate.keys() if baseline.get(name) != candidate.get(name))
+    is_given = any(name != ENVIRONMENT and not is_factor(name) for name in differing)
+    is_filled_in = not placeholders(case.program.command or []).isdisjoint(differing)
+    if is_given or is_filled_in or (traced_cells(case) and not _reaches(case)):
+        return None
+    try:
+        reasons = [
+            _factors_unread(case, list(filter(is_factor, differing))),
+            _changes_unreached(case),
+            _environment_unused(case) if ENVIRONMENT in differing else None,
+        ]
+    except _Reached:
+        return None
+    return next(filter(None, reasons), None)
 
 
-def _factors(case: Case) -> list[str]:
-    return [name for name in _differing(case) if is_factor(name)]
+def _failed_trace(case: Case) -> Failure | None:
+    """One that the tracing itself may have brought about, so that it did not get as far as other trials."""
+    usual = {t.failure and t.failure.kind for cell in case.cells for t in case.evidence.every_trial(cell)}
+    return next((t.failure for t in _traces(case) if t.failure and t.failure.kind not in usual), None)
 
 
-def _if_no_factor_was_seen(case: Case) -> tuple[list[Seen], list[Seen]] | None:
-    """What the trials of each side saw, unless the program was given a factor or a variable that differs."""
+def _factors_unread(case: Case, factors: list[str]) -> Reason | None:
+    if not factors:
+        return None
+    unread, reads = reason("factors_unread", factors=", ".join(factors)), case.program.reads
+    if reaches := _reaches(case):
+        if _failed_trace(case) or any(set(reach.factors) & set(factors) for reach in reaches):
+            raise _Reached
+        return unread
     before, after = (_seen(case.evidence, cell) for cell in case.cells)
-    if not before or not after or case.baseline == case.candidate:
-        return None
-    filled_in = placeholders(case.program.command or []).intersection([*_factors(case), ENVIRONMENT])
-    was_read = _factors(case) and any(seen.read_params for seen in before + after)
-    was_set = any(name != ENVIRONMENT and not is_factor(name) for name in _differing(case))
-    return None if filled_in or was_read or was_set else (before, after)
-
-
-def _nothing_was_seen(case: Case) -> bool:
-    before, after = _if_no_factor_was_seen(case) or ([], [])
-    is_one_environment = bool(before) and before[0].environment == after[0].environment
-    return is_one_environment and not any(seen.read_params for seen in before + after)
-
-
-def same_environment(case: Case) -> Finding:
-    return not _factors(case) and _nothing_was_seen(case)
-
-
-def never_imported(case: Case) -> Finding:
-    before, after = _if_no_factor_was_seen(case) or ([], [])
-    if not before or before[0].environment == after[0].environment:
-        return None
-    pythons = {trial.ran_on.python for cell in case.cells for trial in case.evidence.trials(cell).values()}
-    one, other = ({(name, found.version) for name, found in side[0].packages.items()} for side in (before, after))
-    changed = {name for name, _ in one ^ other}
-    unused = all(
-        seen.packages[name].imported is False for seen in before + after for name in changed & set(seen.packages)
-    )
-    # torch's release may choose the Python.
-    return (
-        bool(changed)
-        and unused
-        and (len(pythons) == 1 or "torch" in changed)
-        and {"packages": ", ".join(sorted(changed))}
-    )
-
-
-def _source_reads_none(case: Case) -> bool:
-    """Not for a mixed cell: a factor that is never read is rightly cleared."""
-    reads, differing = case.program.reads, _differing(case)
+    if before and after and not any(seen.read_params for seen in before + after):
+        return unread
     is_claimed = any((claim.baseline, claim.candidate) == case.cells for claim in case.scenario.claims)
-    only_factors = bool(differing) and differing == _factors(case)
-    return reads is not None and only_factors and set(reads).isdisjoint(differing) and is_claimed
+    if reads is None or not is_claimed or set(reads) & set(factors):
+        raise _Reached
+    return reason("other_factors_read", **unread.data, reads=", ".join(reads)) if reads else unread
 
 
-def factors_unread(case: Case) -> Finding:
-    unread = _nothing_was_seen(case) or (_source_reads_none(case) and not case.program.reads)
-    return unread and {"factors": ", ".join(_factors(case))}
+def _places(changes: Iterable[ChangedFile]) -> str:
+    """Where each run of unreached lines begins."""
+    starts = [(one.file, [n for n in one.unreached if n - 1 not in one.unreached]) for one in changes]
+    return _listed(place for file, lines in starts for place in [f"{file}:{line}" for line in lines] or [file])
 
 
-def other_factors_read(case: Case) -> Finding:
-    return _source_reads_none(case) and {
-        "factors": ", ".join(_factors(case)),
-        "reads": ", ".join(case.program.reads or ()),
-    }
+def _changes_unreached(case: Case) -> Reason | None:
+    sides = [reach.changes for reach in reversed(_reaches(case))]
+    if any(one.ran for changes in sides for one in changes):
+        raise _Reached
+    edited = next(filter(None, ([one for one in changes if one.edited] for changes in sides)), None)
+    if edited and (failure := _failed_trace(case)):
+        return reason("trace_failed", failure=str(failure).partition("\n")[0])
+    return reason("change_never_ran", places=_places(edited)) if edited else None
+
+
+def unreached_lines(case: Case) -> list[Reason]:
+    """A remark on a verdict that stands."""
+    changes = [one for reach in _reaches(case)[-1:] for one in reach.changes if one.unreached]
+    return [reason("lines_unreached", places=_places(changes))] if changes else []
+
+
+def _environment_unused(case: Case) -> Reason | None:
+    before, after = (_seen(case.evidence, cell) for cell in case.cells)
+    reaches = _reaches(case)
+    has_changes = any(reach.changes for reach in reaches)
+    if not before or not after:
+        _unless(has_changes)
+        return None
+    if before[0].environment == after[0].environment:
+        was_read = [ENVIRONMENT in reach.factors for reach in reaches] or [seen.read_params for seen in before + after]
+        _unless(not any(was_read))
+        return reason("same_environment")
+    one, other = ({(name, found.version) for name, found in side[0].packages.items()} for side in (before, after))
+    changed = {name for name, _ in one ^ other}.difference(*(reach.of_tree for reach in reaches))
+    ran_on = [trial.ran_on for cell in case.cells for trial in case.evidence.trials(cell).values()]
+    # torch's release may choose the Python.
+    is_one_python = len({one.python for one in ran_on}) == 1 or "torch" in changed
+    is_known = all(one.pinned for one in ran_on) or len({reach.python for reach in reaches}) < 2
+    _unless(is_one_python and is_known and bool(changed or has_changes))
+    imported = set()
+    for side, uncalled in zip((before, after), [reach.uncalled for reach in reaches] or [[], []], strict=True):
+        used = {
+            name for seen in side for name in changed & set(seen.packages) if seen.packages[name].imported is not False
+        }
+        _unless(used <= set(uncalled) and not (used and _failed_trace(case)))
+        imported |= used
+    return reason("never_called" if imported else "never_imported", packages=_listed(changed)) if changed else None
+
+
+def _unless(had_no_effect: bool) -> None:
+    if not had_no_effect:
+        raise _Reached
 
 
 def had_gpu(case: Case) -> bool:
     return any(trial.ran_on.gpus for trial in case.evidence.trials(case.candidate).values())
+
+
+# Runs of format 1 and 2 have no traces. They stored what was read from the source and the output instead.
 
 
 def left_without_gpu(case: Case) -> Finding:

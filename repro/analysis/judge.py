@@ -7,12 +7,14 @@ from dataclasses import replace
 from repro.analysis.checks import checked, doubt_about
 from repro.analysis.comparisons import Comparator, comparator_of
 from repro.analysis.comparisons.base import Case, Compared
+from repro.analysis.doubts import traced_cells, unreached_lines
 from repro.analysis.observations import Evidence
 from repro.analysis.statistics.intervals import Sampling
 from repro.analysis.verdicts import SIDES, Decision, Watch, judge_alone, judge_rounds, without_figures
-from repro.analysis.wording import withdrawn
+from repro.analysis.wording import with_remarks, withdrawn
 from repro.model.matrix import Cell
 from repro.model.plan import PlannedClaim, PlannedScenario, cell_id, environment_of
+from repro.model.reasons import Reason, reason
 from repro.model.results import ClaimResult, Comparison
 from repro.model.run import Obstacle
 
@@ -41,7 +43,7 @@ class Judge:
     def on(self, evidence: Evidence) -> "Judge":
         """A judge of other evidence, such as one test's. The trials that it wants are wanted by this one."""
         other = copy(self)
-        other.evidence = evidence
+        other.evidence, evidence.traces = evidence, self.evidence.traces
         return other
 
     def obstacle(self, claim: PlannedClaim, cell: Cell) -> Obstacle | None:
@@ -69,13 +71,33 @@ class Judge:
             return Decision(without_figures(claim, "not_run", obstacle.because, found.rounds), True)
         if not decision.final:
             self.want(claim, cell)
-        return decision
+        return self._once_traced(claim, cell, cell, decision)
 
     def compare_with(self, comparator: Comparator, baseline: Cell, candidate: Cell, sampling: Sampling) -> Decision:
         decision = self.so_far(comparator, baseline, candidate, sampling)
         if not decision.final:
             self.want(comparator.claim, baseline, candidate)
-        return decision
+        return self._once_traced(comparator.claim, baseline, candidate, decision)
+
+    def _once_traced(self, claim: PlannedClaim, baseline: Cell, candidate: Cell, decision: Decision) -> Decision:
+        if decision.verdict != "not_reproduced":
+            return decision
+        case = Case(self.scenario, self.evidence, baseline, candidate)
+        if self._wants_traces(claim, case):
+            return Decision(withdrawn(decision.comparison, reason("not_traced")), False)
+        return replace(decision, comparison=with_remarks(decision.comparison, *unreached_lines(case)))
+
+    def _wants_traces(self, claim: PlannedClaim, case: Case) -> bool:
+        """Both sides are traced in one round, so that each can meet what the other leaves behind."""
+        cells = traced_cells(case)
+        if is_open := any(cell_id(cell) not in self.evidence.traces for cell in cells):
+            self.want(claim.model_copy(update={"test": None}), *cells)
+        return is_open
+
+    def doubt(self, claim: PlannedClaim, baseline: Cell, candidate: Cell) -> Reason | None:
+        """Why equal outcomes of two cells would say nothing, whatever is compared."""
+        case = Case(self.scenario, self.evidence, baseline, candidate)
+        return doubt_about(case) or (reason("not_traced") if self._wants_traces(claim, case) else None)
 
     def so_far(self, comparator: Comparator, baseline: Cell, candidate: Cell, sampling: Sampling) -> Decision:
         """What the trials show, without asking for more."""

@@ -9,6 +9,7 @@ from pydantic import JsonValue
 from repro.analysis.failures import environment_fault, innermost, lacks_dependency
 from repro.model.matrix import Cell
 from repro.model.plan import cell_id
+from repro.model.reach import TRACE
 from repro.model.reasons import Reason
 from repro.model.run import Trial
 
@@ -44,16 +45,26 @@ class Evidence:
         self._repeats: dict[str, dict[int, list[Trial]]] = defaultdict(dict)
         self._all: list[Trial] = []
         self._but_for: dict[str, dict[str, list[Trial]]] = {}
-        self._last_round = 0
+        self._last_round, self._void = 0, -1
         self._manner = ("fork", False)
+        self.traces: dict[str, list[Trial]] = {}
+        """The traced trials, by cell. No other method gives them."""
         for trial in trials:
             self.add(trial)
 
     def add(self, trial: Trial) -> None:
+        self._last_round = max(self._last_round, trial.round)
+        if trial.reach and trial.reach.starts_over:
+            self._repeats.clear()
+            self._all, self._but_for, self.traces, self._void = [], {}, {}, trial.round
+        if trial.round <= self._void:
+            return
+        if TRACE in trial.cell:
+            self.traces.setdefault(cell_id(trial.cell), []).append(trial)
+            return
         self._repeats[cell_id(trial.cell)].setdefault(trial.round, []).append(trial)
         self._all.append(trial)
         self._manner = ("cold" if self._manner[0] == "cold" else trial.start, self._manner[1] or trial.clocks_wait)
-        self._last_round = max(self._last_round, trial.round)
         for factor in self._but_for:
             self._index(trial, factor)
 
@@ -101,6 +112,12 @@ class Evidence:
 
     def _index(self, trial: Trial, factor: str) -> None:
         self._but_for[factor][cell_id(trial.cell | {factor: None})].append(trial)
+
+
+def counted(trials: Sequence[Trial]) -> list[Trial]:
+    """Of a whole run's trials, those that verdicts rest on."""
+    void = {(t.scenario, t.part): t.round for t in trials if t.reach and t.reach.starts_over}
+    return [t for t in trials if TRACE not in t.cell and t.round > void.get((t.scenario, t.part), -1)]
 
 
 def unfinished(trial: Trial) -> NoValue | None:

@@ -194,6 +194,33 @@ REASONS = {
         "{subject} is named for {package} {version}, but it imported {file} in its place.",
         "Keep that folder off Python's path: look at PYTHONPATH, and at what the script adds to sys.path.",
     ),
+    "not_traced": Wording(
+        "The run stopped before a traced trial of each side had shown that the change ran.", "Run again with --resume."
+    ),
+    "trace_failed": Wording(
+        "It could not be shown that the change ran, because the traced trial failed: {failure}",
+        "See that trial's log. If it ran out of time, give a longer timeout.",
+    ),
+    "change_never_ran": Wording(
+        "The change never ran: the program did not reach {places}.", "Compare with a program or a test that uses it."
+    ),
+    "lines_unreached": Wording("Some changed lines never ran: {places}."),
+    "never_called": Wording(
+        "The sides differ in {packages}, which the program imported, but none of whose functions ran.",
+        "Compare with a program that uses it.",
+    ),
+    "file_missing": Wording(
+        "The program looked for {files}, which is on your machine, but trials did not get it.",
+        "Commit it, or name it with --files or --data ('files' or 'data' in a matrix). If it is left from an earlier "
+        "run, move it away.",
+    ),
+    "leftovers_shared": Wording(
+        "One side's trials left {files} behind, and the other side read it.",
+        "Run in a container, or let the program keep it in its working folder, its home or TMPDIR.",
+    ),
+    "work_skipped": Wording(
+        "The script left out its work at {place}, so nothing was compared.", "Give it what it checks for there."
+    ),
     "factors_unread": Wording(
         "Nothing that the program could see differs between the sides: it never read {factors}.",
         "Read the factors from the variable REPRO_PARAMS, or give each side its own environment.",

@@ -11,11 +11,13 @@ from repro.model.matrix import Cell, variables_of
 from repro.model.metrics import kind_of
 from repro.model.placeholders import fill
 from repro.model.plan import INPUT, MODELS, PlannedScenario
+from repro.model.reach import TRACE
 from repro.model.sides import Checkout
 
 MARK = b"repro-reply "
 START_SECONDS = 600
 GRACE_SECONDS = 180
+SLOWER_WHEN_TRACED = 3
 MAX_REPLY_BYTES = 512 * 2**20
 
 
@@ -81,7 +83,6 @@ class Worker:
                 "checkout": self._checkout and self._checkout.model_dump(),
                 "pytest": program.pytest,
                 "stand_ins": self._stand_ins,
-                "timeout": scenario.timeout,
                 "env": variables,
             }
         )
@@ -120,19 +121,26 @@ class Worker:
         cold: bool = False,
         tests: list[str] | None = None,
         bytecode: list[str] | None = None,
+        trace: dict[str, Any] | None = None,
+        variables: Mapping[str, str] | None = None,
     ) -> dict[str, Any]:
         """Any worker can run a `cold` trial. Given `bytecode` from earlier replies, the reply has what is new."""
         places, command = self.channel.places, self._scenario.program.command
         params = {**cell, **{name: path for name, path in places.data.items() if name != MODELS}}
-        given = params.pop(INPUT, None)
+        given, _ = params.pop(INPUT, None), params.pop(TRACE, None)
+        timeout = min(self._scenario.timeout, 1e8) * (SLOWER_WHEN_TRACED if trace else 1)
         request = {
             "input": given,
-            "env": variables_of(cell) | {"REPRO_PARAMS": json.dumps(params), "REPRO_SEED": str(seed)},
+            "trace": trace,
+            "timeout": timeout,
+            "env": dict(variables or {})
+            | variables_of(cell)
+            | {"REPRO_PARAMS": json.dumps(params), "REPRO_SEED": str(seed)},
             "cold": cold,
             "tests": tests,
             "command": command and fill(command, {"seed": seed, "artifacts": f"{places.scratch}/artifacts"} | params),
         } | ({} if bytecode is None else {"bytecode": bytecode})
-        return self._ask(request, min(self._scenario.timeout, 1e8) + GRACE_SECONDS)
+        return self._ask(request, timeout + GRACE_SECONDS)
 
     def _ask(self, request: dict[str, Any] | None, timeout: float) -> dict[str, Any]:
         try:

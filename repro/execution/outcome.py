@@ -13,6 +13,7 @@ from repro.execution.tracebacks import Folders
 from repro.execution.usage import read_usage
 from repro.model.matrix import FAILED
 from repro.model.observed import Printed, SavedFile
+from repro.model.reach import Reach
 from repro.model.run import Failure, RanOn
 from repro.model.suite import Suite
 from repro.model.supplies import Supply, supplies_for
@@ -66,6 +67,7 @@ def read_outcome(reply: dict[str, Any], ran_on: RanOn, timeout: float, contents:
         "printed": reply["printed"] and Printed(**reply["printed"]),
         "saved": {name: SavedFile(**file) for name, file in reply["saved"].items()},
         "warned": folders.warned([*(note["warned"] for note in reply["notes"] if "warned" in note), *reply["warned"]]),
+        "reach": reply["reach"] and Reach(**reply["reach"]),
         "suite": reply["suite"] and Suite(**reply["suite"]),
         "seen": read_seen(reply, contents or Contents(), log),
     }

@@ -11,6 +11,7 @@ from repro.analysis.observations import Evidence
 from repro.execution.runner import TrialRunner
 from repro.model.matrix import Cell
 from repro.model.plan import PlannedScenario, cell_id, environment_of
+from repro.model.reach import TRACE
 from repro.model.run import Run
 from repro.progress import SILENT, Progress
 
@@ -33,7 +34,9 @@ def run_rounds(run: Run, scenario: PlannedScenario, runner: TrialRunner, progres
         try:
             while wanted := investigation.wanted(evidence, run.obstacles, run.locks):
                 needed = [(comparator_of(claim, scenario.method), cell) for claim, cell in wanted]
-                if served and not (served < MOST_ROUNDS_A_WORKER and all(_shares_workers(one) for one, _ in needed)):
+                shares = served < MOST_ROUNDS_A_WORKER and all(_shares_workers(one) for one, _ in needed)
+                # Nothing is measured in a traced trial, so the last round's workers will do.
+                if served and not (shares or all(TRACE in cell for _, cell in needed)):
                     runner.end_round()
                     served = 0
                 environments = list(dict.fromkeys(environment_of(cell) for _, cell in needed))
@@ -42,6 +45,7 @@ def run_rounds(run: Run, scenario: PlannedScenario, runner: TrialRunner, progres
                     tests = {claim.test for claim, _ in wanted}
                     runner.choose_tests(None if None in tests else sorted(filter(None, tests)))
                     rounds.run_next(needed, environments)
+                    served += MOST_ROUNDS_A_WORKER * any(TRACE in cell for _, cell in needed)
                     advance(1)
         finally:
             runner.end_round()
@@ -73,10 +77,10 @@ class _Rounds:
         # A search for the largest value asks for several batches in turn; any other claim for one.
         while cells := self._next_batch(needed):
             if self._investigation.scenario.parallel > 1:
-                stated = {cell_id(cell) for one, cell in needed if not one.claim.largest}
+                stated = {cell_id(cell) for one, cell in needed if not one.claim.largest and TRACE not in cell}
                 self._runner.run_ahead([cell for cell in cells if cell_id(cell) in stated], self._seed + self._number)
             seconds |= self._run(cells)
-        if again := self._worth_repeating(needed, seconds):
+        if again := self._worth_repeating([(one, cell) for one, cell in needed if TRACE not in cell], seconds):
             self._run([*reversed(again), *again])
 
     def _next_batch(self, needed: Open) -> list[Cell]:
@@ -86,7 +90,9 @@ class _Rounds:
         """
         by_claim: dict[str, list[Cell]] = defaultdict(list)
         for comparator, cell in needed:
-            wanted = comparator.next_trial(self._evidence, cell, self._number)
+            wanted = comparator.next_trial(self._evidence, cell, self._number) if TRACE not in cell else None
+            if TRACE in cell and cell_id(cell) not in self._places[self._number]:
+                wanted = cell
             if wanted and self._runner.can_run(environment_of(wanted)):
                 by_claim[comparator.claim.id].append(wanted)
         block = f"{self._investigation.scenario.name} {self._seed} {(self._number + 1) // 2}"

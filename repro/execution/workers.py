@@ -23,11 +23,13 @@ from repro.execution.outcome import Outcome, read_outcome
 from repro.execution.parallel import Finished, ParallelTrials, trials_at_once
 from repro.execution.placement import obstacle_for
 from repro.execution.prestarted import PrestartedWorkers, rounds_ahead
+from repro.execution.tracing import Tracing
 from repro.execution.usage import PEAK_RSS, TOTAL_RSS
 from repro.execution.variables import hash_seed, withheld_variables
 from repro.model.machine import Machine
 from repro.model.matrix import Cell
 from repro.model.plan import PlannedScenario, environment_of
+from repro.model.reach import TRACE
 from repro.model.run import Failure, RanOn, Trial
 from repro.model.supplies import SUPPLIES, Supply
 from repro.progress import Progress
@@ -37,6 +39,7 @@ CORES_PER_WAITING_WORKER = 4
 MOST_LOSSES = 3
 """A trial whose worker is lost this many times in a row cannot be run."""
 CROWDED = "trials run one at a time from here on, since one ran out of memory or time beside others."
+KEPT_APART = "the sides met in a file outside their folders, so the trials start over, kept apart."
 _FREE_SOME = "Free some, for instance with `repro clean`."
 
 
@@ -53,6 +56,7 @@ class WorkerPool:
         environments: EnvironmentPool,
         machine: Machine,
         progress: Progress,
+        origin: Path | None = None,
     ) -> None:
         self._scenario, self._scripts, self._caches = scenario, scripts, caches
         self._environments, self._machine, self._progress = environments, machine, progress
@@ -62,7 +66,7 @@ class WorkerPool:
         self._cold = bool(scenario.program.cold)
         self._stopped = threading.Event()
         self._fork_check, self._gpu_remarks = ForkCheck(scenario), GpuRemarks()
-        self._bytecode = KeptBytecode(scenario)
+        self._bytecode, self._tracing = KeptBytecode(scenario), Tracing(scenario, caches, origin)
         self._clocks_wait = False
         self._withheld = withheld_variables(scenario, environments.spec, progress)
         self._gpus: dict[str, Cards] = {}
@@ -103,7 +107,7 @@ class WorkerPool:
             prestarted.finish_imports()
 
     def _width(self, names: Collection[str]) -> int:
-        if self._scenario.parallel == 1 or self._parallel.crowded:
+        if self._scenario.parallel == 1 or self._parallel.crowded or self._tracing.one_at_a_time:
             return 1
         gpus = [gpu for name in names for gpu in self._cards(name).gpus]
         torches = [self._environments[name].stack.facts.torch for name in names]
@@ -137,7 +141,9 @@ class WorkerPool:
         started, outcome = self._parallel.finished(cell) or (_now(), None)
         try:
             outcome = outcome or attempt(False)
-            again = self._mends(name, outcome) or self._changes_course(name, worker, cell, outcome, attempt)
+            again = self._mends(name, outcome) or (
+                TRACE not in cell and self._changes_course(name, worker, cell, outcome, attempt)
+            )
         except WorkerLost as lost:
             if self._stopped.is_set():
                 raise Cancelled from lost
@@ -158,17 +164,22 @@ class WorkerPool:
             clocks_wait=self._clocks_wait,
             **outcome.fields,
         )
+        trial = self._tracing.completed(trial)
+        if trial.reach and trial.reach.starts_over:
+            self._progress.note(f"{self._scenario.name}: {KEPT_APART}")
         remarks = self._gpu_remarks.on(trial, self._cards(name))
         return trial.model_copy(update={"warnings": trial.warnings + remarks}), outcome
 
     def resume_after(self, earlier: Sequence[Trial]) -> None:
         """Start trials in the way that the run had come to."""
+        self._tracing.resume_after(earlier)
         self._cold = self._cold or any(trial.start == "cold" for trial in earlier)
         self._clocks_wait = any(trial.clocks_wait for trial in earlier)
 
     def _attempt(self, name: str, worker: Worker, cell: Cell, seed: int, cold: bool) -> Outcome:
-        bytecode = self._bytecode.of(cell)
-        reply = worker.run(cell, seed, cold=cold, tests=self.tests, bytecode=bytecode)
+        trace, variables = self._tracing.request(cell), self._tracing.variables(cell)
+        bytecode = None if trace else self._bytecode.of(cell)
+        reply = worker.run(cell, seed, cold=cold, tests=self.tests, bytecode=bytecode, trace=trace, variables=variables)
         outcome = read_outcome(reply, self._ran_on(name), self._scenario.timeout, self._environments[name].contents)
         outcome.fields["warned"] = self._bytecode.add(cell, reply["bytecode"], outcome.fields["warned"])
         self._check_disk(name, worker, reply["full_disk"], outcome.fields["failure"])

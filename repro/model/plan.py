@@ -88,6 +88,8 @@ class Program(Record):
     """The only factors that its source looks up. None if it may read any."""
     left_out: list[str] = []
     """Files beside it that it names and may do without, and that trials do not get."""
+    traced: bool = False
+    """A traced trial of each side comes before any `not_reproduced`. Plans of format 1 and 2 rely on the two above."""
     must_fork: bool = False
     """The scenario says `start: fork`, so its trials are not checked against cold ones."""
     capture: bool = False
@@ -235,6 +237,8 @@ class Planned:
     plan: Plan
     scripts: dict[str, Path]
     """For each scenario, the folder that its files are relative to."""
+    origins: Mapping[str, Path] = field(default_factory=dict, kw_only=True)
+    """For each scenario, the folder in which the user would start it by hand."""
     matrix_text: str = ""
     locks: Mapping[str, Lock] = field(default_factory=dict)
     """Locks that are already chosen, by environment."""

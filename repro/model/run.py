@@ -12,6 +12,7 @@ from repro.model.lock import Lock
 from repro.model.matrix import Cell, FailureKind
 from repro.model.observed import Frame, Imports, Printed, SavedFile, Seen, Value, Warned
 from repro.model.plan import Plan
+from repro.model.reach import Reach
 from repro.model.reasons import Reason
 from repro.model.suite import Suite
 
@@ -117,6 +118,8 @@ class Trial(Versioned):
     """(seconds, bytes) over all its processes, less what imports took. A very short trial has no points."""
     imports: Imports | None = None
     seen: Seen | None = None
+    reach: Reach | None = None
+    """What a traced trial found."""
     load: Load | None = None
     gpu_wait_seconds: float = 0
     """How long its clocks waited for the GPU. Before format 3, how long the GPU had work when the program had ended."""

@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Generic, TypeVar
 
 from repro.analysis.investigations import investigation_of
+from repro.analysis.observations import counted
 from repro.model.matrix import ENVIRONMENT, Cell, Reported
 from repro.model.plan import PlannedScenario, cell_id
+from repro.model.reach import untraced
 from repro.model.results import ClaimResult, Results
 from repro.model.run import Run, Trial
 from repro.report.words import VERDICTS
@@ -58,6 +60,12 @@ class ScenarioResults:
     plan: PlannedScenario | None = None
     claims: list[ClaimResult] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)
+    """Those that count."""
+    traces: list[Trial] = field(default_factory=list)
+
+    @staticmethod
+    def side_of(trace: Trial) -> Cell:
+        return untraced(trace.cell)
 
     @property
     def title(self) -> str:
@@ -101,6 +109,8 @@ def by_scenario(run: Run, results: Results) -> list[ScenarioResults]:
     for claim in results.all_claims:
         named(claim.scenario).claims.append(claim)
     for trial in run.trials:
+        named(trial.scenario).traces += [trial] if trial.reach else []
+    for trial in counted(run.trials):
         named(trial.scenario).trials.append(trial)
     return list(scenarios.values())
 

@@ -25,6 +25,7 @@ ENOUGH: dict[Verdict, str] = VERDICTS | {"reproduced": "Enough", "not_reproduced
 """What the verdict on a mixed cell says of its changes."""
 _CAVEATS = {
     "imports_left_out",
+    "lines_unreached",
     "slower_as_a_whole",
     "under_smallest_memory",
     "busy_machine",

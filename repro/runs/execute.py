@@ -1,9 +1,9 @@
 """Run, or resume, the plan in a run's folder."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -35,6 +35,8 @@ class Options:
     """Called with each trial once it is on disk."""
     obstacles: Sequence[Obstacle] = ()
     """Those known in advance. What they hold for stays in the plan, and is neither built nor run."""
+    origins: Mapping[str, Path] = field(default_factory=dict)
+    """As in `Planned`."""
 
 
 def execute(folder: RunFolder, options: Options, progress: Progress = SILENT) -> None:
@@ -64,7 +66,8 @@ def execute(folder: RunFolder, options: Options, progress: Progress = SILENT) ->
             for obstacle in placement.obstacles:
                 environments.add_obstacle(obstacle)
             scripts, caches = folder.readable_scripts(scenario.name, scratch), Path(tempfile.mkdtemp(dir=scratch))
-            workers = WorkerPool(scenario, scripts, caches, environments, machine, progress)
+            origin = options.origins.get(scenario.name)
+            workers = WorkerPool(scenario, scripts, caches, environments, machine, progress, origin)
             runner = partial(ScenarioRunner, run, scenario, folder, environments, workers, placement)
             work = partial(_run_scenario, run, scenario, runner, workers, options, progress)
             jobs.append(Job(placement.pool, placement.gpus, work, workers.interrupt))

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from repro.cancellation import interruptible
@@ -45,7 +45,7 @@ def run_plan(
     if options.backend not in BACKEND_CHOICES:
         raise BadInput(f"There is no backend '{options.backend}'.", nearest(options.backend, BACKEND_CHOICES))
     with releasing_holds(), open_run(planned, out, resume, options.locks, progress) as folder:
-        options = stages.prepare(folder, options)
+        options = stages.prepare(folder, replace(options, origins=planned.origins))
         with resumable(folder, stages.report):
             execute(folder, options, progress)
             results = stages.report(folder)

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from repro.analysis import wording
-from repro.analysis.checks import doubt_about
-from repro.analysis.comparisons.base import Case
 from repro.analysis.failures import environment_fault
 from repro.analysis.investigations.fix import cured, judge_fix, with_fix
 from repro.analysis.investigations.suite.outcomes import (
@@ -241,7 +239,7 @@ class SuiteComparison:
 
     def doubt(self, claim: PlannedClaim) -> Comparison | None:
         """Why equal outcomes say nothing: the tests did not import this side's code, say."""
-        because = doubt_about(Case(self._judge.scenario, self.whole_runs(), *self._cells))
+        because = self._judge.on(self.whole_runs()).doubt(claim, *self._cells)
         return without_figures(claim, "inconclusive", because, 1) if because else None
 
     def whole_runs(self, *, outside_tests: bool = False) -> Evidence:

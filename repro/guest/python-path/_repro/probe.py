@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from typing import Any, Dict, Optional, Tuple
 
 FOLDER = notes.FOLDER
-WORK = "REPRO_WORK"
+WORK, TRACE = "REPRO_WORK", "REPRO_TRACE"
 SKIP = "repro_skip"
 WARNING = "repro_warning"
 SHOW_STACK = _signal.SIGURG
@@ -118,6 +118,10 @@ class Probe:
         self._watch_sudden_exit()
         notes.watch_logging()
         self._watch_torch()
+        if TRACE in os.environ:
+            from _repro import tracer
+
+            tracer.start(os.environ[TRACE])
 
     @staticmethod
     def _show_stack_on_signal() -> None:

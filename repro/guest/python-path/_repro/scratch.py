@@ -116,16 +116,16 @@ class Scratch:
         return self._records(notes.NOTES)
 
     def stacks(self) -> bytes:
-        return self._probe_file(notes.STACKS)
+        return self.probe_file(notes.STACKS)
 
     def _records(self, name: str) -> List[Dict[str, Any]]:
         records = []
-        for line in list(dict.fromkeys(self._probe_file(name).splitlines()))[:1000]:
+        for line in list(dict.fromkeys(self.probe_file(name).splitlines()))[:1000]:
             with contextlib.suppress(ValueError, SyntaxError):
                 records.append(dict(ast.literal_eval(line.decode())))
         return records
 
-    def _probe_file(self, name: str) -> bytes:
+    def probe_file(self, name: str) -> bytes:
         try:
             return read_plain(os.path.join(self._probes, name), 16 << 20)
         except OSError:

@@ -126,6 +126,7 @@ class Worker:
         kills = processes.memory_kills(self._contained)
         if setup["pytest"]:
             suite.choose(scratch.root, request["tests"])
+        trace = self._start_trace(request) if request["trace"] else None
         ended = self._run(request, forked, output)
         if ended["signal"] in ("SIGTERM", "SIGKILL") and not ended["stopped_for"]:
             # A scheduler that ends the whole job reaches this process next. That is no failure of the trial.
@@ -138,6 +139,7 @@ class Worker:
         output.metrics.rehearse(setup["message_patterns"], _messages(reply, output))
         reply["slow_pattern"] = output.metrics.slow_pattern
         reply["suite"] = suite.read(scratch.root, request["tests"]) if setup["pytest"] else None
+        reply["reach"] = trace and trace.read(self._workdir, request["env"].get("HOME") or os.environ["HOME"])
         reply["bytecode"] = bytecode and bytecode.new()
         reply["artifacts"], warnings = scratch.collect_artifacts()
         reply["warnings"] += warnings
@@ -149,6 +151,13 @@ class Worker:
             printed["surroundings"] = self._surroundings.of_trial(reply, request["command"] or [setup["script"]])
         scratch.reset()
         return reply
+
+    def _start_trace(self, request: Dict[str, Any]) -> Any:
+        from _repro.reach import Reach
+
+        reach = Reach(request["trace"], self._scratch, self._known["provided"])
+        request["env"][probe.TRACE] = reach.path
+        return reach
 
     def _run(self, request: Dict[str, Any], forked: bool, output: Output) -> Dict[str, Any]:
         pipes = [os.pipe(), os.pipe()]
@@ -164,7 +173,7 @@ class Worker:
         streams = {pipes[0][0]: True, pipes[1][0]: False}
         memory = MemoryWatch(forked, self._setup["watch_memory"])
         watch = Watch(self._requests.fileno(), self._woken, self._scratch, output, memory)
-        ended = watch.until_it_ends(pid, dict(streams), began + self._setup["timeout"], self._setup["memory"])
+        ended = watch.until_it_ends(pid, dict(streams), began + request["timeout"], self._setup["memory"])
         processes.end_leftovers(pid)
         self._child = None
         watch.read_the_rest(streams)

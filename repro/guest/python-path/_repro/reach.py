@@ -1,0 +1,189 @@
+"""The worker's side of a traced trial: what differs from the other side, and how much of that the trial reached."""
+
+import ast
+import collections
+import contextlib
+import glob
+import os
+import sys
+import zlib
+from typing import Any, Dict, Iterator, List, Optional, Set
+
+from _repro import notes, tracer
+from _repro.scratch import Scratch, read_plain
+from _repro.statements import Script, changes, mark_what_ran, statements_of
+
+MOST_LISTED = 50
+MOST_LINES = 500
+_MOST_BYTES = 64 << 20
+_LONG_AGO = 86400 * 365
+_SETTINGS = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".csv", ".tsv", ".npy", ".npz", ".pt", ".sh")
+"""Files that are there to be read by a program. Any other, such as a README, may differ without being read."""
+_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".pxd", ".rs")
+_OF_THE_BUILD = ("setup.py", "setup.cfg", "pyproject.toml", "tox.ini", "environment.yml", "environment.yaml")
+_READS_ANY_ATTRIBUTE = {"vars", "__dict__", "getattr", "asdict", "astuple", "fields", "to_dict", "save_hyperparameters"}
+_NOT_FILES = ("/proc/", "/sys/", "/dev/")
+
+
+class Reach:
+    """Make it just before the trial, and `read` it afterwards."""
+
+    def __init__(self, request: Dict[str, Any], scratch: Scratch, provided: Dict[str, Dict[str, str]]) -> None:
+        self._request, self._scratch, side = request, scratch, scratch.side
+        self._theirs: Dict[str, Optional[bytes]] = side.differences(request["against"]) if side else {}
+        """For each file that differs, what the other side has."""
+        self._mine = {path: _content(path) for path in self._theirs}
+        has_trees = bool(side and side.has_own_code and (request["against"] or {}).get("files"))
+        self._of_tree = [
+            name
+            for name, modules in provided.items()
+            if has_trees and any((folder + "/").startswith(scratch.work + "/") for folder in modules.values())
+        ]
+        packages = {
+            name: [os.path.join(folder, module) + ending for module, folder in modules.items() for ending in "/."]
+            for name, modules in provided.items()
+            if name not in self._of_tree
+        }
+        self._files = list(scratch.files(scratch.work))
+        for path in self._files:
+            os.utime(path, (_LONG_AGO, os.stat(path).st_mtime))
+        self.path = os.path.join(scratch.root, "trace-request")
+        with open(self.path, "w") as stream:
+            given = dict(request, against=None, root=scratch.root, work=scratch.work, packages=packages)
+            began = os.fstat(stream.fileno()).st_ctime  # By the clock that files get their times from.
+            stream.write(ascii(dict(given, began=began, changed=set(self._theirs) or ())))
+        os.utime(self.path, (_LONG_AGO, began))
+        self._facts: Dict[str, List[Any]] = collections.defaultdict(list)
+
+    def read(self, workdir: str, home: str) -> Dict[str, Any]:
+        """The fields of `repro.model.reach.Reach`."""
+        for line in self._scratch.probe_file(tracer.FACTS).splitlines():
+            with contextlib.suppress(ValueError, SyntaxError):
+                kind, *fact = ast.literal_eval(line.decode())
+                self._facts[kind].append(fact)
+        keeps_access_times = _content(self.path) is None or _was_opened(self.path)
+        self._opened = {path for path in self._files if _was_opened(path) or not keeps_access_times}
+        self._workdir, self._home = workdir, home
+        functions = collections.defaultdict(list)
+        for package, function in self._facts["function"]:
+            functions[package].append(function)
+        script = self._script()
+        unused = self._first("idle") - self._first("used") - set(functions)
+        return dict(
+            self._outside(),
+            changes=list(filter(None, map(self._change, sorted(self._theirs)))),
+            factors=self._factors(),
+            functions={name: sorted(set(called))[: tracer.MOST_FUNCTIONS] for name, called in functions.items()},
+            uncalled=sorted(unused) if not (self._facts["blind"] or (script and script.only_imports)) else [],
+            of_tree=self._of_tree,
+            python=zlib.crc32(os.fsencode(sys.executable)),
+            skipped_at=self._skipped_at(script),
+        )
+
+    def _first(self, kind: str) -> Set[Any]:
+        return {fact[0] for fact in self._facts[kind]}
+
+    def _statements(self, path: str, source: Optional[bytes]) -> Any:
+        statements = statements_of(source) if source is not None else None
+        lines = [line for file, line in self._facts["line"] if file == path]
+        wholly = {line for file, line in self._facts["whole"] if file == path}
+        mark_what_ran(statements or [], list(dict.fromkeys(lines)), wholly)
+        return statements
+
+    def _script(self) -> Optional[Script]:
+        """Where the program is one script of its own."""
+        mains = self._first("main")
+        is_plain = len(mains) == 1 and not self._facts["blind"]
+        statements = self._statements(min(mains), _content(min(mains))) if is_plain else None
+        return Script(statements) if statements else None
+
+    def _skipped_at(self, script: Optional[Script]) -> Optional[str]:
+        line = script and script.skipped_at()
+        return "{}:{}".format(self._shown(min(self._first("main"))), line) if line else None
+
+    def _shown(self, path: str) -> str:
+        """A tree's file by its path in the tree, and a patched one from its package on."""
+        return path[len(self._scratch.work) + 1 :] if self._is_inside(path) else path.rpartition("-packages/")[2]
+
+    def _is_inside(self, path: str) -> bool:
+        return path.startswith(self._scratch.work + "/")
+
+    def _change(self, path: str) -> Optional[Dict[str, Any]]:
+        name, theirs = self._shown(path), self._theirs[path]
+        mine = self._statements(path, self._mine[path]) if path.endswith(".py") else None
+        others = statements_of(theirs or b"") if mine is not None else None
+        is_needed = theirs is not None and os.path.basename(name) not in _OF_THE_BUILD and not name.startswith(".")
+        was_opened = path in self._opened or not self._is_inside(path)
+        # A Python without the probe, or whose tracing was taken over, shows only that it read the file.
+        unseen = self._facts["blind"] or (path not in self._first("traced") and self._is_inside(path))
+        if mine is None or others is None:
+            compiled = path.endswith(_SOURCES) and any(file.endswith(".so") for file in self._opened)
+            is_needed = is_needed and name.endswith((*_SETTINGS, *_SOURCES, ".py"))
+            return {"file": name, "ran": was_opened or compiled, "edited": is_needed}
+        found = [(one, kind, ran or bool(unseen and was_opened)) for one, kind, ran in changes(mine, others)]
+        source = (self._mine[path] or b"").decode("utf-8", "replace").split("\n")
+        unreached = [line for one, _, ran in found if not ran for line in one.lines][:MOST_LINES]
+        change = {
+            "file": name,
+            "ran": any(ran and kind != "declaration" for _, kind, ran in found),
+            "edited": is_needed and any(kind == "edit" for _, kind, _ in found),
+            "unreached": {line: "".join(source[line - 1 : line]).rstrip()[:200] for line in unreached},
+        }
+        return change if found else None
+
+    def _factors(self) -> List[str]:
+        """Of those that differ. One that was handed to code which cannot be followed counts as read."""
+        read = self._first("factor")
+        scripts = (path for path in self._opened - self._first("main") if not path.endswith((".py", ".pyc")))
+        if (
+            None in read
+            or self._facts["blind"]
+            or self._first("asked") - self._first("decoded")
+            or any(b"REPRO_PARAMS" in (_content(path) or b"") for path in scripts)
+        ):
+            return list(self._request["differing"])
+        landed = {(place, key) for place, keys in self._facts["landed"] for key in keys}
+        read |= {key for place, keys in self._facts["spread"] for key in keys if (place, key) not in landed}
+        for key, attribute, *keeper in self._facts["kept"]:
+            mentioned = {name for *code, names in self._facts["names"] if code != keeper for name in names}
+            if mentioned & {attribute, *_READS_ANY_ATTRIBUTE}:
+                read.add(key)
+        return [name for name in self._request["differing"] if name in read]
+
+    def _outside(self) -> Dict[str, List[str]]:
+        wrote = self._first("wrote")
+        seen = self._facts["read"] + [fact for fact in self._facts["looked"] if fact[0] not in wrote]
+        made = set(map(tracer.literal, wrote))
+        sought = [one for one in sorted(self._first("sought") - made) if not any(glob.iglob(one, recursive=True))]
+        return {
+            "read": self._listed(path for path, _ in seen),
+            "written": self._listed(path for path in wrote if not os.path.isdir(path)),
+            "left_over": self._listed(path for path, is_left_over in seen if is_left_over),
+            "sought": list(filter(None, map(self._as_typed, sought)))[:MOST_LISTED],
+        }
+
+    def _listed(self, paths: Iterator[str]) -> List[str]:
+        own = [self._scratch.root, sys.prefix, sys.base_prefix, *self._request["not_outside"]]
+        left_out = (*_NOT_FILES, *(os.path.realpath(folder) + "/" for folder in own))
+        real = {os.path.realpath(path) for path in paths}
+        kept = (path for path in real if not path.startswith(left_out) and "__pycache__" not in path)
+        return sorted(_from_home(path, os.path.realpath(self._request["home"])) for path in kept)[:MOST_LISTED]
+
+    def _as_typed(self, pattern: str) -> Optional[str]:
+        if self._is_inside(pattern):
+            return os.path.relpath(pattern, self._workdir)
+        pattern = _from_home(pattern, self._home)
+        return None if pattern.startswith((self._scratch.root, *_NOT_FILES)) else pattern
+
+
+def _from_home(path: str, home: str) -> str:
+    return "~" + path[len(home) :] if path.startswith(home + "/") else path
+
+
+def _content(path: str) -> Optional[bytes]:
+    return notes.attempt(lambda: read_plain(path, _MOST_BYTES))  # type: ignore[no-any-return]
+
+
+def _was_opened(path: str) -> bool:
+    """By any program: reading a file renews an old access time."""
+    return bool(notes.attempt(lambda: os.stat(path).st_atime > _LONG_AGO))
