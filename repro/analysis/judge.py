@@ -8,6 +8,7 @@ from repro.analysis.checks import checked, doubt_about
 from repro.analysis.comparisons import Comparator, comparator_of
 from repro.analysis.comparisons.base import Case, Compared
 from repro.analysis.doubts import traced_cells, unreached_lines
+from repro.analysis.load import notes_on_load
 from repro.analysis.observations import Evidence
 from repro.analysis.statistics.intervals import Sampling
 from repro.analysis.verdicts import SIDES, Decision, Watch, judge_alone, judge_rounds, without_figures
@@ -115,11 +116,11 @@ class Judge:
     def _decide(self, comparator: Comparator, baseline: Cell, candidate: Cell, sampling: Sampling) -> Decision:
         rounds = comparator.observe(self.evidence, baseline, candidate)
         decision = judge_rounds(comparator, rounds, sampling)
+        case = Compared(self.scenario, self.evidence, baseline, candidate, comparator, rounds, decision.comparison)
         if decision.verdict in ("reproduced", "not_reproduced"):
-            case = Compared(self.scenario, self.evidence, baseline, candidate, comparator, rounds, decision.comparison)
             return Decision(checked(case), True)
         if decision.final:
-            return decision
+            return replace(decision, comparison=with_remarks(decision.comparison, *notes_on_load(case)))
         blocked = [self.obstacle(comparator.claim, cell) for cell in (baseline, candidate)]
         if obstacle := blocked[0] or blocked[1]:
             unable = tuple(side for side, one in zip(SIDES, blocked, strict=True) if one)

@@ -46,6 +46,8 @@ def _without_load(case: Compared[Any], pairs: list[tuple[Trial, Trial]]) -> floa
 
 def load_decides(case: Compared[Any]) -> Finding:
     busy = _if_busy(case)
+    if busy and case.found.verdict == "reproduced" and median(_queued(after) for _, after in busy[0]) == _MOST_QUEUED:
+        return busy[1]  # Some thread was always waiting, and the others wait for it at each parallel operation.
     if not busy or (ratio := _without_load(case, busy[0])) is None:
         return None
     is_worse = ratio > case.found.threshold if case.claim.better == "lower" else ratio < case.found.threshold

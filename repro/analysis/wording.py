@@ -271,7 +271,7 @@ REASONS = {
         "Give the program larger inputs, or give a margin in bytes.",
     ),
     "load_decides": Wording(
-        f"{_BUSY} One side waited for a core more than the other, which may account for the result.",
+        f"{_BUSY} The time that trials waited for a core may account for the result.",
         "Run it again when the machine is idle.",
     ),
     "imports_decide": Wording(
@@ -390,7 +390,7 @@ REASONS = {
     "rounding": Wording(
         "The differences, up to {floor:.2g}, are rounding error. If they matter, give an absolute margin."
     ),
-    "busy_machine": Wording(f"{_BUSY} The times are longer than on an idle one."),
+    "busy_machine": Wording(f"{_BUSY} An idle one may give other figures."),
     "load_moves_ratio": Wording(
         f"{_BUSY} The ratio is not the program's own: without the waiting for a core, it would be about {{ratio:.2g}}."
     ),

@@ -17,6 +17,7 @@ from tests.support.trials import one_trial
     [
         (1, (0.1, 0.85), "inconclusive", "load_decides"),
         (2, (0.6, 0.1), "inconclusive", "load_decides"),
+        (8, (0.96, 0.96), "inconclusive", "load_decides"),
         (3, (0.1, 0.6), "reproduced", "load_moves_ratio"),
         (2, (0.5, 0.5), "reproduced", "busy_machine"),
         (1, (0.5, 0.5), "not_reproduced", "busy_machine"),

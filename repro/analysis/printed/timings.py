@@ -108,23 +108,6 @@ def _in_line(line: str, table_unit: str | None) -> Iterator[tuple[tuple[int, int
             end = match.end()
 
 
-def without_timings(text: str) -> Iterator[tuple[str, str]]:
-    """Each visible line, and the same with <time> for whatever is shown to be a timing."""
-    table_unit = (stated := _TABLE_UNIT.search(text)) and stated[1]
-    for line in visible_lines(text):
-        masked = line
-        if re.search(r"\d", line) and not line.lstrip().startswith(("[[", "['", "tensor(", "array(")):
-            spans = [span for span, timing in _in_line(line, table_unit) if timing.evidence != "none"]
-            spans += [found.span() for found in _IGNORED.finditer(line)]
-            for start, end in sorted(spans, reverse=True):
-                masked = f"{masked[:start]} <time> {masked[end:]}"
-        if re.search(
-            r"\bper loop\b|\b\d+ measurements?, \d+ runs\b|^\s*WARNING: Interquartile|^\s+This (could|sug)", line
-        ):
-            masked = "<time>" if "loop" in line else ""
-        yield line, "" if masked.strip() == "<time>" else masked
-
-
 @lru_cache(maxsize=1024)
 def read_timings(text: str) -> dict[str, Timing]:
     """By label. A label holds no number, unit or version, so it is the same on both sides."""
