@@ -81,7 +81,8 @@ def _constraints(file: Pins, pins: list[Pin], own: set[str]) -> tuple[list[Pin],
     limits, unused = [], []
     for limit in (limit for limit in file.constraints if limit.name not in (*own, "python", file.name)):
         if pin := asked.get(limit.name):
-            if limit.exact and not (limit.marker or pin.marker or allows(pin.versions, limit.exact)):
+            is_one_release = limit.exact and not (limit.marker or pin.marker or "*" in limit.versions)
+            if is_one_release and not allows(pin.versions, str(limit.exact)):
                 unused.append(f"`{limit}`, which does not meet `{pin}`")
             else:
                 limits.append(limit)

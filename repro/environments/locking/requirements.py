@@ -90,21 +90,6 @@ class Resolved:
     """The version of each provided package that is needed."""
 
 
-def resolve_wheels(
-    requirements: Sequence[str],
-    python: str,
-    provided: Mapping[str, str],
-    *,
-    index: str | None = None,
-    as_of: date | None = None,
-    keep: Sequence[PipPackage] = (),
-) -> list[PipPackage]:
-    """The wheels to add to `provided`."""
-    fixed = {name: [version] for name, version in provided.items()}
-    preferred = {package.name: package.version for package in keep}
-    return resolve_requirements(Request(requirements, python, fixed, index, as_of, preferred)).wheels
-
-
 def resolve_requirements(request: Request) -> Resolved:
     if not request.requirements:
         return Resolved()

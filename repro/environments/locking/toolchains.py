@@ -4,13 +4,13 @@ from packaging.utils import canonicalize_name
 
 from repro.environments.locking.availability import WITHOUT_NVIDIA_IMAGES
 from repro.environments.locking.packages import solve_tools
-from repro.environments.locking.requirements import provided_by, requirement, resolve_wheels
+from repro.environments.locking.requirements import Request, provided_by, requirement, resolve_requirements
 from repro.environments.registries.channels import Channels, Unsolvable
 from repro.errors import Unavailable
 from repro.model.cuda_builds import newest_gcc
 from repro.model.lock import CondaPackage, Lock, LockedSource, PipPackage
 from repro.model.supplies import NVCC, Supply
-from repro.model.versions import applies, parse, series
+from repro.model.versions import allows, applies, parse, series
 
 FIRST_CONDA_NVCC = 12
 CUDA_HEADERS = ["cuda-cudart-dev", "libcublas-dev", "libcusolver-dev", "libcusparse-dev", "libcurand-dev"]
@@ -86,6 +86,9 @@ def build_requirements(source: LockedSource, lock: Lock) -> list[str]:
     stated = [needed for needed in map(requirement, wanted) if needed.name == "setuptools"]
     if torch and torch.release < (2, 2) and stated and all(needed.specifier.contains("69.5.1") for needed in stated):
         wanted.append("setuptools<70")
+    # setuptools takes the environment's `packaging` before its own copy, and fails with an old one.
+    if "packaging" in _provided(lock) and not lock.spec.as_of and not allows(">=24.2", _provided(lock)["packaging"]):
+        wanted.append("packaging>=24.2; python_version >= '3.8'")
     return wanted
 
 
@@ -109,4 +112,5 @@ def build_wheels(requirements: list[str], lock: Lock) -> list[PipPackage]:
             wanted.append(str(needed))
             if name in provided and not needed.specifier.contains(provided[name], prereleases=True):
                 del provided[name]
-    return resolve_wheels(wanted, python, {"torch": "99"} | provided, index=spec.index, as_of=spec.as_of)
+    fixed = {name: [version] for name, version in ({"torch": "99"} | provided).items()}
+    return resolve_requirements(Request(wanted, python, fixed, spec.index, spec.as_of)).wheels

@@ -88,7 +88,9 @@ def test_old_arguments_and_old_torch_get_tools_that_know_them():
     source = Source(git="a", commit="1", build=Build(args=["--global-option=--cuda_ext"]))
     locked = LockedSource(name="a", commit="1" * 40, source=source, build_requires=["setuptools"])
     torch = PipPackage(name="torch", version="1.12.1+cu113", url="", sha256="0" * 64)
-    wanted = build_requirements(locked, Lock(spec=EnvironmentSpec(torch="1.12.1"), pip=[torch]))
+    packaging = PipPackage(name="packaging", version="21.3", url="", sha256="0" * 64)
+    wanted = build_requirements(locked, Lock(spec=EnvironmentSpec(torch="1.12.1"), pip=[torch, packaging]))
+    assert wanted[-1].startswith("packaging>=24.2")
     assert {"pip<23.1; python_version < '3.12'", "setuptools<70"} <= set(wanted)
 
 

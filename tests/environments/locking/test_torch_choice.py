@@ -1,9 +1,12 @@
 """A project's requirements of torch give the release that pip would install, from the best place that has it."""
 
 import functools
+import re
 import shutil
 import threading
+from collections import Counter
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
@@ -11,7 +14,7 @@ from packaging.requirements import Requirement
 from repro.environments.locking.packages import resolve_packages
 from repro.environments.locking.releases import releases
 from repro.environments.locking.torch_choice import of_one_build, with_wheels
-from repro.environments.registries import channels
+from repro.environments.registries import channels, indexes
 from repro.errors import BadInput, Unavailable
 from repro.files import sha256_of
 from repro.model.environment import EnvironmentSpec
@@ -41,6 +44,31 @@ def pytorch(pypi, channel, tmp_path, monkeypatch):
             wheel(top / suffix, "torchvision", f"{vision}+{suffix}", requires=[f"torch=={torch}"])
     wheel(pypi, "trainer", "1.0", requires=["torch<2.4"])
     return top
+
+
+class Ranges(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if not (asked := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))):
+            self.server.sent[self.path] += 0
+            return super().do_GET()
+        part = Path(self.translate_path(self.path)).read_bytes()[int(asked[1]) : int(asked[2]) + 1]
+        self.server.sent[self.path] += len(part)
+        self.send_response(206)
+        self.end_headers()
+        self.wfile.write(part)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path):
+    """Serves the indexes. `sent` has each path that was asked for, with the bytes that were asked for in parts."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Ranges, directory=tmp_path)) as server:
+        server.address, server.sent = f"http://127.0.0.1:{server.server_port}", Counter()
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
 
 
 def locked(requirements, **stated):
@@ -135,18 +163,16 @@ def test_nightlies_can_be_listed_and_an_expired_one_is_explained(pytorch, spec_o
         lock_of(torch="2.17.0.dev20260101", index=index)
 
 
-def test_a_wheel_without_a_hash_is_measured_and_those_for_other_pythons_are_not(pytorch, lock_of):
-    asked = []
-
-    class Handler(SimpleHTTPRequestHandler):
-        def log_message(self, *_):
-            asked.append(f"{self.command} {self.path}")
-
+def test_a_wheel_without_a_hash_is_measured_and_those_for_other_pythons_are_not(pytorch, lock_of, server):
     wheel(pytorch / "cpu", "torch", "2.4.0+cpu", tag="cp311-cp311-manylinux_2_28_x86_64")
-    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=pytorch)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        [torch] = lock_of(torch="2.4.0", index=f"http://127.0.0.1:{server.server_port}/cpu").pip
-        server.shutdown()
+    [torch] = lock_of(torch="2.4.0", index=f"{server.address}/whl/cpu").pip
     file = pytorch / "cpu/torch/torch-2.4.0+cpu-cp311-cp311-manylinux_2_28_x86_64.whl"
     assert (torch.sha256, torch.size) == (sha256_of(file), file.stat().st_size)
-    assert not [line for line in asked if "cp311-linux" in line]
+    assert not [path for path in server.sent if "cp311-linux" in path]
+
+
+def test_a_wheels_metadata_is_read_from_a_small_part_of_it(pypi, server):
+    wheel(pypi, "large", "1.0", files={"large.so": "x" * 2**22}, requires=["cuda-toolkit==13.2.2"])
+    [file] = indexes.files(f"{server.address}/pypi", "large")
+    assert list(map(str, indexes.requires(file))) == ["cuda-toolkit==13.2.2"]
+    assert 0 < server.sent.total() < 2**19

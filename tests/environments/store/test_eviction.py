@@ -5,7 +5,7 @@ import os
 import pytest
 
 from repro.environments.building.local import local_stack
-from repro.environments.locking.requirements import resolve_wheels
+from repro.environments.locking.requirements import Request, resolve_requirements
 from repro.environments.store import cache, eviction
 from repro.environments.store.cleaning import clean
 from repro.errors import BadInput, MachineFailure
@@ -130,7 +130,7 @@ def test_a_cache_that_cannot_be_written_is_named(tmp_path, lock_of, monkeypatch)
     monkeypatch.setenv("REPRO_CACHE", str(tmp_path / "file/cache"))
     for action in (
         lambda: lock_of(python="3.9"),
-        lambda: resolve_wheels(["six"], "3.9.13", {}),
+        lambda: resolve_requirements(Request(["six"], "3.9.13", {})),
         local_stack(lock.spec, lock, SILENT).__enter__,
         clean,
     ):
