@@ -199,7 +199,7 @@ def _trees(question: Question, over: Range, rest: dict[str, Any], progress: Prog
             version.environment: checkouts.add(version.environment, checkouts.tree(COMMIT + version.label), rest)
             for version in history.versions
         }
-    return _Versions(history, of_one_build(specs), checkouts)
+    return _Versions(history, of_one_build(specs, offline=question.offline), checkouts)
 
 
 def _history_of(package: str, commits: list[Commit], bad: str) -> History:

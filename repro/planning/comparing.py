@@ -45,7 +45,9 @@ def plan_comparison(
     has_files = has_trees or any(side.patch for side in sides)
     specs = _of_trees(checkouts, sides) if has_trees else {side.name: side.spec for side in sides}
     if not any(_NAMES_A_BUILD.search(text) for text in typed):
-        specs |= of_one_build({side.name: specs[side.name] for side in sides if not side.named})
+        specs |= of_one_build(
+            {side.name: specs[side.name] for side in sides if not side.named}, offline=question.offline
+        )
     for side in sides:
         if side.patch:
             checkouts.add_patch(side.name, side.patch)

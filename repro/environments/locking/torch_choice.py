@@ -15,17 +15,35 @@ from repro.environments.locking.packages import resolve_packages
 from repro.environments.locking.requirements import Request, exact_version, resolve_requirements
 from repro.environments.registries import indexes
 from repro.environments.registries.channels import Channels, Unsolvable
-from repro.environments.registries.torch_builds import TorchBuild, for_stated_cuda, known_builds, releases_among
+from repro.environments.registries.torch_builds import (
+    TorchBuild,
+    for_stated_cuda,
+    known_builds,
+    matching_builds,
+    releases_among,
+)
 from repro.environments.store.cache import remembered
 from repro.errors import BadInput, Unavailable
 from repro.model.cuda_builds import pytorch_folder, pytorch_index
 from repro.model.environment import TORCH_NAMES, EnvironmentSpec
-from repro.model.versions import LATEST, PYTHONS, TORCH_FAMILY, allows, applies, build_of, meets, series
+from repro.model.versions import (
+    LATEST,
+    PYTHONS,
+    TORCH_FAMILY,
+    allows,
+    applies,
+    build_of,
+    is_series,
+    meets,
+    parse,
+    series,
+)
 
 Stated = dict[str, Any]
 """Keys of an environment."""
 CONDA = "conda"
 _REMEDY = "Correct the requirement, or pin a release that takes its place, as in torch=2.5.1."
+_OFFLINE = "This run is offline, so no registry was asked."
 _PLACE = ("cuda", "channels", "index", "torch_from")
 
 
@@ -59,16 +77,41 @@ def with_wheels(
     return stated | {"companions": [*stated.get("companions", []), *sorted({name for name, _ in family} - {"torch"})]}
 
 
-def of_one_build(specs: Mapping[str, EnvironmentSpec]) -> dict[str, EnvironmentSpec]:
-    """Where one side's torch had to be a wheel, those left to conda-forge follow it, so that only releases differ."""
-    lead = next((spec for spec in specs.values() if spec.torch and (spec.index or spec.torch_from == "pypi")), None)
-    found = dict(specs)
-    for name, spec in specs.items():
-        if lead and spec.torch and spec.cuda == lead.cuda and not (spec.index or spec.torch_from or spec.channels):
+def of_one_build(specs: Mapping[str, EnvironmentSpec], *, offline: bool) -> dict[str, EnvironmentSpec]:
+    """Where conda-forge lacks one side's torch, every side gets a wheel, so that only the releases differ."""
+    found = {name: _where_it_exists(spec, offline) for name, spec in specs.items()}
+    lead = next((spec for spec in found.values() if spec.torch and (spec.index or spec.torch_from == "pypi")), None)
+    for name, spec in found.items():
+        if lead and spec.cuda == lead.cuda and _is_left_to_conda(spec):
             suffix = "" if spec.torch == LATEST else "".join(str(lead.torch).partition("+")[1:])
-            torch = spec.torch.partition("+")[0] + suffix
+            torch = str(spec.torch).partition("+")[0] + suffix
             found[name] = spec.model_copy(update={"torch": torch, "index": lead.index, "torch_from": lead.torch_from})
     return found
+
+
+def _is_left_to_conda(spec: EnvironmentSpec) -> bool:
+    return bool(spec.torch) and not (spec.index or spec.torch_from or spec.channels or spec.builds_torch)
+
+
+def _where_it_exists(spec: EnvironmentSpec, offline: bool) -> EnvironmentSpec:
+    release, _, suffix = (spec.torch or "").partition("+")
+
+    def conda_has_it() -> bool:
+        if offline:
+            raise Unavailable(_OFFLINE, _REMEDY)
+        with suppress(Unsolvable):
+            return suffix in ("", "cpu") and bool(matching_builds(spec, Channels()))
+        return False
+
+    if _is_left_to_conda(spec) and parse(release) and not spec.cuda:
+        with suppress(BadInput, Unavailable):
+            if not remembered(
+                bool, ["conda has", spec.torch, spec.python, str(spec.as_of), str(Channels())], conda_has_it
+            ):
+                stated = spec.model_dump(mode="json", exclude_defaults=True, exclude={"torch"})
+                pin = Requirement(f"torch=={release}{'.*' * is_series(release)}")
+                return EnvironmentSpec(**_with_torch(stated, [pin], PYTHONS, suffix or None, offline))
+    return spec
 
 
 def _with_torch(
@@ -83,7 +126,7 @@ def _with_torch(
     @cache
     def best(prefer: str | None) -> Stated:
         if offline:
-            raise Unavailable("This run is offline, so no registry was asked.", _REMEDY)
+            raise Unavailable(_OFFLINE, _REMEDY)
         return search.first_that_resolves(prefer)
 
     def steady() -> Stated:

@@ -123,7 +123,22 @@ def test_another_requirement_does_not_move_torch(pytorch):
 def test_where_conda_lacks_one_sides_release_both_are_pypis(pytorch):
     shutil.rmtree(pytorch)
     specs = {v: EnvironmentSpec(**with_wheels({}, [Requirement(f"torch=={v}")])) for v in ("2.4.0", "2.2.2")}
-    assert [resolve_packages(spec).versions()["torch"] for spec in of_one_build(specs).values()] == list(specs)
+    assert [resolve_packages(spec).versions()["torch"] for spec in of_one_build(specs, offline=True).values()] == list(
+        specs
+    )
+
+
+@pytest.mark.parametrize(
+    ("pins", "expected"),
+    [
+        (("2.4.0", "2.4.1"),) * 2,
+        (("2.2", "2.4.0"), ("2.2.2+cpu", "2.4.0+cpu")),
+        (("2.4.0+cu118", "9.9"), ("2.4.0+cu118", "9.9+cu118")),
+    ],
+)
+def test_sides_stay_with_conda_only_if_it_has_every_pin(pins, expected):
+    specs = of_one_build({pin: EnvironmentSpec(torch=pin) for pin in pins}, offline=False)
+    assert tuple(spec.torch for spec in specs.values()) == expected
 
 
 def test_a_constraint_moves_condas_package_too(pypi, lock_of):
