@@ -169,7 +169,7 @@ class Checkouts:
         stored = {(path, entry[1]) for layer in index.trees.values() for path, entry in layer.files.items() if entry}
         paths = {top / path for path, _ in stored}
         named = {os.path.normpath(self._workdir / named_path(word)) for word in program.command or []}
-        public = {path.relative_to(top).as_posix() for path in known_to_git(paths)} | named
+        public = {path.relative_to(top).as_posix() for path in known_to_git(paths, top)} | named
         for path, place in stored:
             if is_closed(top / path):
                 (folder / place).chmod(0o600)

@@ -168,7 +168,7 @@ def _private(folder: Path, setup: Setup, command: list[str], paths: set[Path]) -
     matches = {
         _resolve(folder, one) for text in setup.files for one in glob.glob(text, root_dir=folder, recursive=True)
     }
-    return found - known_to_git(found - matches) - known_to_git(found & matches, untracked=True)
+    return found - known_to_git(found - matches, folder) - known_to_git(found & matches, folder, untracked=True)
 
 
 def _traits(script: ast.Module | None, modules: list[ast.Module]) -> list[Trait]:

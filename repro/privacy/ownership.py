@@ -5,6 +5,7 @@ import shlex
 import subprocess
 from collections.abc import Collection, Container, Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 
 from repro.errors import BadInput, nearest
@@ -14,17 +15,22 @@ from repro.model.sides import INDEX, Index, project_path
 from repro.privacy.secrets import secrets_of_file
 
 
-def known_to_git(paths: Collection[Path], *, untracked: bool = False) -> set[Path]:
+def known_to_git(paths: Collection[Path], project: Path, *, untracked: bool = False) -> set[Path]:
     """Those that git tracks, or with `untracked` does not ignore. A link counts as the file that it leads to."""
-    real = {path: path.resolve() for path in paths}
-    tops = {path: next((top for top in real[path].parents if (top / ".git").exists()), None) for path in paths}
     flags = ["--cached", *(["--others", "--exclude-standard"] if untracked else [])]
-    listed = {top: _listed(top, flags) for top in set(tops.values()) if top}
-    return {
-        path
-        for path, top in tops.items()
-        if (real[path].relative_to(top).as_posix() in listed[top] if top else untracked)
-    }
+    listed, project = cache(partial(_listed, flags=flags)), project.resolve()
+
+    @cache
+    def top_of(folder: Path) -> Path | None:
+        return next((top for top in (folder, *folder.parents) if (top / ".git").exists()), None)
+
+    def is_known(path: Path) -> bool:
+        if (top := top_of(path.parent)) is None:
+            return untracked
+        # A repository inside the project is a part of it only as a submodule.
+        return path.relative_to(top).as_posix() in listed(top) and (project not in top.parents or is_known(top))
+
+    return {path for path in paths if is_known(path.resolve())}
 
 
 def _listed(top: Path, flags: list[str]) -> set[str]:

@@ -82,6 +82,15 @@ def test_outside_git_an_imported_module_is_published_only_when_included(tmp_path
         repro.publish(folder.path, out=tmp_path / "wrong", include="modle.py")
 
 
+def test_a_repository_inside_the_project_is_public_only_as_a_submodule(tmp_path):
+    project = Repo(tmp_path / "project", {"train.py": "import cloned, linked"})
+    for name in ("cloned", "linked"):
+        Repo(project.folder / name, {"__init__.py": ""})
+    project.git("add", "linked")
+    planned = plan_matrix(load_matrix(write_matrix(project, script="train.py")))
+    assert planned.plan.scenarios[0].program.private == ["cloned/__init__.py"]
+
+
 def test_the_address_may_follow_a_flag():
     args = build_parser().parse_args(["publish", "run", "--include", "a.py", "s3://bucket/prefix"])
     assert (args.run, args.include, args.address) == ("run", ["a.py"], "s3://bucket/prefix")
