@@ -15,7 +15,9 @@ from repro.model.plan import PlannedScenario, Program
 from repro.model.run import RanOn
 
 
-def one_trial(folder, script, start="fork", *, files=None, capture=False, preload=(), python=None, **terms):
+def one_trial(
+    folder, script, start="fork", *, files=None, capture=False, preload=(), python=None, cell=None, trace=None, **terms
+):
     """Its fields, with its log and artifacts. `start` may also be "command"."""
     folder.mkdir(exist_ok=True)
     for name, text in ({"script.py": textwrap.dedent(script)} | (files or {})).items():
@@ -27,5 +29,7 @@ def one_trial(folder, script, start="fork", *, files=None, capture=False, preloa
     with closing(Process(Launch(stack, False, folder, scenario.limits, scenario.env))) as channel:
         worker = Worker(channel, scenario, cold=start != "fork", needs_gpu=False, watch_memory=True)
         unsafe = worker.ready()
-        outcome = read_outcome(worker.run({}, 1), RanOn(backend="local", pinned=False), scenario.timeout)
+        outcome = read_outcome(
+            worker.run(cell or {}, 1, trace=trace), RanOn(backend="local", pinned=False), scenario.timeout
+        )
     return SimpleNamespace(**outcome.fields, log=outcome.log.decode(), artifacts=outcome.artifacts, unsafe=unsafe)

@@ -54,21 +54,26 @@ class Factors(dict):  # type: ignore[type-arg]
         import dis
 
         caller = sys._getframe(1)
-        if dis.opname[caller.f_code.co_code[caller.f_lasti]] in _SPREADS:
+        if dis.opname[caller.f_code.co_code[caller.f_lasti]] in _SPREADS and not _is_helper(caller.f_code):
             Factors.spread = caller, caller.f_lasti, dict(dict.items(self))
-            tell("spread", _place(caller), tuple(dict.keys(self)))
+            tell("spread", _place_of_spread(), tuple(dict.keys(self)))
         else:
             self._read(caller, dict.keys(self))
         return dict.keys(self)
 
     def _read(self, caller: "Any", keys: "Any") -> None:
         is_spreading = Factors.spread and Factors.spread[:2] == (caller, caller.f_lasti)
-        if not is_spreading and not caller.f_code.co_filename.endswith("repro_helper.py"):
+        if not is_spreading and not _is_helper(caller.f_code):
             for key in keys:
                 tell("factor", str(key))
 
     def __reduce_ex__(self, protocol: "Any") -> "Any":
         return dict, (list(self.items()),)
+
+
+def _is_helper(code: "Any") -> bool:
+    """`repro_helper.params` only adds defaults. It is made to give `Factors` in its turn."""
+    return os.path.basename(code.co_filename) == "repro_helper.py"
 
 
 def _reading(name: str, by_key: bool) -> "Any":
@@ -85,14 +90,17 @@ for _name in ("__iter__", "__eq__", "__ne__", "items", "values", "popitem"):
     setattr(Factors, _name, _reading(_name, False))
 
 
-def _place(frame: "Any") -> str:
-    return "{} {} {}".format(os.getpid(), frame.f_code.co_filename, frame.f_code.co_firstlineno)
+def _place_of_spread() -> str:
+    frame, instruction, _ = Factors.spread
+    return "{} {} {}".format(os.getpid(), id(frame.f_code), instruction)
 
 
 def _follow_spread(frame: "Any", is_own: bool) -> None:
     """`frame` has just been called by the one that spread the factors."""
     import dis
 
+    if dis.opname[frame.f_back.f_code.co_code[frame.f_back.f_lasti]] != "CALL_FUNCTION_EX":
+        return
     code, given, variables = frame.f_code, Factors.spread[2], frame.f_locals
     count = code.co_argcount + code.co_kwonlyargcount
     named = [name for name in code.co_varnames[:count] if name in given and variables[name] is given[name]]
@@ -104,14 +112,14 @@ def _follow_spread(frame: "Any", is_own: bool) -> None:
         if not is_own or len(kept) != len(uses) or name in code.co_cellvars or loaded & {*kept, "locals", "vars"}:
             tell("factor", name)
         for attribute in kept:
-            tell("kept", name, attribute, code.co_filename, code.co_firstlineno)
+            tell("kept", name, attribute, _file_of(code), code.co_firstlineno)
     if code.co_flags & _VARIABLE_KEYWORDS:
         rest = code.co_varnames[count + bool(code.co_flags & 4)]
         passed = [name for name in given if name in dict.keys(variables[rest])]
         if passed:
             named += passed
             variables[rest] = Factors(dict.items(variables[rest]))
-    tell("landed", _place(frame.f_back), tuple(named))
+    tell("landed", _place_of_spread(), tuple(named))
 
 
 def _named(step: "Any") -> "Any":
@@ -126,7 +134,8 @@ class Tracer:
         self._codes: List[Any] = []
         """They are kept, so that no other gets the same id."""
         self._functions = dict.fromkeys(request["packages"], 0)
-        self._mentioned: Set[str] = set()
+        self._names: Set[str] = set()
+        self._files_named: Set[str] = set(map(os.path.basename, getattr(sys, "argv", ())))
         self._params = os.environ.get("REPRO_PARAMS")
         self._trace = self._called
 
@@ -143,7 +152,7 @@ class Tracer:
         try:
             action = self._actions.get(id(frame.f_code), self._first_call)
             if Factors.spread and frame.f_back is Factors.spread[0] and frame.f_code.co_filename != __file__:
-                _follow_spread(frame, frame.f_code.co_filename.startswith((self._work, "<string>")))
+                _follow_spread(frame, _file_of(frame.f_code).startswith((self._work, "<string>")))
             return action and action(frame)
         except Exception:  # It would be raised in the program, and end the tracing.
             return None
@@ -156,13 +165,14 @@ class Tracer:
         return action and action(frame)
 
     def _action_for(self, code: "Any", namespace: "Dict[str, Any]") -> "Any":
-        path, name = _absolute(code.co_filename), code.co_name
+        path, name = _file_of(code), code.co_name
         file, is_own = os.path.basename(path), path.startswith(self._work)
-        if file == "repro_helper.py":
+        if _is_helper(code):
             namespace["dict"] = Factors if self._request["factors"] else dict
         elif is_own:
             texts = [text for text in code.co_consts if isinstance(text, str) and len(text) < 200]
-            self._mentioned.update(code.co_names, map(os.path.basename, texts))
+            self._names.update(code.co_names)
+            self._files_named.update(map(os.path.basename, texts))
             if self._request["factors"]:
                 tell("names", path, code.co_firstlineno, (*code.co_names, *texts))
         if is_own and namespace.get("__name__") == "__main__":
@@ -197,15 +207,15 @@ class Tracer:
 
     def _compiled(self, function: "Any") -> None:
         code = getattr(function, "__code__", function)
-        if type(code) is type(tell.__code__) and _absolute(code.co_filename).startswith(self._request["root"]):
-            tell("whole", _absolute(code.co_filename), code.co_firstlineno)
+        if type(code) is type(tell.__code__) and _file_of(code).startswith(self._request["root"]):
+            tell("whole", _file_of(code), code.co_firstlineno)
 
     def _ran_in_package(self, frame: "Any", package: str) -> None:
         """What runs while a library is being imported is no use of it."""
         code, name, above = frame.f_code, frame.f_globals.get("__name__"), frame
         while above:
             if above.f_code.co_name == "<module>" and above.f_globals.get("__name__") != "__main__":
-                if not above.f_code.co_filename.startswith(self._work):
+                if not _file_of(above.f_code).startswith(self._work):
                     return
                 break
             above = above.f_back
@@ -226,7 +236,7 @@ class Tracer:
     def _is_used_without_calls(self, module: "Dict[str, Any]") -> bool:
         """Compiled code cannot be seen to run, and a constant is used by being read."""
         tables = [module, *(vars(value) for value in list(module.values()) if isinstance(value, type))]
-        values = [table[name] for table in tables for name in self._mentioned & set(table) if name[:2] != "__"]
+        values = [table[name] for table in tables for name in self._names & set(table) if name[:2] != "__"]
         is_data = [not (callable(value) or isinstance(value, type(sys))) for value in values]
         return not module["__file__"].endswith(".py") or any(is_data)
 
@@ -308,7 +318,7 @@ class Tracer:
     def _sought(self, frame: "Any", pattern: "Any") -> None:
         """Libraries look for many files that nobody needs, so theirs count only if the program names them."""
         asker, pattern = _asker(frame), _absolute(pattern)
-        if asker and (asker.startswith(self._work) or os.path.basename(pattern) in self._mentioned - {"*"}):
+        if asker and (asker.startswith(self._work) or os.path.basename(pattern) in self._files_named - {"*"}):
             tell("sought", pattern)
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> None:
@@ -316,7 +326,7 @@ class Tracer:
         frame = sys._getframe(1)
         while frame.f_back and ("importlib" in frame.f_code.co_filename or frame.f_code.co_filename == __file__):
             frame = frame.f_back
-        for folder in list(path or sys.path[:1])[:1] if frame.f_code.co_filename.startswith(self._work) else ():
+        for folder in list(path or sys.path[:1])[:1] if _file_of(frame.f_code).startswith(self._work) else ():
             for ending in (".py", "/__init__.py"):
                 tell("sought", literal(_absolute(os.path.join(folder, name.rpartition(".")[2] + ending))))
 
@@ -329,17 +339,22 @@ def _absolute(path: "Any") -> str:
     return os.path.abspath(os.fsdecode(path))
 
 
+def _file_of(code: "Any") -> str:
+    return str(code.co_filename) if code.co_filename.startswith("<") else _absolute(code.co_filename)
+
+
 def _is_standard(code: "Any") -> bool:
     return bool(code.co_filename.startswith((_STANDARD, "<frozen")) and "-packages/" not in code.co_filename)
 
 
 def _asker(frame: "Any") -> "Any":
-    """The file of the nearest caller that is not the standard library. None within an import's own search."""
+    """The file of the nearest caller that is not the standard library. None for an import's search, or repro's."""
     while frame and _is_standard(frame.f_code):
         if "importlib._bootstrap" in frame.f_code.co_filename:
             return None
         frame = frame.f_back
-    return frame and _absolute(frame.f_code.co_filename)
+    is_repros = frame and os.path.dirname(frame.f_code.co_filename) == os.path.dirname(__file__)
+    return None if is_repros or not frame else _file_of(frame.f_code)
 
 
 def start(path: str) -> None:
