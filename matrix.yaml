@@ -119,6 +119,7 @@ scenarios:
     title: More memory and worse accuracy after apex's PR 424
     report: https://github.com/NVIDIA/apex/issues/475
     script: scenarios/fusedadam_424.py
+    files: [scenarios/opennmt_training.py]
     reported:
       packages: {apex: 4a8c4ac against 7fa7492, OpenNMT-py: 3adecf45}
       note: >-
