@@ -10,6 +10,7 @@ from collections import Counter
 from contextlib import chdir
 from pathlib import Path
 from textwrap import dedent
+from typing import Any
 
 import repro
 from repro.model.results import ClaimResult
@@ -169,7 +170,7 @@ def compared(folder: Path, program: str, *edits: Edit) -> ClaimResult:
             text = text.replace(old, new)
         (project / name).write_text(text)
     with chdir(project):
-        sides = {"baseline": "git:main,host", "candidate": ".,host"}
+        sides: dict[str, Any] = {"baseline": "git:main,host", "candidate": ".,host"}
         return repro.compare(
             command=["python", "main.py"], **sides, metric="output", backend="local", out=folder / "run"
         ).claims[0]

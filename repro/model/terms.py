@@ -47,7 +47,7 @@ class ReportTerms(RunTerms, total=False):
 
     margin: Annotated[str | float | None, Flag("X", _MARGIN)]
     rtol: Annotated[float | None, Flag("X", "for output: the relative tolerance (default: 1e-4)", "number")]
-    atol: Annotated[float | None, Flag("X", "for output: the absolute tolerance (default: 1e-6)", "number")]
+    atol: Annotated[float | None, Flag("X", "for output: the absolute tolerance (default: rounding)", "number")]
     env: Annotated[Mapping[str, object] | None, Flag("NAME=VALUE", _ENV, "pairs")]
     hf: Annotated[str | Sequence[str] | None, Flag("MODEL", _HF, "list", key="models")]
     rounds: Annotated[int | None, Flag("N", "the most rounds for one comparison", "integer")]
