@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from csv import Error as NoTable
 from csv import reader
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -30,7 +30,8 @@ _TOKEN = re.compile(
     r"|(?P<date>\b\d{4}[-/]\d\d[-/]\d\d[ T_]\d\d[:-]\d\d(?:[:-]\d\d(?:[.,-]\d+)?)?(?:Z|[-+]\d\d:?\d\d)?)"
     r"|(?<![\w:.])(?P<clock>\d+(?::\d\d){1,2}(?:[.,]\d+)?(?![\w:])|\d+ ?m(?:in)? ?\d+(?:\.\d+)? ?s\b)"
     r"|(?<![\w.])v?(?P<version>\d+\.\d+(?:\.\d+|(?:a|b|rc|\.post|\.dev)\d+|\+[a-z][\w.]*)+)"
-    rf"|(?<![\w.])(?P<number>[-+]?(?>{NUMBER})|[-+]?(?i:nan|inf(?:inity)?))(?!\.\d)"
+    r"|(?<![\w.])(?![-+]?(?:\d{16}|\d+e\d{3}))"  # A float cannot hold these, so they are compared as words.
+    rf"(?P<number>[-+]?(?>{NUMBER})|[-+]?(?i:nan|inf(?:inity)?))(?!\.\d)"
     rf"(?: ?(?P<time>{_TIME})(?:/\w+)?\b(?! ?=)| ?(?P<rate>[^\W\d]*/s(?:ec)?)\b| ?(?P<size>[kKMGT]i?B)\b"
     r"|(?P<percent> ?%)|(?=[xkKMBj]?\b|\W|$)(?![^\WxkKMBj]))"
     r"|\w+(?:\.\d\w*)*|[\u2500-\u259f]+|\S"
@@ -69,6 +70,11 @@ Reading = Number | str | None
 """A value that is text is a version."""
 
 
+def plain(value: Number | str) -> str:
+    """Whatever its spelling. It is empty for a time."""
+    return value if isinstance(value, str) else "" if value.seconds is not None else repr(value.value)
+
+
 class Parsed(NamedTuple):
     text: str
     words: tuple[str, ...]
@@ -94,6 +100,11 @@ class Text:
     rows: Sequence[Row] = ()
     overwritten: Sequence[Parsed] = ()
     """What a carriage return wrote over."""
+
+    @cached_property
+    def outline(self) -> str:
+        """Equal for two texts that differ only in what a clock gave."""
+        return repr([(row.parsed.words, *map(plain, row.parsed.values)) for row in self.rows])
 
 
 @dataclass(frozen=True)
@@ -142,7 +153,7 @@ def parse(text: str, timed: bool = False) -> Parsed:
     labels: list[str] = []
     label: list[str] = []
     timed = timed or bool(_BENCHMARK.search(text))
-    for token in _TOKEN.finditer(_NUMPY_SCALAR.sub(lambda found: found[1] or found[2], text)):
+    for token in _TOKEN.finditer(text):
         if token.lastgroup is None:
             words.append(token[0][0] if "\u2500" <= token[0][0] <= "\u259f" else token[0])
             label += [token[0]] if token[0][0].isalpha() else []
@@ -199,7 +210,7 @@ def read_text(text: str, setting: Setting, suffix: str = "") -> Text:
         *earlier, last = (without_escapes(part).rstrip() for part in line.rstrip("\r").split("\r"))
         overwritten += [parse(part) for part in earlier if part]
         lines += [last] if last else []
-    named = [setting.named(line) for line in lines]
+    named = [_NUMPY_SCALAR.sub(r"\1\2", setting.named(line)) for line in lines]
     rows = _table_rows(named, suffix) or list(_rows(named, warning_kinds(lines, setting.warned)))
     return Text(lines, rows, overwritten)
 

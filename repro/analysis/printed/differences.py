@@ -168,11 +168,12 @@ class _Sides:
         return self._tolerance.agree(item.readings[one], item.readings[other], item.label)
 
     def varies(self, item: Item) -> bool:
-        if item.readings.count(item.readings[0]) == len(item.readings):
+        if item.is_constant:
             return False
+        if not all(self._agree(item, group[0], n) for group in self.groups for n in group):
+            return True
         # Two trials can fall into one second by luck.
-        by_luck = _is_measured(item) and len({self._agree(item, *pair) for pair in self.pairs}) > 1
-        return by_luck or not all(self._agree(item, group[0], n) for group in self.groups for n in group)
+        return _is_measured(item) and len({self._agree(item, *pair) for pair in self.pairs}) > 1
 
     def _difference(self, item: Item, rounds: list[int], **more: bool) -> Difference:
         before, after = self.pairs[rounds[0]]
@@ -181,7 +182,7 @@ class _Sides:
 
     def steady(self, found: list[Item], *, is_sure: bool) -> list[Difference]:
         differences = []
-        for item in found:
+        for item in (item for item in found if not item.is_constant):
             first, second = (item.readings[n] for n in self.pairs[0])
             if rounds := [n for n, pair in enumerate(self.pairs) if not self._agree(item, *pair)]:
                 differences.append(self._difference(item, rounds, is_shown=is_sure))
@@ -293,7 +294,10 @@ def describe(findings: Findings, differences: Sequence[Difference]) -> OutputDet
     first = min(differences, key=_place)
     item, sides = first.item, []
     for trial in (first.baseline, first.candidate):
-        if item.rows:
+        if item.kind == "order":
+            line = min(row.line for n in (first.baseline, first.candidate) if (row := item.rows[n]))
+            sides.append(_excerpt(item.texts[trial], min(line, len(item.texts[trial].lines) - 1), line))
+        elif item.rows:
             row = item.rows[trial]
             sides.append(_excerpt(item.texts[trial], row and row.line, _place(first)[-1]))
         else:

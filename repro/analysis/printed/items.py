@@ -11,9 +11,20 @@ from functools import cache
 from itertools import groupby
 from typing import Literal, TypeVar
 
-from repro.analysis.printed.content import VALUE, Number, Parsed, Reading, Row, Setting, Text, floor_of, read_text
+from repro.analysis.printed.content import (
+    VALUE,
+    Number,
+    Parsed,
+    Reading,
+    Row,
+    Setting,
+    Text,
+    floor_of,
+    plain,
+    read_text,
+)
 from repro.model.metrics import kind_of
-from repro.model.observed import SavedArray, SavedFile, Tally
+from repro.model.observed import Column, SavedArray, SavedFile, Tally
 from repro.model.run import Trial
 
 STDOUT, STDERR = "", "standard error"
@@ -40,6 +51,10 @@ class Item:
     """For text: its row in each trial, and the whole."""
     label: str = ""
     """For a value in text, the words before it. For what is not text, what to call it."""
+
+    @property
+    def is_constant(self) -> bool:
+        return self.readings.count(self.readings[0]) == len(self.readings)
 
 
 def is_steady(readings: Sequence[T], groups: Groups) -> bool:
@@ -89,7 +104,7 @@ def _kept_items(
         if False in marks:
             yield Item(source, "left out", ["long" if tallies else "short" for _, tallies in kept], label="its length")
     elif marks == {False}:
-        yield from _tally_items(source, [tallies for _, tallies in kept])
+        yield from _tally_items(source, [tallies for _, tallies in kept], groups)
     suffix = posixpath.splitext(source)[1]
     yield from _text_items(source, [read_text(*one, suffix) for one in zip(texts, settings, strict=True)], groups)
 
@@ -101,22 +116,29 @@ def _common_ends(texts: list[str], tail: int | None) -> list[str]:
     return ["\n".join(one[0][:first] + one[-1][len(one[-1]) - last :]) for one in halves]
 
 
-def _tally_items(source: str, tallies: list[list[Tally]]) -> Iterator[Item]:
+def _tally_items(source: str, tallies: list[list[Tally]], groups: Groups) -> Iterator[Item]:
     label = "the lines in the middle"
     for kind in _side_by_side(tallies):
         yield Item(source, "left out", [f"{one.lines} lines" if one else None for one in kind], label=label)
         lines = max(one.lines for one in kind if one)
         for columns in _side_by_side([one.columns if one else [] for one in kind]):
-            sums = [
-                Number(float(one.sum), whole=one.whole, scale=float(one.absolute_sum) / lines**0.5)
-                if one and one.sum is not None
-                else None
-                for one in columns
-            ]
-            if None not in sums and len(set(sums)) <= len(sums) // 2:  # Otherwise they may be timings.
+            if not is_steady(columns, groups):
+                continue  # Timings, say.
+            if None in columns and None not in kind:
+                yield Item(
+                    source, "saved", ["changes" if one else "constant" for one in columns], label=f"a column of {label}"
+                )
+            sums = [_sum(one, lines) for one in columns]
+            if None not in sums:
                 yield Item(source, "saved", sums, label=f"the sum of a column of {label}")
             if None in sums or len({one and one.value for one in sums}) == 1:
                 yield Item(source, "left out", [f"CRC {one.crc}" if one else None for one in columns], label=label)
+
+
+def _sum(column: Column | None, lines: int) -> Number | None:
+    if column is None or column.sum is None:
+        return None
+    return Number(float(column.sum), whole=column.whole, scale=float(column.absolute_sum) / lines**0.5)
 
 
 def _side_by_side(lists: Sequence[Sequence[T]]) -> Iterator[list[T | None]]:
@@ -164,24 +186,22 @@ def _signatures(texts: list[Text], shape_of: Callable[[Parsed], _Shape], groups:
     for text, found in columns.items():
         for row in text.rows:
             for index, value in enumerate(row.parsed.values):
-                found[shape_of(row.parsed), index][_plain(value)] += 1
+                found[shape_of(row.parsed), index][plain(value)] += 1
     places = {place for found in columns.values() for place in found}
     steady = {place for place in places if is_steady([columns[text].get(place) for text in texts], groups)}
 
     def signature(parsed: Parsed) -> _Signature:
         shape = shape_of(parsed)
-        return shape, tuple(_plain(value) for index, value in enumerate(parsed.values) if (shape, index) in steady)
+        return shape, tuple(plain(value) for index, value in enumerate(parsed.values) if (shape, index) in steady)
 
     found_in = {text: [signature(row.parsed) for row in text.rows] for text in columns}
     return [found_in[text] for text in texts]
 
 
-def _plain(value: Number | str) -> str:
-    return value if isinstance(value, str) else "" if value.seconds is not None else repr(value.value)
-
-
 def _slots(texts: list[Text], shape_of: Callable[[Parsed], _Shape], groups: Groups) -> list[list[int | None]]:
     """For each row of the output, its place among each trial's rows. Every trial is aligned with the first."""
+    if all(text.outline == texts[0].outline for text in texts):
+        return [[n] * len(texts) for n in range(len(texts[0].rows))]
     signatures = _signatures(texts, shape_of, groups)
     orders = [_in_one_order(one) for one in signatures] if _is_shuffled(signatures, groups) else None
     slots: dict[Hashable, list[int | None]] = defaultdict(lambda: [None] * len(texts))
@@ -234,12 +254,14 @@ def _aligned(first: Sequence[_Signature], rows: Sequence[_Signature]) -> dict[in
 
 
 def _likeness(one: _Signature, other: _Signature) -> float:
-    """At least 1 for one shape. Under 0 if one has values and the other has none, since that is no changed line."""
+    """At least 1 for one shape or the same values. Under 0 for two rows that have nothing in common."""
     words = [{word.lower() for word in row[0] if word.isalnum()} | set(row[1]) - {""} for row in (one, other)]
     shared = 2 * len(words[0] & words[1]) / (len(words[0]) + len(words[1]) + 0.001)
+    if one[1] == other[1] and any(one[1]) and shared >= 0.5:
+        return 2 + shared
     if one[0] == other[0]:
         return 1 + shared
-    return -1 if shared < 0.5 and (VALUE in one[0]) != (VALUE in other[0]) else shared
+    return -1 if not shared and (VALUE in one[0]) != (VALUE in other[0]) else shared
 
 
 def _row_items(
@@ -273,6 +295,8 @@ def _row_items(
 
 def _paired_values(first: Parsed, other: Parsed) -> dict[Hashable, int]:
     """The place of each of the values of `other`, by that of its partner in `first` or else by a key of its own."""
+    if first.labels == other.labels and first.words == other.words:
+        return {n: n for n in range(len(other.values))}
     names = [[label.rpartition(" ")[2] for label in one.labels] for one in (first, other)]
     if sorted(names[0]) == sorted(names[1]) and len(set(names[0])) == len(names[0]):
         return {names[0].index(name): n for n, name in enumerate(names[1])}
@@ -280,7 +304,7 @@ def _paired_values(first: Parsed, other: Parsed) -> dict[Hashable, int]:
     if clocked[0] == clocked[1]:
         return {n: n for n in range(len(other.values))}
     rows = [
-        [((name, str(is_clocked)), (_plain(value),)) for name, is_clocked, value in zip(*row, strict=True)]
+        [((name, str(is_clocked)), (plain(value),)) for name, is_clocked, value in zip(*row, strict=True)]
         for row in zip(names, clocked, (first.values, other.values), strict=True)
     ]
     partners = _aligned(rows[0], rows[1])
@@ -288,21 +312,22 @@ def _paired_values(first: Parsed, other: Parsed) -> dict[Hashable, int]:
 
 
 def _order_items(source: str, slots: list[list[int | None]], texts: list[Text], groups: Groups) -> Iterator[Item]:
-    """Of the rows that every trial has, at a steady place among them."""
+    """Of the rows that every trial has, and that one side prints at a steady place among them."""
     shared = [[n or 0 for n in slot] for slot in slots if None not in slot]
-    ranks = list(zip(*(_ranks([slot[trial] for slot in shared]) for trial in range(len(texts))), strict=True))
-    shared = [slot for slot, rank in zip(shared, ranks, strict=True) if is_steady(rank, groups)]
-    ranks = list(zip(*(_ranks([slot[trial] for slot in shared]) for trial in range(len(texts))), strict=True))
-    for slot, rank in zip(shared, ranks, strict=True):
+    telling: list[Groups] = [[group] for group in groups if len(group) > 2] or [groups]
+    shared = [
+        slot for slot, rank in zip(shared, _ranks(shared), strict=True) if any(is_steady(rank, one) for one in telling)
+    ]
+    for slot, rank in zip(shared, _ranks(shared), strict=True):
         if len(set(rank)) > 1:
-            yield Item(
-                source, "order", list(map(str, rank)), [t.rows[n] for t, n in zip(texts, slot, strict=True)], texts
-            )
+            rows = [text.rows[n] for text, n in zip(texts, slot, strict=True)]
+            yield Item(source, "order", list(map(str, rank)), rows, texts)
 
 
-def _ranks(places: list[int]) -> list[int]:
-    ranks = {place: rank for rank, place in enumerate(sorted(places))}
-    return [ranks[place] for place in places]
+def _ranks(slots: list[list[int]]) -> list[list[int]]:
+    """For each slot, its rank among these in each trial."""
+    ranks = [{place: rank for rank, place in enumerate(sorted(places))} for places in zip(*slots, strict=True)]
+    return [[rank[place] for rank, place in zip(ranks, slot, strict=True)] for slot in slots]
 
 
 def _overwritten_items(source: str, texts: list[Text]) -> Iterator[Item]:

@@ -41,6 +41,8 @@ class Side:
         self.text = self.row.parsed.text if self.row else ""
         self.around = (self.trial.printed and self.trial.printed.surroundings) or Surroundings()
         self.rows = item.texts[number].rows if item.texts else ()
+        self.words = set(str(self.reading).split() if item.kind == "words" else parse(self.text).words)
+        """Those of its line that are steady."""
 
     @property
     def phrases(self) -> list[str]:
@@ -55,15 +57,20 @@ class Side:
 
     def without(self, phrases: Sequence[str]) -> list[list[str]]:
         """The steady words between its values, less these phrases and the fields that `logging` puts before one."""
-        text, steady = self.text, {VALUE, *str(self.reading).split()}
+        text, steady = self.text, {VALUE, *self.words}
         start = min((text.find(one) for one in self.phrases if any(map(str.isalpha, one))), default=0)
         text = _LOG_FIELDS.sub(lambda found: found[0] if found[0] in ".-" else " ", text[:start]) + text[start:]
         for phrase in phrases:
             text = _whole(phrase).sub(" ", text)
         words = [word for word in parse(text).words if word in steady]
-        separators = _SEPARATORS if self.row and self.row.parsed.values else set()
-        runs = (list(run) for is_word, run in groupby(words, bool) if is_word)
-        return [kept for run in runs if (kept := [word for word in run if word not in separators])]
+        runs = [list(run) for is_word, run in groupby(words, bool) if is_word]
+        return list(filter(None, map(_trimmed, runs))) if self.row and self.row.parsed.values else runs
+
+
+def _trimmed(words: list[str]) -> list[str]:
+    """Without what parts them from the values around them."""
+    kept = [n for n, word in enumerate(words) if word not in _SEPARATORS]
+    return words[kept[0] : kept[-1] + 1] if kept else []
 
 
 def _whole(phrase: str) -> re.Pattern[str]:
@@ -152,7 +159,7 @@ def _is_rule(side: Side) -> bool:
 
 def _has_same_fields(before: Side, after: Side) -> bool:
     """In another order. Each value has been paired by its label."""
-    words = [sorted(word for run in side.without([]) for word in run) for side in (before, after)]
+    words = [sorted(side.words - _SEPARATORS) for side in (before, after)]
     labels = [[label.rpartition(" ")[2] for label in side.row.parsed.labels] for side in (before, after) if side.row]
     tails = [_label_runs(side)[-1] for side in (before, after)]
     return (
@@ -169,9 +176,9 @@ def _label_runs(side: Side) -> list[list[str]]:
     for word in side.row.parsed.words if side.row else ():
         if word == VALUE:
             runs.append([])
-        elif word not in _SEPARATORS and word in str(side.reading).split():
+        elif word in side.words:
             runs[-1] += word.split("_")
-    return runs
+    return list(map(_trimmed, runs))
 
 
 def _is_one_label(one: list[str], other: list[str]) -> bool:

@@ -2,8 +2,14 @@ import random
 
 import pytest
 
-from repro.model.observed import SavedArray, SavedFile, Warned
-from repro.model.run import Failure
+from bench.outputs import HARMLESS, PROGRAMS, REWORDED, WORSE, compared
+from bench.simulate import SimulatedRunner, bisection_of, line_of
+from repro.analysis.results import analyse
+from repro.execution.rounds import run_rounds
+from repro.model.observed import Printed, SavedArray, SavedFile, Warned
+from repro.model.plan import Plan, PlannedScenario, Program
+from repro.model.run import Failure, Run
+from repro.model.symptoms import OutputDetails
 from repro.report.page import render_page
 from tests.support.symptoms import either, judged, judged_run
 
@@ -166,3 +172,149 @@ def test_results_that_are_logged_on_standard_error_count_and_warnings_do_not(bef
     warned = [Warned(category="UserWarning", message="f is old.\nUse g.")]
     sides = [{"printed": "done", "errors": errors, "warned": warned} for errors in (before, after)]
     assert judged("output", either(*sides)).verdict == verdict
+
+
+WORDING, ROUNDING = "only the wording differs", "the same but for rounding"
+
+
+def outcome(program, **terms):
+    claim = judged("output", program, **terms)
+    return claim.reading or (claim.because.code if claim.because else claim.verdict)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ('{"a": 1, "b": [0.5, true]}', '{\n  "b": [\n    0.5,\n    true\n  ],\n  "a": 1\n}', WORDING),
+        ('{"a": 1, "b": 2}', '{"b": 1, "a": 2}', DIFFERS),
+        ("{'a': np.float64(0.5), 'b': None}", "{'b': None, 'a': 0.5}", WORDING),
+        ('[{"id": 1}, {"id": 2}]', '[{"id": 2}, {"id": 1}]', DIFFERS),
+        ("loss=0.5, acc=0.9", "acc: 0.9 | loss: 0.5", WORDING),
+        ("loss=0.5 acc=0.9", "acc=0.5 loss=0.9", DIFFERS),
+        ("lr: 3\nbatch: 1\nname: a", "name: a\nlr: 3\nbatch: 1", WORDING),
+        ("acc: 0.9", "Val accuracy: 0.90", WORDING),
+        ("cat: 0.9", "dog: 0.9", DIFFERS),
+        ("converged: 7", "not converged: 7", DIFFERS),
+        ("the cat sat (score=0.9)", "the cat sat down (score=0.9)", DIFFERS),
+        ("Hello, world", "hello world", DIFFERS),
+        ("[1, 2]", "[[1, 2]]", DIFFERS),
+        ("rows 1,000 lr 1e-3 share 0.5", "rows 1000 lr 0.001 share 50%", WORDING),
+        ("acc 0.9", "acc 0.93", DIFFERS),
+        ("a.py:12 loss 3", "a.py:14 loss 3", WORDING),
+        ("INFO:root:12 rows", "INFO:root:14 rows", DIFFERS),
+        ("lr 5.00e-07", "lr 0.00e+00", DIFFERS),
+        ("lr 0.0002", "lr 0.0001", DIFFERS),
+        ("error 1e-08", "error 9e-06", DIFFERS),
+        ("max 1.1921e-07", "max 0.0", ROUNDING),
+        ("tensor([ 1.2000e+00,  3.1e-08])", "tensor([ 1.2000e+00, -4.7e-08])", ROUNDING),
+        ("audio length: 4.00 s", "audio length: 8.00 s", DIFFERS),
+        ("p50 latency 3.21 ms", "p50 latency 4.17 ms", DIFFERS),
+        ("requires 2.5.1\n7", "requires 2.5.1\n7", "the same"),
+        ("newest version 1.9.0", "newest version 1.10.0", DIFFERS),
+        ("score 2.5", "score 2.6", DIFFERS),
+        ("a: 1\nb: 2\nc: 3", "c: 3\nb: 2\na: 1", DIFFERS),
+        ("id 9007199254740993", "id 9007199254740992", DIFFERS),
+        ("pred: cat 0.9", "pred: catfish 0.9", DIFFERS),
+        ("cat\ndog\ncat", "cat\ncat\ndog", DIFFERS),
+    ],
+)
+def test_values_are_compared_and_not_their_spelling(before, after, expected):
+    assert outcome(either(before, after)) == expected
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "took {:.2f} ms ± 300 us",
+        "100%|#####| 50/50 [00:0{0:.0f}<00:00, {0:.2f}it/s]",
+        "2024-03-01 12:30:{:06.3f} INFO",
+        "elapsed: {:.3f}",
+        "peak memory {:.1f} MB",
+    ],
+)
+def test_a_time_or_a_size_that_varies_and_shifts_is_no_result(line):
+    def program(result):
+        return lambda side, rng, seed: f"{line.format(rng.uniform(1, 3) + 5 * side)} loss={result[side]}"
+
+    assert [outcome(program(result)) for result in ([0.5, 0.5], [0.5, 0.6])] == ["the same", DIFFERS]
+
+
+@pytest.mark.parametrize(("slower", "expected"), [(0.3, "only the timings differ"), (0, "duration_differs")])
+def test_a_steady_duration_is_a_timing_if_the_wall_clock_agrees(slower, expected):
+    sides = [{"printed": f"7 in 0.{2 + 3 * n} s", "metrics": {"wall_seconds": 1.0 + slower * n}} for n in (0, 1)]
+    assert outcome(either(*sides)) == expected
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "pair"),
+    [
+        (
+            "starting\nWARNING: slow path\nWARNING: slow path\nstep 0: val loss 4.3573\niter 0: loss 4.3566",
+            "starting\nstep 0: val loss 4.3573\niter 0: loss 4.3592",
+            ("iter 0: loss 4.3566", "iter 0: loss 4.3592"),
+        ),
+        ("step 1 loss 9\nstep 2 loss 8\nstep 3 loss 7", "step 1 loss 9\nstep 3 loss 7", ("step 2 loss 8", None)),
+        ("image 1: cat\nimage 2: dog", "image 1: dog\nimage 2: cat", ("image 1: cat", "image 1: dog")),
+        ("acc: 1\nf1: 2", "-----\nval acc: 1\nval f1: 3", ("f1: 2", "val f1: 3")),
+    ],
+)
+def test_lines_are_aligned_before_they_are_paired(before, after, pair):
+    shown = OutputDetails(**judged("output", either(before, after)).details["output"])
+    assert (shown.baseline.marked_line, shown.candidate.marked_line) == pair
+
+
+def test_two_elements_of_a_large_array_that_change_places_differ():
+    sides = (
+        array(1.0, block=100, sums=[100.0], absolute_sums=[100.0], moments=[moment]) for moment in (5050.0, 5090.0)
+    )
+    assert outcome(either(*sides)) == DIFFERS
+
+
+@pytest.mark.parametrize(("digests", "expected"), [("aa", "the same"), ("ab", "output_cut"), (["", ""], "output_cut")])
+def test_files_that_were_not_read_are_not_the_same(digests, expected):
+    assert outcome(either(*({"printed": "7", "other_files": digest} for digest in digests))) == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("noise", [0, 0.02])
+def test_a_bisection_screens_on_the_result_and_not_on_its_label(noise):
+    rng = random.Random(0)
+
+    class Runner(SimulatedRunner):
+        def run_trial(self, cell, number, seed):
+            version = int(cell["environment"])
+            label, value = "val " * (version == 8), 0.89 - 0.25 * (version >= 2) + rng.gauss(0, noise)
+            printed = Printed(text=f"run x{rng.randrange(10**9)} of 200\n{label}accuracy: {value:.4f}", sha256="")
+            self.trials[-1] = super().run_trial(cell, number, seed).model_copy(update={"printed": printed})
+            return self.trials[-1]
+
+    plan = bisection_of(line_of(9), "0", "8", metric="output")
+    scenario = PlannedScenario(name="simulated", program=Program(), claims=[], bisection=plan, family=1, rounds=50)
+    run = Run(Plan(run="made-up", created="", tool="", command="", environments={}, scenarios=[scenario]))
+    runner = Runner(lambda *anything: 0)
+    run_rounds(run, scenario, runner)
+    run.trials = runner.trials
+    found = analyse(run).bisection
+    assert [(step.before, step.to) for step in found.transitions] == [("1", "2")]
+    assert {one.state for one in found.versions[2:]} <= {"bad", "untried"}
+    assert len(run.trials) < (130 if noise else 60)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("program", "edits", "expected"),
+    [
+        (PROGRAMS["folder named by the time"], [WORSE], DIFFERS),
+        (PROGRAMS["bar that is cleared"], [WORSE], DIFFERS),
+        (PROGRAMS["choice of two messages"], [WORSE], DIFFERS),
+        (PROGRAMS["surroundings"], [HARMLESS], SAME),
+        (REWORDED["line number"][0], [REWORDED["line number"][1], ("accuracy %s", "Share right: %s")], SAME),
+    ],
+    ids=["folder", "bar", "messages", "surroundings", "log"],
+)
+def test_real_programs(program, edits, expected, tmp_path):
+    assert compared(tmp_path, program, *edits).verdict == expected
+
+
+def test_an_order_that_became_random_is_a_difference():
+    assert outcome(lambda side, rng, seed: "\n".join(rng.sample("abcde", 5) if side else "abcde")) == DIFFERS
