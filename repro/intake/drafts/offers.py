@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from repro.intake.bug_reports.setup.setups import system_of
-from repro.intake.bug_reports.setup.stack import pin_at
+from repro.intake.bug_reports.setup.stack import pin_at, pins_for
 from repro.intake.bug_reports.vocabulary import FRAMEWORKS, package_name
 from repro.intake.pin_files import Pins
 from repro.model.cuda_builds import cuda_builds, nearest_cuda, pytorch_index
@@ -95,7 +95,7 @@ def imported_packages(report: BugReport) -> set[str]:
 
 def _pin_packages(setup: ReportedSetup, report: BugReport, asked: Pins, pins: dict[str, Any], gaps: list[str]) -> None:
     """All that is asked for; and of a list of what is installed, numpy, the frameworks and what the code imports."""
-    chosen = {pin.name: pin for pin in asked.pins}
+    chosen = pins_for(asked, pins.get("python"))
     for name in sorted(({"numpy"} | FRAMEWORKS | imported_packages(report)) & setup.packages.keys() - {"apex"}):
         version = setup.packages[name]
         if unreleased(version):
@@ -106,7 +106,7 @@ def _pin_packages(setup: ReportedSetup, report: BugReport, asked: Pins, pins: di
     for name, pin in chosen.items():
         if name == "torch" and pins["torch"] == "latest" and pin.versions:
             gaps.append(f"The range `{pin}` is not kept: name a release in `torch:`.")
-        elif name in ("torch", "python") or name in built:
+        elif name == "torch" or name in built:
             continue
         elif name == "apex":
             gaps.append(f"`{pin}` is left out, since PyPI's apex is another project.")

@@ -65,3 +65,10 @@ def test_the_end_of_a_long_line_is_read():
     words = "Some words about the model. " * 200 + "It works with numpy 1.23.0 and crashes with 1.26.0."
     found = understand(Source(f"{words}\n```\nimport numpy\n```"), Overrules())
     assert (found.good, found.bad) == ("1.23.0", "1.26.0")
+
+
+@pytest.mark.parametrize(("python", "pinned"), [("3.8", "==1.10.0"), ("3.11", "==1.16.0")])
+def test_a_pin_for_another_python_is_not_taken(python, pinned):
+    pins = 'six==1.16.0; python_version>="3.9"\nsix==1.10.0; python_version<"3.9"'
+    text = f"numpy 2.0.0 crashes on Python {python}.\n```\nimport numpy, six\n```\n```\n{pins}\n```"
+    assert understand(Source(text), Overrules()).packages == {"six": pinned}

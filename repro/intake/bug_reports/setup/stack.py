@@ -5,6 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from packaging.requirements import Requirement
+
 from repro.intake.bug_reports.claim.mentions import Mention
 from repro.intake.bug_reports.script import needs
 from repro.intake.bug_reports.script.assembly import Script
@@ -17,7 +19,7 @@ from repro.model.cuda_builds import PYPI_CUDA
 from repro.model.intake import ReportedSetup
 from repro.model.matrix import Reported
 from repro.model.verification import Build, Origin
-from repro.model.versions import allows, build_of, same_release, series, unreleased
+from repro.model.versions import PYTHONS, allows, applies, build_of, same_release, series, unreleased
 
 LONGEST_FILE = 40
 """A longer list of pins is all that the reporter has installed."""
@@ -53,8 +55,8 @@ def choose_stack(
     """Of the set-up that has the bad version, what the script needs."""
     nearest = [one for one in setups if one.torch and same_release(one.torch, bad)] or setups or [ReportedSetup()]
     setup, stack = nearest[0], ReportedStack()
-    pinned, notes = {pin.name: pin for pin in pins.pins}, []
-    _python(report, setup, pinned.pop("python", None), stack)
+    _python(report, setup, next((pin for pin in reversed(pins.pins) if pin.name == "python"), None), stack)
+    pinned, notes = pins_for(pins, stack.fields.get("python")), []
     _platform(report, stack)
     torch = bad if package == "torch" else setup.torch
     if has_torch := package == "torch" or needs.uses_torch(script):
@@ -91,6 +93,13 @@ def _has_gpu(report: ReportText, setup: ReportedSetup) -> bool:
     return not is_about_cpu and bool(setup.gpus or report.find(r"device='cuda|\bon (?:the |a )?(?:GPU|CUDA)"))
 
 
+def pins_for(pins: Pins, python: str | None) -> dict[str, Pin]:
+    """The packages by name. A file may pin one differently for each Python."""
+    python = python or PYTHONS[0]
+    fitting = (pin for pin in pins.pins if not pin.marker or applies(Requirement(str(pin)), python))
+    return {pin.name: pin for pin in fitting if pin.name != "python"}
+
+
 def pin_at(name: str, version: str) -> Pin:
     """Two numbers name a series."""
     release = version.partition("+")[0]
@@ -114,7 +123,7 @@ def gather_pins(text: ReportText, needed: Collection[str] | None = None) -> Pins
         pins += [pin for pin in file.pins if not is_long or pin.name in (needed or ())]
         skipped += [f"those of the {len(file.pins)} packages at line {first} that the script does not import"] * is_long
         skipped += file.skipped
-    return Pins(list({pin.name: pin for pin in pins}.values()), skipped)
+    return Pins(list({(pin.name, pin.marker): pin for pin in pins}.values()), skipped)
 
 
 def _python(report: ReportText, setup: ReportedSetup, pin: Pin | None, stack: ReportedStack) -> None:
