@@ -1,31 +1,44 @@
-"""Workers in Docker containers: one container for each environment in each round."""
+"""Workers in Docker containers: one for each environment in each round, on this machine's engine or another's."""
 
 import os
+import socket
+import struct
+import tarfile
 import threading
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Any
 
-from docker.errors import DockerException
+from docker.errors import APIError, DockerException, NotFound
+from docker.types import Mount
 
 from repro.backends.base import Launch
-from repro.backends.containers import ReadableData, container_user, readable_guest
-from repro.backends.docker_channel import AttachedContainer
-from repro.backends.docker_gpus import HAS_A_CARD, GpuRequest, first_that_works, has_nvidia_runtime, requests_for
-from repro.backends.docker_remote import Volumes, describe_engine, sees_our_files
-from repro.backends.docker_runner import DockerRunner
-from repro.backends.machine import describe_machine
-from repro.backends.sandbox import bind, container_arguments
+from repro.backends.containers import ReadableData, User, container_user, places_for, readable_guest
+from repro.backends.docker_runner import (
+    HAS_A_CARD,
+    DockerRunner,
+    GpuRequest,
+    bind,
+    container_arguments,
+    first_that_works,
+    has_nvidia_runtime,
+    requests_for,
+    sandbox_arguments,
+)
+from repro.backends.machine import cards_from, describe_machine, processor_from, visible_cards
 from repro.bundled import bundled
 from repro.environments.building import containers, roots
+from repro.environments.building.containers import Container
 from repro.environments.building.dockerfile import stages
 from repro.environments.building.images import image_stack
 from repro.environments.building.mounted import mounted_stack
 from repro.environments.building.stack import Stack
 from repro.environments.locking.locks import read_lock
-from repro.environments.store import engine
+from repro.environments.store import cache, context, engine
 from repro.errors import Unavailable
 from repro.files import cache_folder
 from repro.model.backends import DOCKER
@@ -35,8 +48,133 @@ from repro.model.machine import Machine
 from repro.model.matrix import Limits
 from repro.progress import Progress
 
+_STDERR = 2
 OWNER, SESSION = engine.OWNER, "repro.backend"
 _UNIX_SOCKET = "http+docker://localhost"
+
+
+class AttachedContainer:
+    def __init__(self, api: Any, identity: str, launch: Launch) -> None:
+        self.places = places_for(launch)
+        self._api, self._identity = api, identity
+        self._attachment = api.attach_socket(identity, params={"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
+        self._socket: socket.socket = getattr(self._attachment, "_sock", self._attachment)
+        self._errors = b""
+
+    def send(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    def receive(self, timeout: float) -> bytes:
+        self._socket.settimeout(timeout)
+        while len(header := self._read(8)) == 8:
+            stream, length = struct.unpack(">BxxxL", header)
+            if stream == _STDERR:
+                self._errors = (self._errors + self._read(length))[-4000:]
+            elif length:
+                return self._read(length)
+        return b""
+
+    def _read(self, length: int) -> bytes:
+        data = b""
+        with suppress(ConnectionError):
+            while len(data) < length and (chunk := self._socket.recv(length - len(data))):
+                data += chunk
+        return data
+
+    def stderr_tail(self) -> str:
+        # An engine that is shutting down stops its containers first, and answers for a moment longer.
+        time.sleep(1)
+        with engine.engine_faults():
+            self._api.ping()
+        return self._errors.decode(errors="replace")
+
+    def close_input(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self.close_input()
+        self._attachment.close()
+        self._socket.close()
+        with suppress(NotFound, DockerException, OSError):
+            self._api.kill(self._identity)
+
+
+def sees_our_files(client: engine.Client, runner: DockerRunner, image: str) -> bool:
+    """An engine refuses to create a container that mounts a folder which it cannot find."""
+    with cache.lease([]) as folder, engine.engine_faults():
+        try:
+            identity = runner.create(sandbox_arguments(Container(image, ["unused"], {"/folder": folder}), []))
+        except APIError as error:
+            if error.is_client_error() or str(folder) in str(error.explanation):
+                return False
+            raise
+        engine.remove_container(client, identity)
+    return True
+
+
+def describe_engine(runner: DockerRunner, image: str, info: dict[str, Any]) -> Machine:
+    """The engine's machine, as a container of `image` sees it."""
+
+    def ask_driver(arguments: list[str]) -> str | None:
+        answers = (runner.attempt(Container(image, ["nvidia-smi"]), arguments, way) for way in requests_for([]))
+        return next((said for status, said in answers if status == 0), None)
+
+    _, processors = runner.attempt(Container(image, ["cat"]), ["/proc/cpuinfo"], None)
+    return Machine(
+        os=f"{info['OperatingSystem']} ({info['Architecture']})",
+        cpu=processor_from(processors) or info["Architecture"],
+        cores=info["NCPU"],
+        memory=info["MemTotal"],
+        gpus=visible_cards(cards_from(ask_driver)),
+    )
+
+
+class Volumes:
+    """Copies of this machine's files in the engine. Each is sent once, and lasts until `close`."""
+
+    def __init__(self, client: engine.Client, runner: DockerRunner, image: str, labels: dict[str, str]) -> None:
+        self._client, self._runner, self._image, self._labels = client, runner, image, labels
+        self._names: dict[Path, str] = {}
+        self._guard = threading.Lock()
+
+    def mount(self, place: str, path: Path, read_only: bool) -> Mount:
+        """A volume is a folder, so that of a file is mounted where the file's folder would be."""
+        with self._guard:
+            if path not in self._names:
+                name = self._client.api.create_volume(labels=self._labels)["Name"]
+                self._send(path, name, read_only)
+                self._names[path] = name
+        target = str(PurePosixPath(place).parent) if path.is_file() else place
+        return Mount(target, self._names[path], "volume", read_only=read_only, no_copy=True)
+
+    def _send(self, path: Path, volume: str, read_only: bool) -> None:
+        mounts = {"mounts": [Mount("/volume", volume, "volume")], "read_only": False}
+        holder = self._runner.create(sandbox_arguments(Container(self._image, ["unused"]), [], host_config=mounts))
+        try:
+            if not read_only:
+                archive: Any = _folder_owned_by("volume", container_user(self._runner.security))
+            elif path.is_file():
+                status = path.stat()
+                file = context.Member(f"volume/{path.name}", str(path), status, int(status.st_mtime))
+                archive = context.stream({}, [file], lambda size: None)
+            else:
+                archive = context.stream({}, context.members(path, lambda name: f"volume/{name}"), lambda size: None)
+            self._client.api.put_archive(holder, "/", archive)
+        finally:
+            engine.remove_container(self._client, holder)
+
+    def close(self) -> None:
+        with suppress(DockerException, OSError):
+            wanted = {"label": [f"{name}={value}" for name, value in self._labels.items()]}
+            for volume in self._client.api.volumes(filters=wanted)["Volumes"] or []:
+                self._client.api.remove_volume(volume["Name"])
+
+
+def _folder_owned_by(name: str, user: User) -> bytes:
+    header = tarfile.TarInfo(name)
+    header.type, header.mode, header.uid, header.gid = tarfile.DIRTYPE, 0o755, user.uid, user.gid
+    return header.tobuf() + bytes(2 * tarfile.BLOCKSIZE)
 
 
 class DockerBackend:

@@ -3,8 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
-from repro.execution.outcome import Outcome
-from repro.execution.usage import PEAK_RSS
+from repro.execution.outcome import PEAK_RSS, Outcome
 from repro.model.matrix import Cell
 from repro.model.metrics import kind_of
 from repro.model.plan import PlannedScenario, cell_id

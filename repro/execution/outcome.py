@@ -1,29 +1,156 @@
-"""From a worker's reply to a trial: class the failure, and work out the built-in metrics."""
+"""From a worker's reply to a trial: how and where it failed, and its time and memory, the same forked or cold."""
 
 import base64
+import posixpath
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from repro.analysis.requirements import code_for
 from repro.errors import BadInput
 from repro.execution.contents import Contents, read_seen
-from repro.execution.tracebacks import Folders
-from repro.execution.usage import read_usage
 from repro.model.matrix import FAILED
-from repro.model.observed import Printed, SavedFile
+from repro.model.observed import Frame, Imports, Printed, SavedFile, Warned
 from repro.model.reach import Reach
-from repro.model.run import Failure, RanOn
+from repro.model.run import Failure, Load, RanOn
 from repro.model.suite import Suite
 from repro.model.supplies import Supply, supplies_for
 
+MOST_FRAMES = 20
+MOST_WARNINGS = 100
+_LIBRARY = re.compile(r".*/(?:(?:site|dist)-packages|lib/python\d\.\d+t?|wheels/[0-9a-f]{16}|opt/sources)/")
+_THREAD = re.compile(r"^(Current thread|Thread) 0x\w+ .*\n((?:  .*\n?)*)", re.MULTILINE)
+_STACK_LINE = re.compile(r'  File "(.*)", line (\d+) in (.*)')
+WALL_SECONDS, PEAK_RSS, TOTAL_RSS, PEAK_GPU = "wall_seconds", "peak_rss_bytes", "total_rss_bytes", "peak_gpu_bytes"
+_PAGE, _MIB = 4096, 2**20
+_LEAST_QUEUED_SECONDS = 0.02
+"""The kernel counts the time of other programs in hundredths of a second."""
 STACKS = "stacks-at-timeout.txt"
 _OUT_OF_MEMORY = re.compile(
     r"CUDA (error: )?out of memory|DefaultCPUAllocator: (can't allocate|not enough) memory|std::bad_alloc"
     r"|CUBLAS_STATUS_ALLOC_FAILED|CUDNN_STATUS_ALLOC_FAILED"
 )
 _FORK_FAULT = re.compile(r"re-initialize CUDA in forked subprocess|CUDA (error: |driver )initialization (error|failed)")
+
+
+@dataclass(frozen=True)
+class Folders:
+    """As the trial saw them."""
+
+    work: str
+    workdir: str
+    guest: str
+
+    def shorten(self, path: str) -> tuple[str, bool]:
+        """The path, and whether it is one of the scenario's files."""
+        if path.startswith("<") or not (path.startswith("/") or path.endswith(".py")):
+            return path, False
+        whole = posixpath.normpath(posixpath.join(self.workdir, path))
+        if whole.startswith(self.work + "/"):
+            return whole.removeprefix(self.work + "/"), True
+        return _LIBRARY.sub("", whole, count=1), False
+
+    def is_repros(self, path: str) -> bool:
+        return path.startswith(self.guest + "/") and not path.endswith("repro_helper.py")
+
+    def frames(self, stack: Iterable[Sequence[Any]]) -> tuple[Frame, ...]:
+        """The innermost of (file, line, function), and in any case the innermost of the scenario's own."""
+        frames = []
+        for path, line, function in stack:
+            if not self.is_repros(path) and not path.startswith("<frozen importlib"):
+                file, own = self.shorten(path)
+                frames.append(Frame(file=file, line=int(line or 0), function=function, own=own))
+        last = frames[-MOST_FRAMES:]
+        own_before = [] if any(frame.own for frame in last) else [frame for frame in frames if frame.own][-1:]
+        return (*own_before, *last)
+
+    def crash_frames(self, log: str) -> tuple[Frame, ...]:
+        """From what faulthandler printed: the thread that crashed, or else the main one."""
+        _, fatal, dump = log.rpartition("Fatal Python error")
+        threads = _THREAD.findall(dump) if fatal else []
+        current = [lines for title, lines in threads if title == "Current thread" and _STACK_LINE.search(lines)]
+        return self._dumped(current[0] if current else threads[-1][1]) if threads else ()
+
+    def hang_frames(self, stacks: str) -> tuple[Frame, ...]:
+        """The main thread of the first process, which faulthandler lists last. Its children's stacks follow."""
+        main = ""
+        for found in _THREAD.finditer(stacks):
+            main = found[2]
+            if not stacks.startswith("\n", found.end()):  # An empty line comes between one process's threads.
+                break
+        return self._dumped(main)
+
+    def _dumped(self, lines: str) -> tuple[Frame, ...]:
+        return self.frames(reversed(_STACK_LINE.findall(lines)))
+
+    def warned(self, noted: Iterable[Sequence[Any]]) -> list[Warned]:
+        """From (source, category, message, file, line). A logger's line may come twice: noted, and read from stderr."""
+        found: dict[Warned, None] = {}
+        logged = set()
+        for source, category, message, path, line in noted:
+            if path or (category, message) not in logged:
+                file = self.shorten(path)[0] if path and path != "sys" and not self.is_repros(path) else None
+                place = {"file": file, "line": line} if file else {}
+                found[Warned(source=source, category=category, message=message, **place)] = None
+            logged.add((category, message.partition("\n")[0]))
+        return list(found)[:MOST_WARNINGS]
+
+
+def read_usage(reply: dict[str, Any]) -> tuple[dict[str, float], dict[str, Any]]:
+    """The built-in metrics, and the other fields of `Trial` that tell of time and memory."""
+    probes = list(reply["probes"].values())
+    largest: dict[str, Any] = max(probes, key=lambda probe: probe.get("peak", 0), default={})
+    deducted = largest.get("imports", 0)
+    peak = reply["peak"]
+    if not reply["forked"] and "ended" in largest and peak <= reply["resident_at_fork"] + _MIB:
+        peak = largest["peak"]  # The kernel's figure is that of the worker's copy, from before the program replaced it.
+    # Never zero, so that a ratio can be taken: the kernel counts in pages.
+    net = int(max(max(peak, reply["peak_together"]) - deducted, largest.get("net_peak", 0), _PAGE))
+    main = reply["probes"].get(reply["pid"], largest)
+    seconds, imported_seconds, imported_bytes = reply["ended"] - reply["began"], main.get("import_seconds", 0), deducted
+    if reply["forked"]:
+        # A forked process begins without the pages of libraries that its worker has read.
+        imported_bytes += max(0, reply["resident"] - main.get("at_start", 0))
+        imported_seconds += reply["preload_seconds"]
+        seconds += 0 if reply["stopped_for"] == "timeout" else reply["preload_seconds"]
+    metrics = {WALL_SECONDS: seconds, PEAK_RSS: net, TOTAL_RSS: net + imported_bytes}
+    if on_gpus := [probe for probe in probes if probe.get("gpu_peaks")]:
+        metrics[PEAK_GPU] = _fullest_card(on_gpus)
+    # The interpreter's teardown is not the program's.
+    end = reply["probes"].get(reply["pid"], {}).get("ended", reply["ended"])
+    points = [(round(at - reply["began"], 3), size - deducted) for at, size in reply["memory"] if at <= end]
+    return metrics, {
+        "imports": Imports(seconds=min(imported_seconds, seconds), bytes=imported_bytes),
+        "memory": [point for point in points if point[1] > 0],
+        "load": _load(reply, main.get("import_seconds", 0)),
+        "gpu_wait_seconds": max((probe["gpu_wait"] for probe in on_gpus), default=0.0),
+    }
+
+
+def _load(reply: dict[str, Any], import_seconds: float) -> Load | None:
+    """None unless other programs held the trial up. Its own threads may keep one another waiting too."""
+    lived = reply["ended"] - reply["began"]
+    queued = min(reply["others_seconds"], sum(probe.get("queued", 0) for probe in reply["probes"].values()))
+    if queued < _LEAST_QUEUED_SECONDS or lived <= import_seconds:
+        return None
+    others = min(reply["cores"], reply["others_seconds"] / lived)
+    return Load(
+        cores=reply["cores"], others=round(others, 2), queued=round(min(1, queued / (lived - import_seconds)), 3)
+    )
+
+
+def _fullest_card(probes: list[dict[str, Any]]) -> int:
+    """The peaks of processes that ran at the same time add up, since torch keeps what it has once allocated."""
+    fullest = 0
+    for moment in (probe["began"] for probe in probes):
+        cards: Counter[str] = Counter()
+        for probe in probes:
+            if probe["began"] <= moment <= probe["ended"]:
+                cards.update(probe["gpu_peaks"])
+        fullest = max([fullest, *cards.values()])
+    return fullest
 
 
 @dataclass(frozen=True)

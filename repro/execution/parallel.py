@@ -1,7 +1,8 @@
-"""Runs a round's trials several at a time, in a scenario that allows it."""
+"""More workers than one for each environment: those that import ahead, and those that run trials side by side."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from queue import SimpleQueue
 
 from repro.analysis.requirements import cap_holds_card
@@ -13,10 +14,60 @@ from repro.model.machine import Gpu, Machine
 from repro.model.matrix import Cell
 from repro.model.plan import PlannedScenario, cell_id, environment_of
 
+MOST_ROUNDS_AHEAD = 3
+MEMORY_PER_WORKER = 2 * 2**30
+"""About four times what an idle torch takes, so that waiting workers leave most of the memory to trials."""
 CONTEXT_BYTES = 2**30
 """What CUDA takes for each process, beside what `limits.gpu_memory` counts."""
 Finished = tuple[str, Outcome]
 """When a trial started, and what came of it."""
+
+
+def rounds_ahead(scenario: PlannedScenario, environments: int, cores: int, memory: int) -> int:
+    """How many later rounds' workers can import beside this round's, on cores that would otherwise be idle."""
+    fills_memory = any(
+        claim.largest or (claim.fails_with and claim.fails_with.kind == "out_of_memory") for claim in scenario.claims
+    )
+    if fills_memory or not environments:
+        return 0
+    return max(0, min(cores // environments - 1, memory // MEMORY_PER_WORKER // environments, MOST_ROUNDS_AHEAD))
+
+
+class PrestartedWorkers:
+    """One that does not start is dropped in silence: the worker that is started in its place tells why."""
+
+    def __init__(self, launch: Callable[[str], Worker], cores: int) -> None:
+        self._launch, self._cores = launch, cores
+        self._waiting: dict[str, list[Worker]] = defaultdict(list)
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self._waiting.get(name))
+
+    def start(self, names: Sequence[str]) -> None:
+        """One for each mention. Their imports go on after this returns."""
+
+        def start(name: str) -> None:
+            with suppress(Unavailable):
+                self._waiting[name].append(self._launch(name))
+
+        map_in_threads(start, names, self._cores)
+
+    def finish_imports(self) -> None:
+        for workers in self._waiting.values():
+            for worker in workers:
+                with suppress(Unavailable):
+                    worker.ready()
+
+    def take(self, name: str) -> Worker | None:
+        workers = self._waiting[name]
+        while workers and workers[0].lost():
+            workers.pop(0).channel.close()
+        return workers.pop(0) if workers else None
+
+    def keep_only(self, names: Collection[str]) -> None:
+        for name in self._waiting.keys() - set(names):
+            while self._waiting[name]:
+                self._waiting[name].pop().channel.close()
 
 
 def trials_at_once(

@@ -19,12 +19,10 @@ from repro.execution.cards import Cards, GpuRemarks
 from repro.execution.data import inputs_of
 from repro.execution.environments import EnvironmentPool
 from repro.execution.fork_check import ForkCheck, claimed_metrics
-from repro.execution.outcome import Outcome, read_outcome
-from repro.execution.parallel import Finished, ParallelTrials, trials_at_once
+from repro.execution.outcome import PEAK_RSS, TOTAL_RSS, Outcome, read_outcome
+from repro.execution.parallel import Finished, ParallelTrials, PrestartedWorkers, rounds_ahead, trials_at_once
 from repro.execution.placement import obstacle_for
-from repro.execution.prestarted import PrestartedWorkers, rounds_ahead
 from repro.execution.tracing import Tracing
-from repro.execution.usage import PEAK_RSS, TOTAL_RSS
 from repro.execution.variables import hash_seed, withheld_variables
 from repro.model.machine import Machine
 from repro.model.matrix import Cell

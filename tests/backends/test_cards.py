@@ -6,10 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from repro.backends import docker_gpus
+from repro.backends import docker_runner
 from repro.backends.base import Launch
 from repro.backends.choose import open_backend
-from repro.backends.docker_remote import describe_engine
+from repro.backends.docker import describe_engine
 from repro.backends.docker_runner import DockerRunner
 from repro.backends.machine import describe_machine, visible_cards
 from repro.environments.store import engine
@@ -35,14 +35,14 @@ def test_numbers_name_cards_in_cudas_own_order(monkeypatch, chosen, order, expec
 
 def test_an_engine_with_only_cdi_is_asked_through_it(tmp_path):
     write_whole(tmp_path / "nvidia.yaml", "")
-    assert docker_gpus.has_nvidia_runtime({"Runtimes": {"runc": {}}, "CDISpecDirs": [str(tmp_path)]})
+    assert docker_runner.has_nvidia_runtime({"Runtimes": {"runc": {}}, "CDISpecDirs": [str(tmp_path)]})
 
     def served(names):
         def problem_with(request):
             (asked,) = request.host_config["device_requests"]
             return None if asked["Driver"] == "cdi" and set(asked["DeviceIDs"]) <= names else "refused"
 
-        request = docker_gpus.first_that_works(docker_gpus.requests_for([FAST.uuid]), problem_with)
+        request = docker_runner.first_that_works(docker_runner.requests_for([FAST.uuid]), problem_with)
         return request.host_config["device_requests"][0]["DeviceIDs"]
 
     assert served({"nvidia.com/gpu=all", f"nvidia.com/gpu={FAST.uuid}"}) == [f"nvidia.com/gpu={FAST.uuid}"]
@@ -52,8 +52,8 @@ def test_an_engine_with_only_cdi_is_asked_through_it(tmp_path):
 @pytest.mark.docker
 @pytest.mark.registry
 def test_a_card_that_is_refused_or_does_not_arrive_is_named(tmp_path, monkeypatch):
-    ignored = docker_gpus.GpuRequest("an ignored request", {})
-    requests = [*docker_gpus.requests_for([FAST.uuid])[:2], ignored]
+    ignored = docker_runner.GpuRequest("an ignored request", {})
+    requests = [*docker_runner.requests_for([FAST.uuid])[:2], ignored]
     monkeypatch.setattr("repro.backends.docker.requests_for", lambda cards, has_driver: requests)
     with (
         closing(open_backend("docker", SILENT)) as backend,

@@ -8,7 +8,7 @@ import pytest
 from repro.backends.apptainer_runner import ApptainerRunner
 from repro.backends.base import Launch
 from repro.backends.containers import ReadableData, User
-from repro.backends.sandbox import for_engine
+from repro.backends.docker_runner import for_engine
 from repro.environments.building.containers import Container
 from repro.model.matrix import Limits
 from repro.progress import SILENT

@@ -9,7 +9,7 @@ import pytest
 
 from repro.analysis.requirements import check_build, check_cuda, code_for
 from repro.backends.base import Launch
-from repro.backends.sandbox import container_arguments
+from repro.backends.docker_runner import container_arguments
 from repro.environments.building.stack import Stack
 from repro.errors import Unavailable
 from repro.model.environment import Facts
