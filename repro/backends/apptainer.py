@@ -20,12 +20,12 @@ from repro.backends.containers import (
 )
 from repro.backends.machine import describe_machine
 from repro.backends.process import WorkerProcess
-from repro.environments.building import checks, roots
+from repro.environments.building import roots
 from repro.environments.building.containers import Container
 from repro.environments.building.interpreters import system_layout
 from repro.environments.building.mounted import mounted_stack
 from repro.environments.building.stack import Stack
-from repro.environments.store.children import run_tied
+from repro.environments.store.children import log_end, run_tied
 from repro.errors import MachineFailure
 from repro.model.backends import APPTAINER
 from repro.model.environment import EnvironmentSpec
@@ -66,7 +66,7 @@ class ApptainerBackend:
                 done = run_tied(start.command, env=start.variables)
         if done.returncode:
             raise MachineFailure(
-                f"Apptainer cannot start a container here:\n{checks.log_end(done.stderr.decode(errors='replace'))}",
+                f"Apptainer cannot start a container here:\n{log_end(done.stderr.decode(errors='replace'))}",
                 "It needs user namespaces, or an installation by the administrator. Or use --backend local.",
             )
         return os.getuid() != 0 and done.stdout.decode().split() != _WHOLE_MACHINE

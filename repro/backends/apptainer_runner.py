@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import IO
 
 from repro.backends.containers import BASE_VARIABLES, container_user
-from repro.environments.building import checks
 from repro.environments.building.containers import Container
 from repro.environments.store import cache
-from repro.environments.store.children import run_tied
+from repro.environments.store.children import log_end, run_tied
 from repro.environments.store.engine import REPOSITORY
 from repro.errors import Unavailable
 from repro.model.base import digest
@@ -62,7 +61,7 @@ class ApptainerRunner:
             with self._progress.task(f"Pulling {pinned.partition('@')[0]}"):
                 done = run_tied([*command, f"docker://{pinned}"], env=variables, stderr=subprocess.STDOUT)
             if done.returncode:
-                log = checks.log_end(done.stdout.decode(errors="replace"))
+                log = log_end(done.stdout.decode(errors="replace"))
                 remedy = "Check its name and `apptainer registry login`."
                 raise Unavailable(f"Apptainer cannot pull the image {pinned}:\n{log}", remedy)
             return {}

@@ -50,7 +50,7 @@ def _exit_code(found: "Environments") -> int:
 def _clean(args: argparse.Namespace) -> int:
     from dataclasses import asdict
 
-    from repro.environments.store.cleaning import clean
+    from repro.environments.store.eviction import clean
     from repro.files import cache_folder
     from repro.model.units import parse_bytes, show_bytes
 

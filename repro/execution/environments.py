@@ -11,8 +11,7 @@ from repro.analysis.investigations.bisection.isolation import held_pair
 from repro.backends.base import Backend
 from repro.backends.choose import Backends
 from repro.cancellation import map_in_threads
-from repro.environments.building.checks import BuildFailure
-from repro.environments.building.stack import Stack
+from repro.environments.building.stack import BuildFailure, Stack
 from repro.environments.building.tree_builds import checkout_of
 from repro.environments.locking.locks import hold_still, obtain_lock, supplied
 from repro.errors import Unavailable

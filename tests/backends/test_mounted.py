@@ -13,7 +13,7 @@ import docker
 import pytest
 
 from repro.backends.choose import open_backend
-from repro.environments.building.bytecode import place_bytecode
+from repro.environments.building.mounted import place_bytecode
 from repro.environments.locking.locks import resolve
 from repro.environments.store import cache, engine
 from repro.errors import Unavailable

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from repro.bundled import GUEST
-from repro.environments.building import checks, prefix, wheels
+from repro.environments.building import prefix, wheels
 from repro.environments.building.containment import listed_paths
 from repro.environments.building.dockerfile import (
     PREFIX,
@@ -19,7 +19,15 @@ from repro.environments.building.dockerfile import (
     python_command,
     stages,
 )
-from repro.environments.building.stack import Stack
+from repro.environments.building.stack import (
+    FACTS_SECONDS,
+    BuildFailure,
+    Stack,
+    check_pins,
+    facts_arguments,
+    read_facts,
+    required_modules,
+)
 from repro.environments.store import cache, context, engine
 from repro.environments.store.engine import Client
 from repro.environments.store.eviction import cache_limit, make_room, shrink
@@ -53,7 +61,7 @@ def image_stack(client: Client, lock: Lock, progress: Progress, *, offline: bool
                 if stage.pulls and not engine.inspect_image(client, stage.tag):
                     engine.have_image(client, stage.pulls, progress, offline=offline)
         marker = _Builder(client, lock, progress, offline).have(planned[-1])
-    return Stack(python, checks.check_pins(lock.spec, Facts(**marker["facts"])), image=planned[-1].tag)
+    return Stack(python, check_pins(lock.spec, Facts(**marker["facts"])), image=planned[-1].tag)
 
 
 def _entry(stage: Stage) -> str:
@@ -108,7 +116,7 @@ class _Builder:
             return None
         final = stage.kind == "final"
         python = python_command(self._lock, len(self._lock.sources) if final else 0)
-        modules = checks.required_modules(self._lock.spec) if final else []
+        modules = required_modules(self._lock.spec) if final else []
         with self._progress.task("Checking the image"):
             return _ask(self._client, image, python, modules, [f"--built={SOURCES}"] if final else [])
 
@@ -198,7 +206,7 @@ def _failure(stage: Stage, log: str, error: str) -> Unavailable:
     if stage.source:
         return wheels.build_failure(stage.source, log if "non-zero code" in error else f"{log}\n{error}")
     remedy = "An image under `base:` or `build.image` needs glibc 2.28 or later, and bash."
-    return checks.BuildFailure(f"The {stage.kind} image did not build", f"{log}\n{error}", remedy)
+    return BuildFailure(f"The {stage.kind} image did not build", f"{log}\n{error}", remedy)
 
 
 def _ask(client: Client, image: str, python: list[str], modules: list[str], options: Sequence[str] = ()) -> Facts:
@@ -207,7 +215,7 @@ def _ask(client: Client, image: str, python: list[str], modules: list[str], opti
 
     container = client.containers.create(
         image,
-        entrypoint=[*python, *checks.facts_arguments(*options, *modules)],
+        entrypoint=[*python, *facts_arguments(*options, *modules)],
         user="54321:54321",
         environment={"HOME": "/tmp", "USER": "repro"},
         network_mode="none",
@@ -225,9 +233,9 @@ def _ask(client: Client, image: str, python: list[str], modules: list[str], opti
         except docker.errors.APIError as error:
             if not error.is_client_error():
                 raise
-            return checks.read_facts(127, error.explanation, modules)
-        status = container.wait(timeout=checks.FACTS_SECONDS)["StatusCode"]
-        return checks.read_facts(status, container.logs(tail=200).decode(errors="replace"), modules)
+            return read_facts(127, error.explanation, modules)
+        status = container.wait(timeout=FACTS_SECONDS)["StatusCode"]
+        return read_facts(status, container.logs(tail=200).decode(errors="replace"), modules)
     finally:
         with suppress(docker.errors.DockerException, OSError):
             container.remove(force=True, v=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from repro.environments.building import checks
+from repro.environments.building.stack import FACTS_SECONDS
 from repro.environments.store.children import run_tied
 from repro.errors import Unavailable
 
@@ -49,7 +49,7 @@ def system_layout() -> tuple[dict[str, Path], dict[str, str]]:
 
 def describe_interpreter(program: str) -> Interpreter:
     try:
-        done = run_tied([program, "-c", _DESCRIBE, "PATH", *PATH_VARIABLES], timeout=checks.FACTS_SECONDS)
+        done = run_tied([program, "-c", _DESCRIBE, "PATH", *PATH_VARIABLES], timeout=FACTS_SECONDS)
         said = json.loads(done.stdout.splitlines()[-1])
     except (OSError, subprocess.TimeoutExpired, IndexError, ValueError) as error:
         raise Unavailable(f"{program} does not start.", "Check that it is a working Python.") from error

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from repro.bundled import GUEST
-from repro.environments.building import checks, prefix, wheels
-from repro.environments.building.stack import Stack
+from repro.environments.building import prefix, wheels
+from repro.environments.building.stack import FACTS_SECONDS, Stack, check_pins, facts_arguments, read_facts
 from repro.environments.locking.locks import resolve
 from repro.environments.store import cache, strangers
 from repro.environments.store.children import run_tied
@@ -77,7 +77,7 @@ def local_stack(
             python, facts = _Python.inside(folder), Facts(**marker.get("facts") or _no_python())
         for source in lock.sources:
             python, facts = held.enter_context(_with_source(python, facts, lock, source, progress, offline))
-        yield Stack(python.command, checks.check_pins(spec, facts))
+        yield Stack(python.command, check_pins(spec, facts))
 
 
 def find_interpreter(name: str) -> str:
@@ -155,5 +155,5 @@ def _with_source(
 
 def _ask(python: _Python, modules: Sequence[str] = (), *, quick: bool = False) -> Facts:
     """Unless `quick`, torch is imported before `modules`, which an extension of it needs."""
-    status, output = python.run(checks.facts_arguments(*(["--quick"] if quick else []), *modules), checks.FACTS_SECONDS)
-    return checks.read_facts(status, output, list(modules))
+    status, output = python.run(facts_arguments(*(["--quick"] if quick else []), *modules), FACTS_SECONDS)
+    return read_facts(status, output, list(modules))

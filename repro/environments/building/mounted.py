@@ -4,14 +4,15 @@ Every path inside the container is the one that a complete image has. Nothing fr
 """
 
 import os
+import tarfile
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from repro.environments.building import checks, prefix, roots, wheels
-from repro.environments.building.bytecode import compile_environment
+from repro.bundled import GUEST
+from repro.environments.building import prefix, roots, wheels
 from repro.environments.building.containers import Container, ContainerRunner, open_to_all
 from repro.environments.building.dockerfile import (
     BUILD,
@@ -24,8 +25,8 @@ from repro.environments.building.dockerfile import (
 )
 from repro.environments.building.interpreters import describe_interpreter
 from repro.environments.building.local import BUILD_BYTES, find_interpreter, local_stack
-from repro.environments.building.stack import Stack
-from repro.environments.store import cache, strangers
+from repro.environments.building.stack import FACTS_SECONDS, Stack, check_pins, facts_arguments, read_facts
+from repro.environments.store import cache, context, strangers
 from repro.environments.store.eviction import cache_limit, make_room, shrink
 from repro.errors import Unavailable
 from repro.model.base import digest
@@ -34,6 +35,7 @@ from repro.model.lock import CondaPackage, Lock, LockedSource, PipPackage, hashe
 from repro.progress import Progress
 
 LOG_BYTES = 2**26
+COMPILE_SECONDS = 1800
 
 
 @contextmanager
@@ -46,7 +48,7 @@ def mounted_stack(
         container, facts = builder.interpreter(spec.interpreter) if spec.interpreter else builder.locked()
         for number, source in enumerate(lock.sources if lock else []):
             container, facts = builder.with_source(container, facts, number, source)
-        checks.check_pins(spec, facts)
+        check_pins(spec, facts)
         yield Stack(container.python, facts, dict(container.env), container.image, dict(container.mounts))
 
 
@@ -164,9 +166,9 @@ class _Builder:
         open_to_all(overlay)
 
     def _ask(self, container: Container, modules: Sequence[str] = (), options: Sequence[str] = ()) -> Facts:
-        arguments = checks.facts_arguments(*options, *modules)
+        arguments = facts_arguments(*options, *modules)
         with self._progress.task("Checking the environment"):
-            return checks.read_facts(*self._run(container, arguments, checks.FACTS_SECONDS), list(modules))
+            return read_facts(*self._run(container, arguments, FACTS_SECONDS), list(modules))
 
     def _run(self, container: Container, arguments: Sequence[str], timeout: float | None) -> tuple[int, str]:
         with tempfile.TemporaryFile() as log:
@@ -177,3 +179,33 @@ class _Builder:
 
 def _mounting(container: Container, place: str, folder: Path) -> Container:
     return replace(container, mounts={**container.mounts, place: folder})
+
+
+def compile_environment(runner: ContainerRunner, container: Container, folder: Path) -> None:
+    """The environment's Python may be a stranger's, and its files are hard links into the cache: it only reads them."""
+    for member in context.members(folder / "lib", lambda path: path if path.endswith(".py") else None):
+        if member.modified != int(member.status.st_mtime):  # The package's own bytecode is then current.
+            with suppress(PermissionError):
+                os.utime(member.path, (member.modified, member.modified), follow_symlinks=False)
+    with tempfile.TemporaryFile(dir=folder) as output, open(os.devnull, "wb") as errors:
+        arguments = ["-I", "-S", "-c", (GUEST / "bytecode.py").read_text()]
+        if runner.run(container, arguments, output, errors, COMPILE_SECONDS):
+            return  # The check that follows says what is wrong with this Python.
+        output.seek(0)
+        with suppress(tarfile.TarError), tarfile.open(fileobj=output, mode="r:") as archive:
+            place_bytecode(archive, folder)
+
+
+def place_bytecode(archive: tarfile.TarFile, folder: Path) -> None:
+    inside = folder.resolve()
+    for member in archive:
+        named = folder / member.name
+        parent = Path(os.path.realpath(named.parent))
+        is_bytecode = member.isreg() and named.suffix == ".pyc" and parent.name == "__pycache__"
+        if is_bytecode and parent.parent.is_relative_to(inside) and (content := archive.extractfile(member)):
+            with suppress(FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError):
+                parent.mkdir(exist_ok=True)
+                parent.chmod(0o755)
+                (target := parent / named.name).unlink(missing_ok=True)  # Never write through a link.
+                target.write_bytes(content.read())
+                target.chmod(0o644)

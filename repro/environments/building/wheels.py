@@ -5,7 +5,7 @@ from pathlib import Path
 
 from repro.bundled import GUEST
 from repro.environments.building import prefix, tree_builds
-from repro.environments.building.checks import BuildFailure
+from repro.environments.building.stack import BuildFailure
 from repro.environments.locking import sources
 from repro.environments.projects import git
 from repro.environments.store import cache, strangers

@@ -3,12 +3,15 @@
 An entry is named `<kind>/<name>`. It is whole once its marker, `<kind>/<name>.json`, has a size. A download needs
 no marker, since it is renamed into place. A lease is a file that lists entries, and it is live while its
 process holds the lock on it, so `kill -9` releases it.
+
+People point REPRO_CACHE at a folder that holds their own work, so only what repro can show that it made is removed.
 """
 
 import atexit
 import errno
 import json
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -21,9 +24,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from repro.cancellation import check_cancelled
-from repro.environments.store import ownership
 from repro.errors import MachineFailure
-from repro.files import cache_folder, write_whole
+from repro.files import cache_folder, sha256_of, write_whole
 from repro.model.base import digest
 from repro.progress import SILENT, Progress
 
@@ -41,6 +43,51 @@ _held: set[Path] = set()
 _holders: set[object] = set()
 _until_exit = ExitStack()
 atexit.register(_until_exit.close)
+SIGNATURE = {"made_by": "repro"}
+"""In every marker. A marker is written before its folder, so the remains of a build that died have one too."""
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+_NAME_OF_UNSIGNED = re.compile(r"[0-9a-f]{16}|[0-9a-f]{64}|(environment|toolchain|wheel|final)-[0-9a-f]{20}")
+_LEASE = re.compile(r"[0-9a-f]{12}")
+_LOCK = re.compile(r"[0-9a-f]{32}\.(lock|part)\.json")
+
+
+def own_marker(path: Path) -> dict[str, Any] | None:
+    """The marker at `path`, if repro wrote it. An unsigned one is known by its hashed name and its keys."""
+    try:
+        marker = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None
+    if not isinstance(marker, dict):
+        return None
+    unsigned = _NAME_OF_UNSIGNED.fullmatch(path.stem) and marker.get("format") == 1 and type(marker.get("size")) is int
+    return marker if unsigned or SIGNATURE.items() <= marker.items() else None
+
+
+def may_be_download(path: Path) -> bool:
+    """Without reading it. Hugging Face's datasets has such names under downloads/ too, with a .json beside each."""
+    named = _SHA256.fullmatch(path.name) is not None and not path.with_suffix(".json").exists()
+    return named and path.is_file() and not path.is_symlink()
+
+
+def is_download(path: Path) -> bool:
+    """Other tools also name files by a hash, such as that of their address. Ours is the hash of the content."""
+    try:
+        return may_be_download(path) and sha256_of(path) == path.name
+    except OSError:
+        return False
+
+
+def is_lease(path: Path) -> bool:
+    if not _LEASE.fullmatch(path.name) or path.is_symlink() or not path.is_dir():
+        return False
+    try:
+        return {"entries"} <= {inside.name for inside in path.iterdir()} <= {"entries", "alive", "scratch"}
+    except OSError:
+        return False
+
+
+def is_lock(path: Path) -> bool:
+    return _LOCK.fullmatch(path.name) is not None and path.is_file()
 
 
 def path_of(entry: str) -> Path:
@@ -53,18 +100,18 @@ def marker_of(entry: str) -> Path:
 
 def read_marker(entry: str) -> Marker | None:
     """The marker of an entry that is whole."""
-    marker = ownership.own_marker(marker_of(entry))
+    marker = own_marker(marker_of(entry))
     return marker if marker and marker.get("format") == FORMAT else None
 
 
 def mark_unfinished(entry: str) -> None:
     """Claim an entry while its folder is being filled or emptied."""
-    write_whole(marker_of(entry), json.dumps(ownership.SIGNATURE))
+    write_whole(marker_of(entry), json.dumps(SIGNATURE))
 
 
 def write_marker(entry: str, size: int, **details: Any) -> Marker:
     """Declare an entry whole. The detail `needs` lists entries that must outlive it."""
-    marker = {"format": FORMAT, "size": size, **ownership.SIGNATURE, **details}
+    marker = {"format": FORMAT, "size": size, **SIGNATURE, **details}
     write_whole(marker_of(entry), json.dumps(marker))
     return marker
 
@@ -197,7 +244,7 @@ def hold(entry: str) -> None:
 def leased() -> set[str]:
     """The entries in use. Sweeps up after dead processes; the caller holds `exclusive("leases")`."""
     entries: set[str] = set()
-    for folder in filter(ownership.is_lease, path_of("leases").glob("*")):
+    for folder in filter(is_lease, path_of("leases").glob("*")):
         try:
             with _file_lock(folder / "alive", timeout=0):
                 pass
@@ -236,7 +283,7 @@ def remove(entry: str) -> None:
     """The marker goes last, so that whatever an interruption leaves is still known as ours."""
     if read_marker(entry):
         with suppress(OSError):  # On a full disk the marker is left empty, which is not whole either.
-            marker_of(entry).write_text(json.dumps(ownership.SIGNATURE))
+            marker_of(entry).write_text(json.dumps(SIGNATURE))
     remove_tree(path_of(entry))
     marker_of(entry).unlink(missing_ok=True)
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from repro.bundled import GUEST
-from repro.environments.building import checks
+from repro.environments.building.stack import facts_arguments, read_facts
 from repro.environments.locking.locks import obtain_lock
 from repro.environments.locking.toolchains import toolchain_specs
 from repro.errors import Unavailable
@@ -62,10 +62,10 @@ def test_a_built_library_must_find_what_it_needs(tmp_path):
     compile_library = ["gcc", "-shared", "empty.c", "-L.", "-Wl,--no-as-needed", "-o"]
     for arguments in (["libcupti.so"], ["built/lazy.so", "-lcupti"]):
         subprocess.run([*compile_library, *arguments], cwd=tmp_path, check=True)
-    command = [sys.executable, "-I", *checks.facts_arguments("--quick", f"--built={tmp_path}/built")]
+    command = [sys.executable, "-I", *facts_arguments("--quick", f"--built={tmp_path}/built")]
     done = subprocess.run(command, capture_output=True, text=True)
     with pytest.raises(Unavailable, match=r"lazy\.so needs libcupti\.so"):
-        checks.read_facts(done.returncode, done.stdout, [])
+        read_facts(done.returncode, done.stdout, [])
 
 
 def test_an_nvcc_before_12_comes_from_a_channel_that_has_it(channel):

@@ -9,7 +9,7 @@ from repro.environments.building.dockerfile import stages
 from repro.environments.building.images import image_stack
 from repro.environments.locking.locks import obtain_lock
 from repro.environments.store import engine
-from repro.environments.store.cleaning import clean
+from repro.environments.store.eviction import clean
 from repro.errors import MachineFailure, Unavailable
 from repro.model.environment import EnvironmentSpec, Source
 from repro.progress import SILENT

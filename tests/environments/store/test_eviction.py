@@ -7,7 +7,7 @@ import pytest
 from repro.environments.building.local import local_stack
 from repro.environments.locking.requirements import Request, resolve_requirements
 from repro.environments.store import cache, eviction
-from repro.environments.store.cleaning import clean
+from repro.environments.store.eviction import clean
 from repro.errors import BadInput, MachineFailure
 from repro.progress import SILENT
 from tests.support.environments import says
