@@ -91,3 +91,13 @@ def test_what_a_package_depends_on_is_of_its_own_time(plan, tmp_path):
     wheel(tmp_path / "pypi", "frames", "1.2.0", day="2021-04-12")
     [spec] = plan("frames 1.2.0", "import frames\nprint(1)").environments.values()
     assert release_day(spec, None) == date(2021, 4, 12)
+
+
+@pytest.mark.parametrize(("given", "runs"), [("sentence-transformers/mini", True), ("other/mini", False)])
+def test_a_models_full_name_meets_the_bare_one_of_a_script(tmp_path, given, runs):
+    code = "from sentence_transformers import SentenceTransformer\nSentenceTransformer('mini')"
+    report = understand(Source(f"It fails. torch 2.4.1\n```python\n{code}\n```"), Overrules())
+    (tmp_path / "reported.py").write_text(report.script)
+    question = Question(tmp_path / "reported.py", offline=True, stated={"models": [given]})
+    [scenario] = plan_verification(report, question, SILENT).plan.scenarios
+    assert bool(scenario.verification.blocking_needs) != runs

@@ -82,11 +82,19 @@ def of_one_build(specs: Mapping[str, EnvironmentSpec], *, offline: bool) -> dict
     found = {name: _where_it_exists(spec, offline) for name, spec in specs.items()}
     lead = next((spec for spec in found.values() if spec.torch and (spec.index or spec.torch_from == "pypi")), None)
     for name, spec in found.items():
-        if lead and spec.cuda == lead.cuda and _is_left_to_conda(spec):
-            suffix = "" if spec.torch == LATEST else "".join(str(lead.torch).partition("+")[1:])
+        if lead and _follows(spec, lead):
+            suffix = "+cpu" if lead.index and spec.torch != LATEST else ""
             torch = str(spec.torch).partition("+")[0] + suffix
             found[name] = spec.model_copy(update={"torch": torch, "index": lead.index, "torch_from": lead.torch_from})
     return found
+
+
+def _follows(spec: EnvironmentSpec, lead: EnvironmentSpec) -> bool:
+    """Not where the sides ask for different builds, since those are then what is compared."""
+    release, _, suffix = str(spec.torch).partition("+")
+    asks_alike = lead.cpu_build if lead.index else not suffix or lead.stand_in is not None
+    is_other = release == LATEST or not meets(str(lead.torch), release)
+    return _is_left_to_conda(spec) and asks_alike and is_other and not (spec.cuda or lead.cuda)
 
 
 def _is_left_to_conda(spec: EnvironmentSpec) -> bool:
@@ -105,9 +113,8 @@ def _where_it_exists(spec: EnvironmentSpec, offline: bool) -> EnvironmentSpec:
 
     if _is_left_to_conda(spec) and parse(release) and not spec.cuda:
         with suppress(BadInput, Unavailable):
-            if not remembered(
-                bool, ["conda has", spec.torch, spec.python, str(spec.as_of), str(Channels())], conda_has_it
-            ):
+            question = ["conda has", spec.torch, spec.python, str(spec.as_of), str(Channels())]
+            if not remembered(bool, question, conda_has_it):
                 stated = spec.model_dump(mode="json", exclude_defaults=True, exclude={"torch"})
                 pin = Requirement(f"torch=={release}{'.*' * is_series(release)}")
                 return EnvironmentSpec(**_with_torch(stated, [pin], PYTHONS, suffix or None, offline))
@@ -243,12 +250,10 @@ class _Search:
     ) -> Stated:
         """The newest release for which conda has the whole family, since their wheels do not load beside it."""
         others = [one for one in wanted if one.name != "torch"]
-        for build in sorted({b.version: b for b in builds}.values(), key=lambda build: meets(build.version, prefer))[
-            ::-1
-        ]:
-            linked = companions.linked_to_torch(
-                [companions.new_enough(o, build.version) for o in others], self.channels
-            )
+        oldest_first = {build.version: build for build in builds}.values()
+        for build in sorted(oldest_first, key=lambda build: meets(build.version, prefer))[::-1]:
+            bounded = [companions.new_enough(one, build.version) for one in others]
+            linked = companions.linked_to_torch(bounded, self.channels)
             if len(linked) < len(others):
                 break
             try:
@@ -281,10 +286,8 @@ class _Search:
             return self.nearest
         if offline and (exact or not any(one.specifier for one in own)):
             return {"torch": exact or LATEST, "pip": self._pip(wanted)}
-        raise BadInput(
-            f"No torch was found that meets {', '.join(map(str, self.family))}.\n{error.reason}",
-            _REMEDY,
-        ) from error
+        reason = f"No torch was found that meets {', '.join(map(str, self.family))}.\n{error.reason}"
+        raise BadInput(reason, _REMEDY) from error
 
 
 def _for_any_build(needed: Requirement) -> Requirement:

@@ -133,7 +133,8 @@ def test_where_conda_lacks_one_sides_release_both_are_pypis(pytorch):
     [
         (("2.4.0", "2.4.1"),) * 2,
         (("2.2", "2.4.0"), ("2.2.2+cpu", "2.4.0+cpu")),
-        (("2.4.0+cu118", "9.9"), ("2.4.0+cu118", "9.9+cu118")),
+        (("2.4.0+cu118", "2.4.0+cpu"),) * 2,
+        (("2.2.2+cu118", "2.4.0"),) * 2,
     ],
 )
 def test_sides_stay_with_conda_only_if_it_has_every_pin(pins, expected):
