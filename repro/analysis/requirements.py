@@ -6,6 +6,7 @@ from repro.errors import Unavailable
 from repro.model.cuda_builds import cards_for, newest_capability
 from repro.model.environment import EnvironmentSpec, Facts, Source
 from repro.model.machine import Gpu, Machine
+from repro.model.matrix import DEVICE
 from repro.model.plan import PlannedClaim
 from repro.model.units import show_bytes
 from repro.model.versions import numbers
@@ -29,11 +30,13 @@ _LEAST_DRIVER = {
 
 
 def gpus_needed(claim: PlannedClaim, specs: Mapping[str, EnvironmentSpec]) -> int:
-    requires = claim.requires
+    requires, devices = claim.requires, {claim.baseline.get(DEVICE), claim.candidate.get(DEVICE)}
+    if devices == {"cpu"}:
+        return 0
     if requires.gpus is not None:
         return requires.gpus
     about_card = requires.capability or requires.gpu_memory or requires.tensor_cores is not None
-    return int(bool(about_card or any(specs[name].cuda for name in claim.environments)))
+    return int(bool(about_card or "cuda" in devices or any(specs[name].cuda for name in claim.environments)))
 
 
 def check_machine(claim: PlannedClaim, specs: Mapping[str, EnvironmentSpec], machine: Machine) -> None:

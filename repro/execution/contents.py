@@ -76,5 +76,10 @@ def read_seen(reply: dict[str, Any], contents: Contents, log: bytes = b"") -> Se
         )
     read_params = any(note.get("read_params") for note in reply["notes"])
     return Seen(
-        environment=contents.key, read_params=read_params, left_saying=_left_saying(reply, log), packages=packages
+        environment=contents.key,
+        read_params=read_params,
+        left_saying=_left_saying(reply, log),
+        packages=packages,
+        modes=sorted({note["mode"] for note in reply["notes"] if "mode" in note}),
+        graphs=sum(probe.get("graphs", 0) for probe in reply["probes"].values()),
     )

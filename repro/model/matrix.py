@@ -13,6 +13,11 @@ from repro.model.units import TYPED_QUANTITY, Bytes, Margin, Seconds
 ENVIRONMENT = "environment"
 VARIABLE = "env."
 """In a cell, it begins the key of an environment variable, whose name is in capitals."""
+MODE = "mode."
+"""In a cell, it begins the key of a mode: something that torch is made to do for the unedited program."""
+COMPILE, DEVICE = f"{MODE}compile", f"{MODE}device"
+OBSERVE, SUBSYSTEM = f"{MODE}observe", f"{MODE}subsystem"
+"""These two are set by searches, and never by a user."""
 FAILED = "failed"
 MATRIX_VERSION = 2
 """The version of the matrix files that repro writes. It reads the earlier ones too."""
@@ -23,7 +28,7 @@ Verdict = Literal["reproduced", "not_reproduced", "inconclusive", "not_run"]
 FailureKind = Literal["exception", "signal", "out_of_memory", "timeout"]
 Text = Annotated[str, StringConstraints(min_length=1)]
 
-_SETTING = re.compile(rf"{ENVIRONMENT}|{re.escape(VARIABLE)}[A-Z_][A-Z0-9_]*")
+_SETTING = re.compile(rf"{ENVIRONMENT}|{re.escape(VARIABLE)}[A-Z_][A-Z0-9_]*|{COMPILE}|{DEVICE}|{OBSERVE}|{SUBSYSTEM}")
 
 
 @lru_cache(1024)
@@ -35,6 +40,10 @@ def is_factor(key: str) -> bool:
 def variables_of(cell: Cell) -> dict[str, str]:
     keys = (key for key in cell if key.startswith(VARIABLE) and not is_factor(key))
     return {key.removeprefix(VARIABLE): str(cell[key]) for key in keys}
+
+
+def modes_of(cell: Cell) -> dict[str, str]:
+    return {key.removeprefix(MODE): str(cell[key]) for key in (COMPILE, DEVICE, OBSERVE, SUBSYSTEM) if key in cell}
 
 
 def _compiles(pattern: str) -> str:

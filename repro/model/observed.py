@@ -151,3 +151,7 @@ class Seen(Record):
     left_saying: str | None = None
     """Its last line, if it ended well after a few lines, and that one says that it skips its work."""
     packages: dict[str, NamedPackage] = {}
+    modes: list[str] = []
+    """Those of its cell's modes that changed something that the program did."""
+    graphs: int = 0
+    """How many graphs torch.compile captured."""

@@ -14,7 +14,7 @@ from repro.errors import BadInput, nearest
 from repro.matrix.document import Location
 from repro.matrix.load import MAX_PROBLEMS
 from repro.model.environment import HOST, TORCH_NAMES
-from repro.model.matrix import ENVIRONMENT, FAILED, VARIABLE, Cell, Claim, Measure, is_factor
+from repro.model.matrix import COMPILE, DEVICE, ENVIRONMENT, FAILED, MODE, VARIABLE, Cell, Claim, Measure, is_factor
 from repro.model.metrics import kind_of
 from repro.model.placeholders import placeholders
 from repro.model.plan import cell_id
@@ -38,6 +38,7 @@ _SYMPTOM_WORDS = {
     }.items()
     for word in words.split()
 }
+_BACKENDS = ("off", "eager", "aot_eager", "aot_eager_decomp_partition", "inductor", "cudagraphs")
 _VERSION = re.compile(r"[=v]*(\d+(\.\d+)+(\.?[a-z]+\d*)*(\+[\w.]+)?|latest|nightly)")
 
 
@@ -104,6 +105,23 @@ def _check_settings(subject: Subject, key: str, claim: Claim, environments: Coll
             raise subject.refuse(location, f"no environment is named '{value}'. {nearest(str(value), environments)}")
         if not is_factor(name) and (not isinstance(value, str) or "\0" in value):
             raise subject.refuse(location, "must be one text. To leave a variable unset, leave it out.")
+        if name.startswith(MODE) and not is_factor(name) and (problem := _mode_problem(name, str(value))):
+            raise subject.refuse(location, problem)
+
+
+def _mode_problem(key: str, value: str) -> str | None:
+    """A program may register a backend of its own, so only what looks like a slip is refused."""
+    own = f"For a value that the program reads, use the factor (param.{key.removeprefix(MODE)} in a SPEC)."
+    if key == DEVICE:
+        return None if value in ("cpu", "cuda") else f"the device is cpu or cuda, not '{value}'. {own}"
+    if key != COMPILE:
+        return f"the modes are {COMPILE} and {DEVICE}."
+    close = get_close_matches(value.lower(), _BACKENDS, n=1, cutoff=0.85)
+    is_switch = value.lower() in ("on", "true", "false", "yes", "no", "none", "default")
+    if value not in _BACKENDS and (close or is_switch or not value.isidentifier()):
+        hint = f"Did you mean {close[0]}?" if close else own
+        return f"compile is off, or a backend such as inductor or aot_eager, not '{value}'. {hint}"
+    return None
 
 
 def _of_cells(claim: Claim, shared: Cell) -> Iterator[tuple[Location, str]]:
@@ -190,6 +208,8 @@ def _meant(source: Subject, environments: Collection[str], factor: str, values: 
     is_near = key in _SHORT_FOR_ENVIRONMENT or get_close_matches(key, [ENVIRONMENT], cutoff=0.8)
     if is_near and (source.is_whole or set(words) <= {HOST, *environments}):
         return f"Did you mean `{{environment: {words[0]}}}`, with '{words[0]}' stated under 'environments:'?"
+    if MODE + factor in (COMPILE, DEVICE) and source.is_whole and not source.reads_factors:
+        return f"For the mode, write {MODE}{factor}."
     if factor.startswith(("param.", "params.")):
         return f"In a matrix a factor has no prefix: write '{factor.partition('.')[2]}'."
     if len(values) == 1 and factor in _TERMS and source.is_whole:

@@ -14,13 +14,14 @@ from repro.errors import BadInput, Unavailable, nearest
 from repro.intake.pin_files import load_pins, script_header
 from repro.matrix.load import load_matrix
 from repro.model.environment import HOST, HOST_SPEC, EnvironmentSpec
-from repro.model.matrix import VARIABLE, is_factor, variables_of
+from repro.model.matrix import MODE, VARIABLE, is_factor, modes_of, variables_of
 from repro.planning.planner import Side
 from repro.planning.question import ONE_VALUE, Question, as_name, typed_factors
 from repro.planning.stated_pins import SUFFIXES, with_stated_pins
 
 _KEYS = ("python", "torch", "cuda", "torch_from", "companions", "as_of", "index", "interpreter", "image", "base")
 _FACTOR = "param."
+_BARE_MODES = ("compile=", "device=")
 _BARE_VARIABLE = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+=")
 _OUTSIDE_QUOTES = r'(?=(?:[^"]*"[^"]*")*[^"]*$)'
 _BETWEEN = re.compile(r"(?:\s*,\s*(?![^\[]*\])|\s+(?=[\w.-]+[<>~!=]))" + _OUTSIDE_QUOTES)
@@ -30,12 +31,14 @@ _OPERATOR = re.compile(r"\s*([<>~!=]?=|[<>])\s*" + _OUTSIDE_QUOTES)
 def read_spec(typed: str, question: Question) -> Side:
     """A SPEC of settings alone has the environment of the script's header, or else the host's."""
     words = [word for word in _BETWEEN.split(_OPERATOR.sub(r"\1", typed.strip())) if word]
+    words = [MODE + word if word.startswith(_BARE_MODES) else word for word in words]
     words = list(dict.fromkeys(VARIABLE + word if _BARE_VARIABLE.match(word) else word for word in words))
     _refuse_slips(words)
     pairs = [word.partition("=")[::2] for word in words if "=" in word]
     settings = Side(
         factors=typed_factors({key.removeprefix(_FACTOR): value for key, value in pairs if key.startswith(_FACTOR)}),
         variables=variables_of({key: value.strip('"') for key, value in pairs}),
+        modes=modes_of(dict(pairs)),
     )
     pins = [("torch" if key == "pytorch" else key, value) for key, value in pairs if not _is_setting(f"{key}=")]
     names = [word for word in words if "=" not in word] + [value for key, value in pins if key == "environment"]
@@ -69,7 +72,7 @@ def read_spec(typed: str, question: Question) -> Side:
 
 
 def _is_setting(word: str) -> bool:
-    return word.startswith((_FACTOR, VARIABLE)) or _BARE_VARIABLE.match(word) is not None
+    return word.startswith((_FACTOR, VARIABLE, MODE, *_BARE_MODES)) or _BARE_VARIABLE.match(word) is not None
 
 
 def has_pins(typed: str) -> bool:
@@ -88,6 +91,8 @@ def _refuse_slips(words: list[str]) -> None:
             raise BadInput(f"'{word}' is not a pin.", f"Did you mean {colon[1]}={colon[2]}?")
         if key.startswith(VARIABLE) and (is_factor(key) or not equals):
             raise BadInput(f"'{word}' sets no variable.", f"Write it like {VARIABLE}OMP_NUM_THREADS=4, in capitals.")
+        if key.startswith(MODE) and (is_factor(key) or not equals):
+            raise BadInput(f"'{word}' sets no mode.", "Write it like compile=off or device=cpu.")
         if value.startswith("[") or (seen and not equals and re.fullmatch(r"\d[\d.]*|true|false", word)):
             raise BadInput(f"{key if equals else [*seen][-1]} takes one value here, not a list.", ONE_VALUE)
         if equals and seen.setdefault(key, value) != value:

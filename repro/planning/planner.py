@@ -10,8 +10,10 @@ from typing import Any, Self
 from repro import __version__
 from repro.model.environment import HOST, HOST_SPEC, EnvironmentSpec
 from repro.model.matrix import (
+    DEVICE,
     ENVIRONMENT,
     FAILED,
+    MODE,
     VARIABLE,
     Cell,
     Measure,
@@ -20,6 +22,7 @@ from repro.model.matrix import (
     Setup,
     Verdict,
     is_factor,
+    modes_of,
     variables_of,
 )
 from repro.model.plan import (
@@ -49,6 +52,8 @@ class Side:
     patch: Path | None = None
     factors: Cell = field(default_factory=dict)
     variables: Mapping[str, str] = field(default_factory=dict)
+    modes: Mapping[str, str] = field(default_factory=dict)
+    """`compile` and `device`."""
     named: bool = True
     """The environment is a matrix's, or the host, and so is left as it stands."""
     notes: tuple[str, ...] = ()
@@ -57,12 +62,13 @@ class Side:
     @classmethod
     def of(cls, cell: Cell, environments: Mapping[str, EnvironmentSpec]) -> Self:
         name, factors = str(cell.get(ENVIRONMENT, HOST)), {key: cell[key] for key in cell if is_factor(key)}
-        return cls(name, environments[name], factors=factors, variables=variables_of(cell))
+        return cls(name, environments[name], factors=factors, variables=variables_of(cell), modes=modes_of(cell))
 
     @property
     def cell(self) -> Cell:
         """As it is stored. A kind of setting, such as a variable or a mode, has a prefix that sets it apart."""
-        return {ENVIRONMENT: self.name, **self.factors, **{VARIABLE + k: v for k, v in self.variables.items()}}
+        settings = {VARIABLE + k: v for k, v in self.variables.items()} | {MODE + k: v for k, v in self.modes.items()}
+        return {ENVIRONMENT: self.name, **self.factors, **settings}
 
 
 @dataclass(frozen=True)
@@ -176,6 +182,14 @@ def _cell(side: Side, setup: Setup) -> Cell:
     return {ENVIRONMENT: side.name, **setup.params, **side.cell}
 
 
+def _cells(claim: Claimed, setup: Setup) -> dict[str, Any]:
+    """To compare its output with the CPU's, a card must be given the same random inputs, as `device=cuda` does."""
+    cells = dict(zip(("baseline", "candidate"), (_cell(side, setup) for side in claim.sides), strict=True))
+    if claim.measure.metric == OUTPUT and any(cell.get(DEVICE) == "cpu" for cell in cells.values()):
+        return {side: cell | {DEVICE: cell.get(DEVICE, "cuda")} for side, cell in cells.items()}
+    return cells
+
+
 def _terms(measure: Measure, subject: Subject) -> dict[str, Any]:
     """What all the claims with this measure have in common."""
     shared, own = (one.model_dump(exclude_none=True) for one in (subject.setup.requires, measure.requires))
@@ -209,8 +223,7 @@ def _claims(claims: Sequence[Claimed], subject: Subject) -> list[PlannedClaim]:
             stand_in=stand_in_of(claim),
             name=claim.name,
             across=claim.across,
-            baseline=_cell(claim.baseline or claim.candidate, subject.setup),
-            candidate=_cell(claim.candidate, subject.setup),
+            **_cells(claim, subject.setup),
             expect=claim.expect,
             only_benchmarks=claim.only_benchmarks,
         )
