@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from repro.analysis import doubts, load
+from repro.analysis import doubts, load, modes
 from repro.analysis.comparisons import largest, memory, number, time
 from repro.analysis.comparisons.base import Case, Comparator, Compared, Finding
 from repro.analysis.comparisons.first_method import FirstLargest
@@ -128,6 +128,8 @@ CHECKS: tuple[Check, ...] = (
     Check("duration_differs", SAME, OUTPUT, lambda case: case.comparator.unsure("duration_differs")),
     # The trials did not run what the claim is about.
     Check("nothing_ran", SAME, EVERY, doubts.nothing_ran),
+    Check("nothing_compiled", SAME, EVERY, modes.nothing_compiled),
+    Check("same_device", SAME, EVERY, modes.same_device),
     Check("wrong_version", SAME, EVERY, doubts.wrong_version),
     Check("file_missing", SAME, EVERY, doubts.file_missing),
     Check("leftovers_shared", SAME, EVERY, doubts.leftovers_shared),

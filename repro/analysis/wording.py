@@ -190,6 +190,14 @@ REASONS = {
         "There is too much output to keep whole, and the part that was left out may differ.",
         "Print less and write fewer files, or save the result as an array.",
     ),
+    "nothing_compiled": Wording(
+        "The sides differ in `compile`, but that changed nothing on the {side}: no compiled function ran.",
+        "Check that the program calls what torch.compile returns, and that TORCHDYNAMO_DISABLE is not set.",
+    ),
+    "same_device": Wording(
+        "The sides differ in `device`, but the {side} used {used}.",
+        "Run a program that uses CUDA, on a machine that has a GPU.",
+    ),
     "wrong_version": Wording(
         "{subject} is named for {package} {version}, but it imported {file} in its place.",
         "Keep that folder off Python's path: look at PYTHONPATH, and at what the script adds to sys.path.",

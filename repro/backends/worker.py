@@ -7,7 +7,7 @@ from typing import Any
 
 from repro.backends.base import Channel
 from repro.errors import BadInput, Unavailable
-from repro.model.matrix import Cell, variables_of
+from repro.model.matrix import MODES, Cell, modes_of, variables_of
 from repro.model.metrics import kind_of
 from repro.model.placeholders import fill
 from repro.model.plan import INPUT, MODELS, PlannedScenario
@@ -126,7 +126,8 @@ class Worker:
     ) -> dict[str, Any]:
         """Any worker can run a `cold` trial. Given `bytecode` from earlier replies, the reply has what is new."""
         places, command = self.channel.places, self._scenario.program.command
-        params = {**cell, **{name: path for name, path in places.data.items() if name != MODELS}}
+        params = {key: value for key, value in cell.items() if key not in MODES}
+        params |= {name: path for name, path in places.data.items() if name != MODELS}
         given, _ = params.pop(INPUT, None), params.pop(TRACE, None)
         timeout = min(self._scenario.timeout, 1e8) * (SLOWER_WHEN_TRACED if trace else 1)
         request = {
@@ -135,6 +136,7 @@ class Worker:
             "timeout": timeout,
             "env": dict(variables or {})
             | variables_of(cell)
+            | {f"REPRO_MODE_{mode.upper()}": value for mode, value in modes_of(cell).items()}
             | {"REPRO_PARAMS": json.dumps(params), "REPRO_SEED": str(seed)},
             "cold": cold,
             "tests": tests,

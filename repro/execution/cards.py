@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from repro.backends.machine import other_processes
 from repro.model.machine import Gpu
+from repro.model.matrix import DEVICE
 from repro.model.run import Trial
 
 CLOCKS_WAIT = "The script read its clock while the GPU still had work, so its clocks were made to wait for the GPU."
@@ -24,6 +25,7 @@ class GpuRemarks:
     def on(self, trial: Trial, cards: Cards) -> list[str]:
         if not trial.ran_on.gpus:
             unused = cards.needed and trial.ran_on.torch and not trial.failure and trial.skipped is None
+            unused = unused and trial.cell.get(DEVICE) != "cpu"
             return ["The claim asks for a GPU, but this trial did not use one."] if unused else []
         before, self._was_shared = self._was_shared, other_processes(cards.gpus) > 0
         shared = ["Another process was on the GPU, so timings and free memory may be off."]

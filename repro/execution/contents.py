@@ -80,6 +80,6 @@ def read_seen(reply: dict[str, Any], contents: Contents, log: bytes = b"") -> Se
         read_params=read_params,
         left_saying=_left_saying(reply, log),
         packages=packages,
-        modes=sorted({note["mode"] for note in reply["notes"] if "mode" in note}),
+        modes=sorted({mode for probe in reply["probes"].values() for mode in probe.get("modes", ())}),
         graphs=sum(probe.get("graphs", 0) for probe in reply["probes"].values()),
     )

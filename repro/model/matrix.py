@@ -18,6 +18,7 @@ MODE = "mode."
 COMPILE, DEVICE = f"{MODE}compile", f"{MODE}device"
 OBSERVE, SUBSYSTEM = f"{MODE}observe", f"{MODE}subsystem"
 """These two are set by searches, and never by a user."""
+MODES = (COMPILE, DEVICE, OBSERVE, SUBSYSTEM)
 FAILED = "failed"
 MATRIX_VERSION = 2
 """The version of the matrix files that repro writes. It reads the earlier ones too."""
@@ -28,7 +29,7 @@ Verdict = Literal["reproduced", "not_reproduced", "inconclusive", "not_run"]
 FailureKind = Literal["exception", "signal", "out_of_memory", "timeout"]
 Text = Annotated[str, StringConstraints(min_length=1)]
 
-_SETTING = re.compile(rf"{ENVIRONMENT}|{re.escape(VARIABLE)}[A-Z_][A-Z0-9_]*|{COMPILE}|{DEVICE}|{OBSERVE}|{SUBSYSTEM}")
+_SETTING = re.compile(rf"{ENVIRONMENT}|{re.escape(VARIABLE)}[A-Z_][A-Z0-9_]*|{'|'.join(map(re.escape, MODES))}")
 
 
 @lru_cache(1024)
@@ -43,7 +44,7 @@ def variables_of(cell: Cell) -> dict[str, str]:
 
 
 def modes_of(cell: Cell) -> dict[str, str]:
-    return {key.removeprefix(MODE): str(cell[key]) for key in (COMPILE, DEVICE, OBSERVE, SUBSYSTEM) if key in cell}
+    return {key.removeprefix(MODE): str(cell[key]) for key in MODES if key in cell}
 
 
 def _compiles(pattern: str) -> str:

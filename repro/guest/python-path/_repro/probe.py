@@ -10,7 +10,7 @@ import os
 import sys
 import time
 
-from _repro import errors, gpu, notes
+from _repro import errors, gpu, modes, notes
 from _repro.notes import attempt, plain
 
 TYPE_CHECKING = False
@@ -117,6 +117,7 @@ class Probe:
         self._watch_params()
         self._watch_sudden_exit()
         notes.watch_logging()
+        modes.start()
         self._watch_torch()
         if TRACE in os.environ:
             from _repro import tracer
@@ -171,6 +172,7 @@ class Probe:
     def _after_import(self, name: str, began: "Optional[Tuple[int, float]]") -> None:
         if name == "logging":
             notes.watch_logging()
+        modes.imported(name)
         if began:
             self._importing = False
             grown = max(0, memory()[0] - began[0])
@@ -195,6 +197,7 @@ class Probe:
     def finish(self) -> None:
         self._importing = True
         facts = attempt(lambda: gpu.finish(is_child=os.getpid() != self._pid)) or {}
+        facts.update(attempt(modes.finish) or {})
         error = getattr(sys, "last_value", None)
         if error is not None:
             facts["exception"] = errors.describe(error)

@@ -6,16 +6,14 @@ Like the probe, this loads before the user's program. The modules that do the wo
 import os
 import sys
 
-from _repro import notes
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Optional, Set
+    from typing import Any, Dict, Optional, Set
 
 _PREFIX = "REPRO_MODE_"
 _CHANGED = ("torch", "torch._dynamo", "torch._inductor.compiler_bisector")
 _applied: "Set[str]" = set()
-_met: "Set[str]" = set()
+_met: "Dict[str, bool]" = {}
 
 
 def value_of(mode: str) -> "Optional[str]":
@@ -23,10 +21,8 @@ def value_of(mode: str) -> "Optional[str]":
 
 
 def met(mode: str) -> None:
-    """The program has done something that this mode changes."""
-    if mode not in _met:
-        _met.add(mode)
-        notes.note(mode=mode)
+    """The program has done something that this mode changes. Dynamo can trace this."""
+    _met[mode] = True
 
 
 def is_own(frame: "Any") -> bool:
@@ -60,7 +56,7 @@ def imported(name: str) -> None:
         compiling.redirect(module, str(value_of("compile")))
 
 
-def graphs() -> int:
-    """How many graphs torch.compile has captured in this process."""
+def finish() -> "Dict[str, Any]":
+    """The modes that took effect in this process, and how many graphs torch.compile has captured."""
     counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", None)
-    return int(counters["stats"]["unique_graphs"]) if counters is not None else 0
+    return {"modes": sorted(_met), "graphs": int(counters["stats"]["unique_graphs"]) if counters is not None else 0}

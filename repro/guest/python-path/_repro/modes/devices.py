@@ -81,7 +81,9 @@ def use_the_cpu(torch: Any) -> None:
     contexts = getattr(sys.modules.get("torch.utils._device"), "DeviceContext", None)
     for owner, name in ((torch.Tensor, "to"), (torch, "load"), (contexts, "__init__")):
         _replace(owner, name, _by_second)
-    _replace(torch.Tensor, "cuda", lambda original, tensor, *more, **named: tensor.to(_moved("cuda")))
+    while_compiling = getattr(sys.modules.get("torch._subclasses.functional_tensor"), "FunctionalTensor", None)
+    for owner in (torch.Tensor, while_compiling):
+        _replace(owner, "cuda", lambda original, tensor, *more, **named: tensor.to(_moved("cuda")))
     _replace(torch.Tensor, "pin_memory", lambda original, tensor, *more: tensor)
     _replace(torch, "set_default_tensor_type", lambda original, kind: original(_type_name(kind)))
     _replace(

@@ -1,0 +1,68 @@
+"""`compile=` as a side, on a stand-in for torch whose inductor adds one to every result."""
+
+import json
+
+import pytest
+
+from repro.errors import BadInput
+from repro.planning.comparing import plan_comparison
+from repro.planning.question import Question
+from repro.progress import SILENT
+from tests.support.project import Project
+
+TORCH = """
+import collections, sys, types
+__version__ = "1.0"
+counters = collections.defaultdict(collections.Counter)
+sys.modules["torch._dynamo.utils"] = types.SimpleNamespace(counters=counters)
+sys.modules["torch._dynamo"] = types.SimpleNamespace(list_backends=lambda exclude_tags: ["eager", "inductor"])
+def compile(model=None, *, backend="inductor", mode=None):
+    assert backend == "inductor" or mode is None
+    def compiled(x):
+        counters["stats"]["unique_graphs"] += 1
+        return model(x) + (backend == "inductor")
+    return compiled
+"""
+CALLS = "from torch import compile\nprint('result', compile(abs, mode='max-autotune')(-3))"
+IN_A_CHILD = f"import subprocess, sys\nsubprocess.run([sys.executable, '-c', {CALLS!r}], check=True)"
+
+
+def compared(tmp_path, script, baseline, candidate):
+    (tmp_path / "torch.py").write_text(TORCH)
+    project = Project(tmp_path / "project", script, prelude="")
+    sides = ("--baseline", baseline, "--candidate", candidate, "--env", f"PYTHONPATH={tmp_path}")
+    done = project.repro("compare", "script.py", *sides, "--metric", "output", "--backend", "local", "--json")
+    return json.loads(done.stdout)["claims"][0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("script", "candidate", "verdict", "code"),
+    [
+        (CALLS, "host", "reproduced", None),
+        (IN_A_CHILD, "compile=inductor", "reproduced", None),
+        (CALLS, "compile=eager", "not_reproduced", None),
+        ("import torch\ntorch.compile(abs)\nprint('result', 3)", "host", "inconclusive", "nothing_compiled"),
+        (CALLS, "compile=my_backend", "not_run", "side_skipped"),
+    ],
+)
+def test_compile_is_a_side(tmp_path, script, candidate, verdict, code):
+    claim = compared(tmp_path, script, "compile=off", candidate)
+    assert (claim["verdict"], claim["because"] and claim["because"]["code"]) == (verdict, code)
+
+
+def planned(tmp_path, baseline, candidate, **stated):
+    (tmp_path / "script.py").write_text("import torch")
+    question = Question(tmp_path / "script.py", stated, offline=True)
+    return plan_comparison(question, baseline, candidate, SILENT).plan.scenarios[0].claims[0]
+
+
+def test_a_card_whose_output_is_compared_with_the_cpus_gets_the_same_random_inputs(tmp_path):
+    assert planned(tmp_path, "device=cpu", "host", metric="output").candidate["mode.device"] == "cuda"
+    assert "mode.device" not in planned(tmp_path, "device=cpu", "host", metric="time").candidate
+
+
+@pytest.mark.parametrize("slip", ["compile=inducter", "compile=true", "compile=", "device=mps", "mode.observe=values"])
+def test_a_mode_that_does_not_exist_is_refused(tmp_path, slip):
+    with pytest.raises(BadInput, match=r"compile|device"):
+        planned(tmp_path, "host", slip)
