@@ -120,10 +120,9 @@ class Pins:
             itself = re.fullmatch(r"(?:-e\s*)?\.[./]*(\[.*\])?", entry) if self.is_package else None
             if pin := pip_pin(f"self{itself[1] or ''}" if itself else entry):
                 yield pin
-            elif index := _TORCH_INDEX.search(entry):
-                self.build = self.build if self.build == "cpu" else index[1]
-                self.skip(entry, "names a build of torch, and is not asked for other packages")
             elif _PLACE.match(entry):
+                if (index := _TORCH_INDEX.search(entry)) and self.build != "cpu":
+                    self.build = index[1]
                 self.skip(entry, "is an index, an address or a file")
             else:
                 self.skip(entry, "is for another system" if _is_entry(entry) else "is no requirement")

@@ -52,7 +52,11 @@ def with_stated_pins(
     stated = with_wheels(stated, [Requirement(str(pin)) for pin in wheels], pythons, torch, build, offline=offline)
     replaced = own | set(stated.get("companions", []))
     return stated, [
-        *(f"Not used, of {origin}: {skipped}." for skipped in (*file.skipped, *unused)),
+        *(
+            f"Not used, of {origin}: {skipped}."
+            for skipped in (*file.skipped, *unused)
+            if f"/whl/{file.build}" not in skipped
+        ),
         *(
             f"`{pin}` of {origin} gives way to the versions that were asked for."
             for pin in file.pins
