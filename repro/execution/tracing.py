@@ -41,10 +41,11 @@ class Tracing:
         if TRACE not in cell:
             return None
         mine, other = untraced(cell), cast(Cell, cell[TRACE])
-        checkout = self._scenario.program.checkouts.get(environment_of(other))
+        checkout, against = (self._scenario.program.checkouts.get(environment_of(one)) for one in (mine, other))
         differing = sorted(name for name in mine if repr(mine[name]) != repr(other.get(name)))
         return {
-            "against": checkout and checkout.model_dump(),
+            "checkout": checkout and checkout.model_dump(),
+            "against": against and against.model_dump(),
             "differing": differing,
             "factors": any(map(is_factor, differing)),
             "since": self._since,

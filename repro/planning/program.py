@@ -20,11 +20,9 @@ from repro.model.plan import Data, Model, Program, Trait
 from repro.planning.source import (
     Start,
     choose_start,
-    factors_read,
     fixes_seed,
     imported_names,
     nodes_of,
-    optional_files,
     parse,
     traits_of,
 )
@@ -149,8 +147,7 @@ def read_subject(
         models=[Model.stated(text) for text in dict.fromkeys(setup.models)],
         cold=start.cold,
         traits=_traits(trees.get(script) if script else None, modules),
-        reads=factors_read(modules) if script and _is_all_python(paths, trees) else None,
-        left_out=_left_out(workdir, modules, paths | {Path(one.path) for one in data.values()}),
+        traced=True,
         must_fork=setup.start == "fork",
         preload=[] if start.cold else list(dict.fromkeys([*start.preload, *setup.preload])),
         capture=as_reported,
@@ -174,17 +171,6 @@ def _private(folder: Path, setup: Setup, command: list[str], paths: set[Path]) -
 def _traits(script: ast.Module | None, modules: list[ast.Module]) -> list[Trait]:
     traits = traits_of(script) if script else []
     return [*traits, "fixes_seed"] if "fixes_seed" not in traits and any(map(fixes_seed, modules)) else traits
-
-
-def _is_all_python(paths: set[Path], trees: dict[Path, ast.Module | None]) -> bool:
-    """Whether all that may read the factors could be parsed."""
-    return not any(b"REPRO_PARAMS" in path.read_bytes() for path in paths if not trees.get(path))
-
-
-def _left_out(workdir: Path, modules: list[ast.Module], given: set[Path]) -> list[str]:
-    named = {Path(os.path.normpath(workdir / name)) for tree in modules for name in optional_files(tree)}
-    beside = (path for path in named if path.is_relative_to(workdir) and os.path.isfile(path))
-    return sorted(path.relative_to(workdir).as_posix() for path in beside if not any(map(path.is_relative_to, given)))
 
 
 def _resolve(folder: Path, typed: str) -> Path:

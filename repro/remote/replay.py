@@ -75,7 +75,10 @@ def _anew(plan: Plan, out: Path | None) -> Plan:
         "command": "repro replay " + shlex.quote(str(out or REPORTS / run)),
     }
     # New trials are judged by today's method, whichever judged the original.
-    scenarios = [scenario.model_copy(update={"method": METHOD}) for scenario in plan.scenarios]
+    scenarios = [
+        one.model_copy(update={"method": METHOD, "program": one.program.model_copy(update={"traced": True})})
+        for one in plan.scenarios
+    ]
     return plan.model_copy(update={**changes, "scenarios": scenarios})
 
 

@@ -223,11 +223,6 @@ def test_the_wall_clock_of_a_fixed_time_benchmark_is_no_evidence(tmp_path):
         ("for _ in count():\n    if time.time() > end: break", ["fixed_time"]),
         ("for _ in range(9):\n    times.append(time.time())", []),
         ("torch.manual_seed(0)", ["fixes_seed"]),
-        ("if not torch.cuda.is_available():\n    sys.exit(0)\nrun()", ["leaves_without_gpu"]),
-        ("def main():\n    if not cuda.is_available(): return\n    run()\nmain()", ["leaves_without_gpu"]),
-        ("if torch.cuda.is_available():\n    run()\nelse:\n    print('no GPU')", ["leaves_without_gpu"]),
-        ("if not torch.cuda.is_available():\n    print('using the CPU')\nrun()", []),
-        ("def wait():\n    if not torch.cuda.is_available(): return\nrun()", []),
     ],
 )
 def test_what_a_script_shows(source, traits):

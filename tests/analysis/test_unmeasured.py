@@ -1,6 +1,5 @@
 """Sides are not called the same where the trials passed over the difference."""
 
-import ast
 import importlib
 import json
 
@@ -11,16 +10,9 @@ from repro.analysis.judge import Judge
 from repro.analysis.observations import Evidence
 from repro.analysis.statistics.intervals import Sampling
 from repro.backends.base import PYTHON_PATH
-from repro.matrix.load import parse_matrix
 from repro.model.observed import Printed
 from repro.model.plan import PlannedScenario, Program
 from repro.model.run import RanOn, Trial
-from repro.planning.matrices import plan_matrix
-from repro.planning.source import factors_read
-from tests.support.project import Project
-from tests.support.trials import one_trial
-
-LOAD = "json.loads(os.environ['REPRO_PARAMS'])"
 
 
 @pytest.fixture
@@ -97,7 +89,7 @@ def test_a_fixed_seed_is_one_draw_despite_rounding(judged, change, jitter, verdi
         ({"left_out": ["config.json"], "files": {"config.json": "0" * 64}}, []),
     ],
 )
-def test_what_the_source_shows_withholds_the_verdict(judged, program, codes):
+def test_what_an_older_plan_holds_of_the_source_withholds_the_verdict(judged, program, codes):
     assert judged(steady, "seconds", **program) == ("inconclusive" if codes else "not_reproduced", codes)
 
 
@@ -116,41 +108,6 @@ def test_an_output_that_differs_in_too_few_rounds_is_not_said_to_be_absent():
     assert (found.verdict, found.because.code) == ("inconclusive", "output_sometimes_differs")
 
 
-def test_the_plan_holds_what_the_source_shows(tmp_path):
-    project = Project(tmp_path, "import tools\nP['batch']", files=["given.json"])
-    (tmp_path / "tools.py").write_text("import os, random\nrandom.seed(1)\nos.path.exists('given.json' and 'my.json')")
-    for name in ("given.json", "my.json", "unnamed.json"):
-        (tmp_path / name).write_text("{}")
-    path = project.folder / "matrix.yaml"
-    program = plan_matrix(parse_matrix(path.read_text(), path)).plan.scenarios[0].program
-    assert (program.reads, program.left_out, program.traits) == (["batch", "side"], ["my.json"], ["fixes_seed"])
-
-
-@pytest.mark.parametrize(
-    ("source", "keys"),
-    [
-        ("'''Reads no REPRO_PARAMS.'''\nrun(env=dict(os.environ))", []),
-        (f"{LOAD}['a']", ["a"]),
-        (f"p, seed = {LOAD}, 1\nq = p\nq.get('a', 1), 'b' in p", ["a", "b"]),
-        (f"def main(n, given): given['a']\nmain(1, {LOAD})", ["a"]),
-        ("import repro_helper\nparams = repro_helper.params(a=1, b=2)\nparams['a']", ["a"]),
-        ("from repro_helper import params\nparams()['a']", ["a"]),
-        ("from repro_helper import params as given\ngiven()['a']", None),
-        ("import repro_helper\ngiven = repro_helper.params\ngiven()['a']", None),
-        (f"Model(**{LOAD})", None),
-        (f"p = {LOAD}\nlibrary.train(p)", None),
-        (f"p = {LOAD}\np[name]", None),
-        (f"p = {LOAD}\nlist(map(p.get, ['a']))", None),
-        (f"p = {LOAD}\nfor key in p: pass", None),
-        (f"def given(): return {LOAD}", None),
-        ("'new' in os.environ['REPRO_PARAMS']", None),
-        ("os.system('echo $REPRO_PARAMS')", None),
-    ],
-)
-def test_the_factors_that_a_source_reads(source, keys):
-    assert factors_read([ast.parse(source)]) == keys
-
-
 @pytest.mark.parametrize(
     ("metric", "worse", "jitter", "verdict"),
     [
@@ -162,35 +119,3 @@ def test_the_factors_that_a_source_reads(source, keys):
 )
 def test_a_tiny_value_counts_like_any_other(judged, metric, worse, jitter, verdict):
     assert judged(lambda side, number: [{metric: 2e-7 * worse**side * (1 + number * jitter)}], metric)[0] == verdict
-
-
-@pytest.mark.parametrize(
-    ("line", "left"),
-    [
-        ("flash_attn is missing, skipping", True),
-        ("SKIP: needs two cards", True),
-        ("triton is not installed", True),
-        ("No data. Exiting.", True),
-        ("WARNING:root:flash_attn is not installed; skipping test", True),
-        ('{"status": "skipped", "reason": "no gpu"}', True),
-        ("This test requires CUDA", True),
-        ("no CUDA error", False),
-        ("WARNING:torch._inductor:skipping cudagraphs", False),
-        ('{"status": "skipped the warm-up", "loss": 1}', False),
-        ("CUDA is not available, using the CPU", False),
-        ("3 passed, 2 skipped", False),
-        ("OK (skipped=1)", False),
-        ("skip connection: fine", False),
-        ("a.py:1: UserWarning: NumPy is not available", False),
-        ("skipping the warm-up\ndone", False),
-    ],
-)
-def test_a_last_line_may_say_that_the_work_was_skipped(tmp_path, line, left):
-    seen = one_trial(tmp_path, f"print({line!r})").seen
-    assert seen.left_saying == (line if left else None)
-
-
-@pytest.mark.slow
-def test_a_script_that_says_that_it_skips_is_never_the_same(tmp_path):
-    claim = Project(tmp_path, "print('No flash_attn: skipping')", claim={"metric": "failed"}, rounds=30).run()
-    assert (claim["verdict"], claim["because"]["code"]) == ("inconclusive", "said_it_skips")

@@ -4,12 +4,13 @@ import ast
 import collections
 import contextlib
 import glob
+import json
 import os
 import sys
 import zlib
 from typing import Any, Dict, Iterator, List, Optional, Set
 
-from _repro import notes, tracer
+from _repro import notes, side, tracer
 from _repro.scratch import Scratch, read_plain
 from _repro.statements import Script, changes, mark_what_ran, statements_of
 
@@ -29,11 +30,10 @@ class Reach:
     """Make it just before the trial, and `read` it afterwards."""
 
     def __init__(self, request: Dict[str, Any], scratch: Scratch, provided: Dict[str, Dict[str, str]]) -> None:
-        self._request, self._scratch, side = request, scratch, scratch.side
-        self._theirs: Dict[str, Optional[bytes]] = side.differences(request["against"]) if side else {}
-        """For each file that differs, what the other side has."""
+        self._request, self._scratch = request, scratch
+        self._theirs = _differences(scratch, request["checkout"] or {}, request["against"] or {})
         self._mine = {path: _content(path) for path in self._theirs}
-        has_trees = bool(side and side.has_own_code and (request["against"] or {}).get("files"))
+        has_trees = all((request[side] or {}).get("files") for side in ("checkout", "against"))
         self._of_tree = [
             name
             for name, modules in provided.items()
@@ -49,7 +49,7 @@ class Reach:
             os.utime(path, (_LONG_AGO, os.stat(path).st_mtime))
         self.path = os.path.join(scratch.root, "trace-request")
         with open(self.path, "w") as stream:
-            given = dict(request, against=None, root=scratch.root, work=scratch.work, packages=packages)
+            given = dict(request, root=scratch.root, work=scratch.work, packages=packages)
             began = os.fstat(stream.fileno()).st_ctime  # By the clock that files get their times from.
             stream.write(ascii(dict(given, began=began, changed=set(self._theirs) or ())))
         os.utime(self.path, (_LONG_AGO, began))
@@ -174,6 +174,25 @@ class Reach:
             return os.path.relpath(pattern, self._workdir)
         pattern = _from_home(pattern, self._home)
         return None if pattern.startswith((self._scratch.root, *_NOT_FILES)) else pattern
+
+
+def _differences(scratch: Scratch, mine: Dict[str, Any], other: Dict[str, Any]) -> Dict[str, Optional[bytes]]:
+    """Each of the trial's files that the other side does not have so, with what that side has in its place."""
+    found: Dict[str, Optional[bytes]] = {}
+    is_patched = mine.get("patch") not in (None, other.get("patch"))
+    if mine.get("files") and other.get("files"):
+        with open(os.path.join(scratch.scripts, side.FOLDER, "index.json"), encoding="utf-8") as stream:
+            trees = json.load(stream)["trees"]
+        own, theirs = (side._files_of(trees, one["files"]) for one in (mine, other))
+        for name in (name for name in own if is_patched or own[name] != theirs.get(name)):
+            path = os.path.normpath(os.path.join(scratch.work, name))
+            content = _content(os.path.join(scratch.scripts, theirs[name][1])) if name in theirs else None
+            if _content(path) not in (None, content):
+                found[path] = content
+    mirror = os.path.join(scratch.root, "patched")  # All that it holds are links, but for the changed files.
+    for path in scratch.files(mirror) if is_patched else ():
+        found[path] = _content(os.path.realpath(path[len(mirror) :]))
+    return found
 
 
 def _from_home(path: str, home: str) -> str:

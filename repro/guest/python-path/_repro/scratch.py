@@ -48,7 +48,7 @@ class Scratch:
         self.work, self.artifacts, self._probes, self._tmp, self.home = (
             os.path.join(root, name) for name in ("work", "artifacts", "probes", "tmp", "home")
         )
-        self._scripts = scripts
+        self.scripts = scripts
         self.hidden: List[str] = []
         """Those of the scenario's files that trials do not get."""
         self.programs = os.path.join(root, "programs")
@@ -77,8 +77,8 @@ class Scratch:
             os.makedirs(folder, exist_ok=True)
         if self.stand_ins:
             self._place_stand_ins()
-        if os.path.isdir(self._scripts):
-            shutil.copytree(self._scripts, self.work, copy_function=_copy, ignore=self._not_copied)
+        if os.path.isdir(self.scripts):
+            shutil.copytree(self.scripts, self.work, copy_function=_copy, ignore=self._not_copied)
             if self.side:
                 self.side.lay_out()
             for name in self.hidden:
@@ -96,7 +96,7 @@ class Scratch:
             os.symlink(first, path)
 
     def _not_copied(self, folder: str, names: List[str]) -> List[str]:
-        return [side.FOLDER] if folder == self._scripts else []
+        return [side.FOLDER] if folder == self.scripts else []
 
     def full_disk(self) -> Optional[str]:
         """The folder that a trial could not have written to, if there is one."""
