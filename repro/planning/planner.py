@@ -130,13 +130,16 @@ def make_plan(
     inquiries: Sequence[Inquiry], command: str, *, seed: int = 0, run: str | None = None, **kept: Any
 ) -> Planned:
     """`kept` is what the run's folder holds beside the plan: the other fields of `Planned`."""
-    environments, scenarios, scripts = dict[str, EnvironmentSpec](), [], {}
+    environments, scenarios, scripts, origins = dict[str, EnvironmentSpec](), [], {}, {}
     for inquiry in inquiries:
         sides = [*inquiry.others, *(side for claim in inquiry.claims for side in claim.sides)]
         sides += [inquiry.fix] if inquiry.fix else []
         environments |= {side.name: side.spec for side in sides}
         program, scripts[inquiry.subject.name] = _program(inquiry, sides)
         scenarios.append(_scenario(inquiry, program))
+        subject, has_trees = inquiry.subject, any(checkout.files for checkout in program.checkouts.values())
+        if not inquiry.verification:  # A report's script must not learn which files this machine has.
+            origins[subject.name] = Path.cwd() if has_trees else subject.root / subject.program.workdir
     plan = Plan(
         run=run or new_run_id(),
         created=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
@@ -146,7 +149,7 @@ def make_plan(
         environments=environments,
         scenarios=scenarios,
     )
-    return Planned(plan, scripts, **kept)
+    return Planned(plan, scripts, origins=origins, **kept)
 
 
 def _program(inquiry: Inquiry, sides: Sequence[Side]) -> tuple[Program, Path]:

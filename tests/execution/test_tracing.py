@@ -5,6 +5,7 @@ import textwrap
 
 import pytest
 
+from repro.runs.folder import RunFolder
 from tests.support import forked
 from tests.support.project import Project
 from tests.support.trees import HERE, Repo
@@ -175,4 +176,4 @@ def test_parallel_trials_that_meet_in_a_file_run_again_one_at_a_time(tmp_path):
     """
     project = Project(tmp_path / "project", textwrap.dedent(script), claim={"metric": "loss"}, parallel=2, rounds=8)
     assert project.run()["verdict"] == "reproduced"
-    assert sum(bool(trial.reach and trial.reach.starts_over) for trial in project.trials()) == 1
+    assert sum(bool(one.reach and one.reach.starts_over) for one in RunFolder(project.out).read().trials) == 1

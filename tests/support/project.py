@@ -71,7 +71,7 @@ class Project:
         return json.loads(self.repro("run", "--out", self.out, "--json", *arguments).stdout)["claims"][0]
 
     def trials(self, **factors):
-        found = RunFolder(self.out).read().trials
+        found = [trial for trial in RunFolder(self.out).read().trials if not trial.reach]
         return [trial for trial in found if all(trial.cell.get(name) == value for name, value in factors.items())]
 
     def log(self, trial):
