@@ -19,7 +19,8 @@ from tests.support.environments import TINY, conda_package, fake_torch, says, ti
 
 BUILD = """
 import os, sys
-from repro.environments import local, prefix
+from repro.environments.building import local
+from repro.environments.building import prefix
 from repro.model.lock import Lock
 from repro.progress import SILENT
 lock, install = Lock.model_validate_json(sys.argv[1]), prefix.install
@@ -180,7 +181,10 @@ def test_host_needs_no_resolver_and_no_docker():
     code = """
 import sys
 sys.modules.update(dict.fromkeys(["rattler", "uv", "installer", "docker", "boto3", "requests"]))
-from repro.environments import engine, local, locks, releases
+from repro.environments.store import engine
+from repro.environments.building import local
+from repro.environments.locking import locks
+from repro.environments.locking import releases
 from repro.model.environment import HOST_SPEC
 from repro.progress import SILENT
 with local.local_stack(HOST_SPEC, locks.obtain_lock("host", HOST_SPEC, None, SILENT), SILENT) as stack:
