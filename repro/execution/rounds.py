@@ -45,7 +45,8 @@ def run_rounds(run: Run, scenario: PlannedScenario, runner: TrialRunner, progres
                     tests = {claim.test for claim, _ in wanted}
                     runner.choose_tests(None if None in tests else sorted(filter(None, tests)))
                     rounds.run_next(needed, environments)
-                    served += MOST_ROUNDS_A_WORKER * any(TRACE in cell for _, cell in needed)
+                    if any(TRACE in cell for _, cell in needed):  # Reading a trace has loaded more into the workers.
+                        served = MOST_ROUNDS_A_WORKER
                     advance(1)
         finally:
             runner.end_round()

@@ -61,6 +61,7 @@ LACKS = "try:\n    import flash_attn\nexcept ImportError:\n    flash_attn = None
         ("if not shutil.which('absent'):\n    print('Sorry')\n    print('bye')\n    sys.exit(0)\nwork()", True),
         ("try:\n    import absent\n    work()\nexcept ImportError:\n    print('nein')\nprint('fertig')", True),
         (LACKS + "def main():\n    if flash_attn is None:\n        return\n    work()\nmain()\nprint(0)", True),
+        (LACKS + "print(math.gcd(2, 4))\nif not flash_attn:\n    raise SystemExit\nwork()\nwork()", True),
         (LACKS + "if flash_attn:\n    work()\nprint('done')", True),
         (LACKS + "if not flash_attn:\n    print('skipping flash_attn')\nwork()", False),
         (LACKS + "work()\nif flash_attn:\n    flash_attn.wait()\nprint('done')", False),

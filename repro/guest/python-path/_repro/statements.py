@@ -13,6 +13,7 @@ _SHOW = {"print", "write", "warn", "debug", "info", "warning", "error", "report"
 _NO_WORK = _LEAVE | _SHOW | {"flush", "dumps", "format", "str", "repr", "int", "len", "round", "time", "perf_counter"}
 _NO_WORK |= {"exists", "isfile", "isdir", "glob", "listdir", "Path", "join", "which", "find_spec", "import_module"}
 _NO_WORK |= {"get", "getenv", "hasattr", "getattr", "device_count", "split", "startswith", "tuple", "list", "sorted"}
+_NO_WORK |= {"device", "lower", "parse", "Version", "version", "map", "machine", "cpu_count"}
 """Calls that show something, or ask what the machine has."""
 
 
@@ -135,10 +136,6 @@ class Script:
 
     def skipped_at(self) -> Optional[int]:
         """The line at which it found that the machine lacks something, and so did none of its work."""
-        for one in self._ran:
-            shows = isinstance(one.node, ast.Assert) or one.calls() & _SHOW
-            if shows and self._computes(one):
-                return None
         return next((one.lines[0] for one in self._ran if self._skips(one)), None)
 
     def _skips(self, choice: Statement) -> bool:
@@ -151,7 +148,7 @@ class Script:
         assert guard
         if any((one.order or 0) > (choice.order or 0) for one in self._worked):
             return False
-        leaves = any(isinstance(one.node, ast.Return) or one.calls() & _LEAVE for one in taken)
+        leaves = any(isinstance(one.node, ast.Return) or (one.calls() | one.names()) & _LEAVE for one in taken)
         passed_by = [
             one
             for one in self._all
@@ -161,6 +158,9 @@ class Script:
         ]
         left_out = sum(self._amount(one) for one in passed_by if not self._handles_failure(one, guard))
         done = sum(not one.is_within(guard) for one in self._worked)
+        shown = (one for one in self._ran if isinstance(one.node, ast.Assert) or one.calls() & _SHOW)
+        if any(map(self._computes, shown)):  # It gave a result, so what it left out may be an extra.
+            return leaves and left_out > done
         return left_out > 0 and (leaves or not done or (bool(taken) and left_out > done))
 
     def _amount(self, one: Statement) -> int:
