@@ -1,15 +1,17 @@
-"""Workers as processes of this machine. It is no sandbox."""
+"""Workers as processes that repro starts itself, and the local backend, which is no sandbox."""
 
 import os
+import select
 import shutil
+import subprocess
 import tempfile
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property, partial
 
 from repro import __version__
 from repro.backends.base import PYTHON_PATH, PYTHON_SETTINGS, WORKER, Launch, Places
 from repro.backends.machine import describe_machine
-from repro.backends.process import WorkerProcess
 from repro.environments.building.local import local_stack
 from repro.environments.building.stack import Stack
 from repro.errors import Unavailable
@@ -23,6 +25,64 @@ from repro.progress import Progress
 SYSTEM_PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
 """Triton 2.1 looks for ldconfig on it."""
 _DRIVER_FOLDERS = ("/usr/local/nvidia/lib64", "/usr/local/nvidia/lib", "/usr/lib/wsl/lib")
+
+
+class WorkerProcess:
+    def __init__(
+        self,
+        command: Sequence[str],
+        variables: Mapping[str, str],
+        folder: str,
+        places: Places,
+        release: Callable[[], object],
+    ) -> None:
+        """`release` is called once it has ended."""
+        self.places, self._release = places, release
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        # A session of its own keeps Ctrl-C from a trial, where it would be taken for a failure.
+        self._process = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            env=variables,
+            cwd=folder,
+            start_new_session=True,
+        )
+        assert self._process.stdin and self._process.stdout
+        self._input, self._output = self._process.stdin, self._process.stdout
+
+    def send(self, data: bytes) -> None:
+        try:
+            self._input.write(data)
+            self._input.flush()
+        except ValueError as error:
+            raise BrokenPipeError from error
+
+    def receive(self, timeout: float) -> bytes:
+        if not select.select([self._output], [], [], timeout)[0]:
+            raise TimeoutError
+        return os.read(self._output.fileno(), 1 << 20)
+
+    def stderr_tail(self) -> str:
+        self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - 4000))
+        return self._errors.read().decode(errors="replace")
+
+    def close_input(self) -> None:
+        with suppress(OSError):
+            self._input.close()
+
+    def close(self) -> None:
+        self.close_input()
+        self._output.close()
+        self._process.terminate()  # One that is still importing has not seen its input close.
+        try:
+            self._process.wait(10)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        self._errors.close()
+        self._release()
 
 
 class LocalBackend:

@@ -1,12 +1,15 @@
-"""The environments of a run, locked and built when a trial first needs them."""
+"""The environments of a run, locked and built when a trial first needs them, and the variables that they get."""
 
+import os
+import re
 import threading
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from repro.analysis.investigations import investigation_of
 from repro.analysis.investigations.bisection.isolation import held_pair
 from repro.backends.base import Backend
 from repro.backends.choose import Backends
@@ -20,13 +23,42 @@ from repro.execution.runner import RunStore
 from repro.model.environment import EnvironmentSpec
 from repro.model.lock import Lock
 from repro.model.machine import Machine
-from repro.model.plan import Plan
+from repro.model.plan import Plan, PlannedScenario
 from repro.model.run import Obstacle, Run
 from repro.model.sides import Checkout
 from repro.model.supplies import Supply
+from repro.model.symptoms import OUTPUT
 from repro.progress import Progress
 
+_FINDS_FILES = re.compile(
+    r"PATH|HOME|USER|LD_LIBRARY_PATH|PYTHON(PATH|HOME|USERBASE|NOUSERSITE)|VIRTUAL_ENV|CONDA_\w+|PYENV_\w+|CUDA_(HOME|PATH)"
+)
+_STEERS_LIBRARIES = re.compile(
+    r"(OMP|GOMP|KMP|MKL|OPENBLAS|ONEDNN|DNNL|ATEN|TORCH\w*|PYTORCH|TRITON|NCCL|CUBLAS|CUDNN|MALLOC)_\w+"
+    r"|CUDA_LAUNCH_BLOCKING|NVIDIA_TF32_OVERRIDE|LD_PRELOAD|PYTHON(HASHSEED|WARNINGS|OPTIMIZE)"
+)
 BUILDS_AT_ONCE = 2
+
+
+def withheld_variables(
+    scenario: PlannedScenario, spec_of: Callable[[str], EnvironmentSpec], progress: Progress
+) -> list[str]:
+    """Where an interpreter is compared with a pinned environment, it keeps only those by which it finds its files."""
+    scopes = investigation_of(scenario).claims()
+    if not any(len({spec_of(name).pinned for name in scope.environments}) > 1 for scope in scopes):
+        return []
+    withheld = sorted(name for name in os.environ if not _FINDS_FILES.fullmatch(name))
+    if notable := [name for name in withheld if _STEERS_LIBRARIES.fullmatch(name) and name not in scenario.env]:
+        progress.note(
+            f"{scenario.name}: neither side gets your {', '.join(notable)}. Use --env or 'env' to give it to both."
+        )
+    return withheld
+
+
+def hash_seed(scenario: PlannedScenario) -> dict[str, str]:
+    """A worker that serves every round would give each side an order of its own for a set of strings."""
+    metrics = {claim.metric for claim in scenario.all_claims}
+    return {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED") or "1"} if metrics == {OUTPUT} else {}
 
 
 @dataclass(frozen=True)

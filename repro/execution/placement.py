@@ -1,17 +1,94 @@
-"""Which of a scenario's claims can run here, and on which cards."""
+"""Which claims can run on this machine, the GPUs that their trials get, and scenarios side by side on those."""
 
-from collections.abc import Callable, Collection
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from repro.analysis.investigations import investigation_of
 from repro.analysis.requirements import check_machine, gpus_needed
 from repro.backends.choose import choose_backend
+from repro.backends.machine import other_processes
+from repro.cancellation import check_cancelled, map_in_threads, on_cancel
 from repro.errors import Unavailable
 from repro.model.backends import AUTO, BACKENDS, BackendKind
 from repro.model.environment import EnvironmentSpec
 from repro.model.machine import Gpu, Machine
+from repro.model.matrix import DEVICE
 from repro.model.plan import Plan, PlannedClaim, PlannedScenario
-from repro.model.run import Obstacle
+from repro.model.run import Obstacle, Trial
+
+CLOCKS_WAIT = "The script read its clock while the GPU still had work, so its clocks were made to wait for the GPU."
+_PROCESSOR = "processor"
+
+
+@dataclass(frozen=True)
+class Cards:
+    """The GPUs that one environment's trials get."""
+
+    gpus: list[Gpu]
+    needed: bool
+
+
+class GpuRemarks:
+    def __init__(self) -> None:
+        self._was_shared = False
+
+    def on(self, trial: Trial, cards: Cards) -> list[str]:
+        if not trial.ran_on.gpus:
+            unused = cards.needed and trial.ran_on.torch and not trial.failure and trial.skipped is None
+            unused = unused and trial.cell.get(DEVICE) != "cpu"
+            return ["The claim asks for a GPU, but this trial did not use one."] if unused else []
+        before, self._was_shared = self._was_shared, other_processes(cards.gpus) > 0
+        shared = ["Another process was on the GPU, so timings and free memory may be off."]
+        return (shared if before or self._was_shared else []) + ([CLOCKS_WAIT] if trial.gpu_wait_seconds else [])
+
+
+@dataclass(frozen=True)
+class Job:
+    pool: list[Gpu]
+    count: int
+    run: Callable[[list[Gpu]], None]
+    stop: Callable[[], None]
+
+
+def run_jobs(jobs: Sequence[Job], *, parallel: bool) -> None:
+    """Jobs that use no card go one at a time, so that they do not disturb each other's timings."""
+    if not parallel:
+        for job in jobs:
+            job.run(job.pool[: job.count])
+        return
+    devices = _Devices()
+
+    def run(job: Job) -> None:
+        with devices.taken_for(job) as gpus, on_cancel(job.stop):
+            job.run(gpus)
+
+    map_in_threads(run, jobs, len(jobs))
+
+
+class _Devices:
+    def __init__(self) -> None:
+        self._busy: set[str] = set()
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def taken_for(self, job: Job) -> Iterator[list[Gpu]]:
+        with self._changed:
+            while True:
+                check_cancelled()
+                gpus = [gpu for gpu in job.pool if gpu.uuid not in self._busy][: job.count]
+                taken = {gpu.uuid for gpu in gpus} or {_PROCESSOR}
+                if len(gpus) == job.count and not taken & self._busy:
+                    break
+                self._changed.wait()
+            self._busy |= taken
+        try:
+            yield gpus
+        finally:
+            with self._changed:
+                self._busy -= taken
+                self._changed.notify_all()
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,9 @@ from typing import Any, Literal
 
 from repro.errors import Unavailable
 from repro.execution.environments import EnvironmentPool
-from repro.execution.placement import place
+from repro.execution.placement import Job, place, run_jobs
 from repro.execution.runner import RunStore
 from repro.execution.scenario import ScenarioRunner
-from repro.execution.scheduler import Job, run_jobs
 from repro.execution.workers import WorkerPool
 from repro.model.lock import Lock
 from repro.model.machine import Gpu

@@ -6,9 +6,8 @@ from repro.analysis.investigations import investigation_of
 from repro.analysis.investigations.bisection.isolation import held_pair
 from repro.analysis.requirements import check_build, gpus_needed
 from repro.errors import BadInput, Unavailable
-from repro.execution.cards import Cards
 from repro.execution.environments import EnvironmentPool
-from repro.execution.placement import Placement, obstacle_for
+from repro.execution.placement import Cards, Placement, obstacle_for
 from repro.execution.runner import RunStore
 from repro.execution.workers import WorkerPool
 from repro.model.machine import Gpu

@@ -15,15 +15,13 @@ from repro.cancellation import Cancelled
 from repro.environments.store.cache import says_disk_full
 from repro.errors import MachineFailure, Unavailable
 from repro.execution.bytecode import KeptBytecode
-from repro.execution.cards import Cards, GpuRemarks
 from repro.execution.data import inputs_of
-from repro.execution.environments import EnvironmentPool
+from repro.execution.environments import EnvironmentPool, hash_seed, withheld_variables
 from repro.execution.fork_check import ForkCheck, claimed_metrics
 from repro.execution.outcome import PEAK_RSS, TOTAL_RSS, Outcome, read_outcome
 from repro.execution.parallel import Finished, ParallelTrials, PrestartedWorkers, rounds_ahead, trials_at_once
-from repro.execution.placement import obstacle_for
+from repro.execution.placement import Cards, GpuRemarks, obstacle_for
 from repro.execution.tracing import Tracing
-from repro.execution.variables import hash_seed, withheld_variables
 from repro.model.machine import Machine
 from repro.model.matrix import Cell
 from repro.model.plan import PlannedScenario, environment_of

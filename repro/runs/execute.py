@@ -11,11 +11,10 @@ from repro.analysis.investigations import investigation_of
 from repro.errors import Unavailable
 from repro.execution.data import fingerprinted, with_models
 from repro.execution.environments import EnvironmentPool
-from repro.execution.placement import obstacle_for, place
+from repro.execution.placement import Job, obstacle_for, place, run_jobs
 from repro.execution.rounds import run_rounds
 from repro.execution.runner import TrialRunner
 from repro.execution.scenario import ScenarioRunner
-from repro.execution.scheduler import Job, run_jobs
 from repro.execution.workers import WorkerPool
 from repro.model.machine import Gpu
 from repro.model.plan import PlannedScenario

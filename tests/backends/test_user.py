@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from repro.backends.apptainer_runner import ApptainerRunner
+from repro.backends.apptainer import ApptainerRunner
 from repro.backends.base import Launch
 from repro.backends.containers import ReadableData, User
 from repro.backends.docker_runner import for_engine
