@@ -131,6 +131,7 @@ CHECKS: tuple[Check, ...] = (
     Check("nothing_compiled", SAME, EVERY, modes.nothing_compiled),
     Check("same_device", SAME, EVERY, modes.same_device),
     Check("wrong_version", SAME, EVERY, doubts.wrong_version),
+    Check("swallows_failure", SAME, EVERY, doubts.swallows_failure),
     Check("file_missing", SAME, EVERY, doubts.file_missing),
     Check("leftovers_shared", SAME, EVERY, doubts.leftovers_shared),
     Check("work_skipped", SAME, EVERY, doubts.work_skipped),

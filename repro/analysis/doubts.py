@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from repro.analysis.comparisons.base import Case, Finding
 from repro.analysis.observations import Evidence
+from repro.analysis.swallowed import about, new_in, ordinary, with_traces
 from repro.model.matrix import ENVIRONMENT, Cell, is_factor
 from repro.model.observed import Seen
 from repro.model.placeholders import placeholders
@@ -44,6 +45,14 @@ def traced_cells(case: Case) -> list[Cell]:
     smallest: Cell = {claim.largest.factor: claim.largest.low} if claim.largest else {}
     baseline, candidate = (cell | smallest for cell in case.cells)
     return [traced(baseline, candidate), traced(candidate, baseline)][baseline == candidate :]
+
+
+def swallows_failure(case: Case) -> Finding:
+    """Whatever was measured, the candidate may not have done the same work. In a search, that is another question."""
+    if case.baseline == case.candidate or not traced_cells(case):
+        return None
+    new = new_in(with_traces(case.evidence, case.candidate), ordinary(case.evidence, case.baseline))
+    return about(new[0]) if new else None
 
 
 def _traces(case: Case) -> list[Trial]:

@@ -10,6 +10,7 @@ from repro.model.supplies import UNLOADABLE, supplies_for
 
 LOST_WORKER = "the worker was lost during the trial"
 """Stored runs hold such a trial as a crash."""
+NO_NETWORK = r"name resolution|Name or service not known|Network is unreachable|couldn't connect to|offline mode"
 _QUOTED_ERROR = re.compile(
     r"(?:\braised:\s+|Traceback \(most recent call last\):\n(?:[ \t][^\n]*\n|\n)*)"
     r"(?P<type>(?:\w+\.)*[A-Z]\w*)(?:: |:?\n|:?$)"
@@ -85,13 +86,15 @@ def is_spelled_out(failure: Failure, claimed: FailsWith | None) -> bool:
     return bool(claimed and claimed.message and matches(failure, claimed) and re.search(claimed.message, inner.message))
 
 
-def environment_fault(trial: Trial) -> bool:
-    """Whether it failed for want of what repro's environment should have given it."""
-    if trial.failure is None:
-        return False
-    message = "\n".join(layer.message for layer in layers(trial.failure))
+def is_fault(failure: Failure, trial: Trial) -> bool:
+    """Whether it comes of wanting what repro's environment should have given the trial."""
+    message = "\n".join(layer.message for layer in layers(failure))
     is_denied = trial.ran_on.sandboxed and _DENIED.search(message)
     return bool(message == LOST_WORKER or UNLOADABLE in message or supplies_for(message) or is_denied)
+
+
+def environment_fault(trial: Trial) -> bool:
+    return trial.failure is not None and is_fault(trial.failure, trial)
 
 
 def lacks_dependency(failure: Failure) -> bool:

@@ -7,14 +7,17 @@ from dataclasses import replace
 from repro.analysis.checks import checked, doubt_about
 from repro.analysis.comparisons import Comparator, comparator_of
 from repro.analysis.comparisons.base import Case, Compared
+from repro.analysis.comparisons.rate import FailureComparator
 from repro.analysis.doubts import traced_cells, unreached_lines
 from repro.analysis.load import notes_on_load
 from repro.analysis.observations import Evidence
 from repro.analysis.statistics.intervals import Sampling
+from repro.analysis.swallowed import traces_as_trials
 from repro.analysis.verdicts import SIDES, Decision, Watch, judge_alone, judge_rounds, without_figures
 from repro.analysis.wording import with_remarks, withdrawn
 from repro.model.matrix import Cell
 from repro.model.plan import PlannedClaim, PlannedScenario, cell_id, environment_of
+from repro.model.reach import TRACE, traced
 from repro.model.reasons import Reason, reason
 from repro.model.results import ClaimResult, Comparison
 from repro.model.run import Obstacle
@@ -36,6 +39,7 @@ class Judge:
             if obstacle.scenario in (None, scenario.name) and obstacle.part in (None, scenario.part)
         }
         self._open: list[tuple[PlannedClaim, Cell]] = []
+        self._traces_only = False
 
     @property
     def obstacles(self) -> list[Obstacle]:
@@ -46,6 +50,17 @@ class Judge:
         other = copy(self)
         other.evidence, evidence.traces = evidence, self.evidence.traces
         return other
+
+    def seeing(self, claim: PlannedClaim) -> "Judge":
+        """A judge that can see the claim's failure. If the program catches that in silence, its trials are traced."""
+        comparator = self.comparator(claim)
+        if self._traces_only or not self.evidence.traces or not isinstance(comparator, FailureComparator):
+            return self
+        other = self.on(traces_as_trials(self.evidence))
+        other._traces_only = True
+        sides = (claim.candidate, claim.baseline)[:: -1 if self.scenario.fix == claim.candidate else 1]
+        seen, seen_in_traces = (comparator.only_survived_by(one.evidence, *sides) for one in (self, other))
+        return other if seen_in_traces and not seen else self
 
     def obstacle(self, claim: PlannedClaim, cell: Cell) -> Obstacle | None:
         keys = ((of, where) for of in (claim.id, None) for where in (None, environment_of(cell)))
@@ -58,11 +73,14 @@ class Judge:
         """On the claim's terms. An open comparison asks for another round of both cells."""
         if claim.is_alone and baseline == candidate:
             return self.alone(claim, candidate, sampling.budget, Watch(self.comparator(claim).value))
-        return self.compare_with(self.comparator(claim), baseline, candidate, sampling)
+        return self.seeing(claim).compare_with(self.comparator(claim), baseline, candidate, sampling)
 
     def alone(self, claim: PlannedClaim, cell: Cell, budget: int, watch: Watch) -> Decision:
         """Whether it happens in this one cell. While that is open, it asks for another trial."""
-        decision = judge_alone(claim, list(self.evidence.trials(cell).values()), watch, budget, self.scenario.timeout)
+        traces = traces_as_trials(self.evidence).every_trial(cell)
+        caught = [trial for trial in traces if trial.swallowed and not trial.failure and claim.fails_with]
+        trials = [*(trial for trial in caught if watch.shows(trial) == 1), *self.evidence.trials(cell).values()]
+        decision = judge_alone(claim, trials, watch, budget, self.scenario.timeout)
         found = decision.comparison
         if decision.verdict == "not_reproduced" and (
             doubt := doubt_about(Case(self.scenario, self.evidence, cell, cell))
@@ -81,11 +99,18 @@ class Judge:
         return self._once_traced(comparator.claim, baseline, candidate, decision)
 
     def _once_traced(self, claim: PlannedClaim, baseline: Cell, candidate: Cell, decision: Decision) -> Decision:
-        if decision.verdict != "not_reproduced":
-            return decision
-        case = Case(self.scenario, self.evidence, baseline, candidate)
-        if self._wants_traces(claim, case):
+        case, comparator = Case(self.scenario, self.evidence, baseline, candidate), self.comparator(claim)
+        is_same = decision.verdict == "not_reproduced"
+        # The baseline may catch in silence what the candidate logs.
+        may_be_ordinary = (
+            decision.verdict == "reproduced"
+            and isinstance(comparator, FailureComparator)
+            and comparator.only_survived_by(self.evidence, candidate, baseline)
+        )
+        if (is_same or may_be_ordinary) and self._wants_traces(claim, case):
             return Decision(withdrawn(decision.comparison, reason("not_traced")), False)
+        if not is_same:
+            return decision
         return replace(decision, comparison=with_remarks(decision.comparison, *unreached_lines(case)))
 
     def _wants_traces(self, claim: PlannedClaim, case: Case) -> bool:
@@ -130,7 +155,9 @@ class Judge:
         return decision
 
     def want(self, claim: PlannedClaim, *cells: Cell) -> None:
-        self._open += [(claim, cell) for cell in cells]
+        for cell in cells:
+            against = claim.candidate if cell == claim.baseline else claim.baseline
+            self._open.append((claim, traced(cell, against) if self._traces_only and TRACE not in cell else cell))
 
     def open_cells(self) -> list[tuple[PlannedClaim, Cell]]:
         return list({(claim.id, cell_id(cell)): (claim, cell) for claim, cell in self._open}.values())

@@ -202,6 +202,14 @@ REASONS = {
         "{subject} is named for {package} {version}, but it imported {file} in its place.",
         "Keep that folder off Python's path: look at PYTHONPATH, and at what the script adds to sys.path.",
     ),
+    "swallowed": Wording("Only the candidate {how}, and goes on: {failure}"),
+    "swallows_failure": Wording(
+        "Only the candidate {how}, so it may not have done the same work: {failure}",
+        f"If this failure is the bug, {_CLAIM_FAILED}.",
+    ),
+    "only_caught": Wording(
+        "The candidate no longer stops, but only because it catches the error.", "Remove its cause."
+    ),
     "not_traced": Wording(
         "The run stopped before a traced trial of each side had shown that the change ran.", "Run again with --resume."
     ),

@@ -8,13 +8,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from repro.analysis.failures import same_failure
 from repro.analysis.requirements import code_for
 from repro.errors import BadInput
 from repro.execution.contents import Contents, read_seen
 from repro.model.matrix import FAILED
 from repro.model.observed import Frame, Imports, Printed, SavedFile, Warned
 from repro.model.reach import Reach
-from repro.model.run import Failure, Load, RanOn
+from repro.model.run import Failure, Load, RanOn, Swallowed
 from repro.model.suite import Suite
 from repro.model.supplies import Supply, supplies_for
 
@@ -27,6 +28,7 @@ WALL_SECONDS, PEAK_RSS, TOTAL_RSS, PEAK_GPU = "wall_seconds", "peak_rss_bytes", 
 _PAGE, _MIB = 4096, 2**20
 _LEAST_QUEUED_SECONDS = 0.02
 """The kernel counts the time of other programs in hundredths of a second."""
+MOST_SWALLOWED = 50
 STACKS = "stacks-at-timeout.txt"
 _OUT_OF_MEMORY = re.compile(
     r"CUDA (error: )?out of memory|DefaultCPUAllocator: (can't allocate|not enough) memory|std::bad_alloc"
@@ -188,6 +190,7 @@ def read_outcome(reply: dict[str, Any], ran_on: RanOn, timeout: float, contents:
         "curves": reply["curves"],
         "replaced": reply["replaced"],
         "failure": failure,
+        "swallowed": [] if reply["suite"] else _swallowed(reply, folders, failure),
         "skipped": "it needs a GPU, and torch could not open one" if told.get("no_gpu") else reply["skipped"],
         "warnings": reply["warnings"] + _remarks(reply, built_in),
         "ran_on": _ran_on(ran_on, told),
@@ -203,9 +206,23 @@ def read_outcome(reply: dict[str, Any], ran_on: RanOn, timeout: float, contents:
     return Outcome(fields, log, artifacts, compiled=bool(reply["bytecode"]), lacked=_lacked(reply, fields, log))
 
 
+def _swallowed(reply: dict[str, Any], folders: Folders, failure: Failure | None) -> list[Swallowed]:
+    def read(error: dict[str, Any]) -> Swallowed:
+        frames = folders.frames(error.get("frames", ()))
+        return Swallowed(**{"kind": "exception", "how": "child"} | error | {"frames": frames})
+
+    children = [probe for pid, probe in reply["probes"].items() if pid != reply["pid"] and "exception" in probe]
+    # Libraries try things out in children, so a child's exception counts only if it met the program's own code.
+    ended = (read(child["exception"]) for child in children)
+    found = [one for one in ended if any(frame.own for frame in one.frames)]
+    found += [read(note["swallowed"]) for note in reply["notes"] if "swallowed" in note]
+    return [one for one in dict.fromkeys(found) if not (failure and same_failure(failure, one))][:MOST_SWALLOWED]
+
+
 def _lacked(reply: dict[str, Any], fields: dict[str, Any], log: bytes) -> list[Supply]:
     """A program may catch the error and go on more slowly, and a test may skip itself."""
     errors = [note["unloadable"] for note in reply["notes"] if "unloadable" in note]
+    errors += [one.message for one in fields["swallowed"]]
     if failure := fields["failure"]:
         errors += [failure.message, log.decode(errors="replace")]
     return supplies_for("\n".join(errors), [note["called"] for note in reply["notes"] if "called" in note])

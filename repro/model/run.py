@@ -34,6 +34,14 @@ class Failure(Record):
         return without_escapes(f"{head}: {self.message}" if self.message else head)
 
 
+class Swallowed(Failure):
+    """A failure that did not end the trial. Its first frame is the one that caught it."""
+
+    how: Literal["logged", "thread", "child", "caught", "expected"]
+    """Its traceback was shown; it ended a thread or a child process; or the program's own `except` caught it, which
+    only a traced trial sees. It is `expected` by a clause that only this side has, and that names its class."""
+
+
 class RanOn(Record):
     """What a trial really ran on."""
 
@@ -99,6 +107,7 @@ class Trial(Versioned):
     replaced: dict[str, list[float]] = Field(default_factory=dict)
     """For a metric that was printed several times with no new step: the first 50 of those values."""
     failure: Failure | None = None
+    swallowed: list[Swallowed] = Field(default_factory=list)
     skipped: str | None = None
     """The script's own reason for not running here."""
     warnings: list[str] = Field(default_factory=list)

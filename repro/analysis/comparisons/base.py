@@ -1,6 +1,6 @@
 """What every way to compare two sides offers to the rest of the analysis."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
@@ -28,6 +28,12 @@ class Rounds:
     remarks: list[Reason] = field(default_factory=list)
     passed_over: Reason | None = None
     """A difference that the trials printed, and that the pairs do not hold."""
+
+
+def paired(value: Callable[[Trial], Observation], evidence: Evidence, baseline: Cell, candidate: Cell) -> Rounds:
+    shared = {number: (b[0], c[0]) for number, b, c in evidence.shared_rounds(baseline, candidate)}
+    others = [t for n, repeats in evidence.repeats(candidate).items() for t in repeats[1 if n in shared else 0 :]]
+    return Rounds([(value(b), value(c)) for b, c in shared.values()], list(map(value, others)))
 
 
 class Comparator(Protocol):
@@ -86,9 +92,7 @@ class Comparator(Protocol):
         return {number: self.value(trial) for number, trial in evidence.trials(cell).items()}
 
     def observe(self, evidence: Evidence, baseline: Cell, candidate: Cell) -> Rounds:
-        shared = {number: (b[0], c[0]) for number, b, c in evidence.shared_rounds(baseline, candidate)}
-        others = [t for n, repeats in evidence.repeats(candidate).items() for t in repeats[1 if n in shared else 0 :]]
-        return Rounds([(self.value(b), self.value(c)) for b, c in shared.values()], list(map(self.value, others)))
+        return paired(self.value, evidence, baseline, candidate)
 
     def hints(self, evidence: Evidence, baseline: Cell, candidate: Cell) -> list[Pair]:
         """For a guess that only steers a search: the rounds, with what they suggest and do not yet show."""

@@ -4,19 +4,22 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
+from typing import Any
 
-from repro.analysis.comparisons.base import Comparator
+from repro.analysis.comparisons.base import Comparator, Compared, Rounds, paired
 from repro.analysis.comparisons.number import NumberComparator
-from repro.analysis.failures import is_the_bug, signature
+from repro.analysis.failures import is_spelled_out, is_the_bug, matches, signature
 from repro.analysis.observations import Evidence, NoValue, Observation, Pair, unfinished, whole_pairs
 from repro.analysis.statistics.effects import Effect
 from repro.analysis.statistics.intervals import Estimate, Sampling, rate_above, rate_below
 from repro.analysis.statistics.sequential import rate_difference_above
+from repro.analysis.swallowed import about, is_programs_own, new_in, ordinary
+from repro.analysis.wording import with_remarks
 from repro.model.matrix import FAILED, Cell
 from repro.model.plan import PlannedClaim, Program
 from repro.model.reasons import Reason, reason
 from repro.model.results import Comparison
-from repro.model.run import Trial
+from repro.model.run import Swallowed, Trial
 from repro.model.units import Margin
 
 ROUNDS_OF_FAILURE = 8
@@ -61,6 +64,32 @@ class FailureComparator(RateComparator):
         return claim.metric == FAILED
 
     def value(self, trial: Trial) -> Observation:
+        """With no other side to say what is ordinary, a failure that it lived through counts only if it is claimed."""
+        return 1.0 if trial.swallowed and self.claim.fails_with and self.survived(trial, set()) else self._ending(trial)
+
+    def survived(self, trial: Trial, known: set[Swallowed]) -> list[Swallowed]:
+        """The failures that count, of those that did not end the trial."""
+        claimed = self.claim.fails_with
+        new = (one for one in new_in([trial], known) if claimed is None or matches(one, claimed))
+        return [one for one in new if is_programs_own(one, trial) or is_spelled_out(one, claimed)]
+
+    def only_survived_by(self, evidence: Evidence, cell: Cell, other: Cell) -> list[Swallowed]:
+        known = ordinary(evidence, other)
+        return [one for trial in evidence.every_trial(cell) if trial.swallowed for one in self.survived(trial, known)]
+
+    def observe(self, evidence: Evidence, baseline: Cell, candidate: Cell) -> Rounds:
+        known = ordinary(evidence, baseline)
+
+        def shown(trial: Trial) -> Observation:
+            return 1.0 if trial.swallowed and self.survived(trial, known) else self._ending(trial)
+
+        return paired(shown, evidence, baseline, candidate)
+
+    def described(self, case: Compared[Any]) -> Comparison:
+        new = self.only_survived_by(case.evidence, case.candidate, case.baseline)
+        return with_remarks(case.found, *(reason("swallowed", **about(one)) for one in new[:1]))
+
+    def _ending(self, trial: Trial) -> Observation:
         if (stopped := unfinished(trial)) is None:
             return 0.0
         if trial.skipped is not None or trial.failure is None:
@@ -81,6 +110,7 @@ class FailureComparator(RateComparator):
     def narrowed(self, evidence: Evidence, found: Comparison) -> Comparator:
         trials = list(evidence.trials(self.claim.candidate).values())[: found.rounds]
         failures = [trial.failure for trial in trials if trial.failure]
+        failures = failures or [*self.only_survived_by(evidence, self.claim.candidate, self.claim.baseline)]
         return self.with_claim(fails_with=signature(failures)) if failures and not self.claim.fails_with else self
 
 

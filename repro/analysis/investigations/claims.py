@@ -115,6 +115,7 @@ def explain(judge: Judge, claim: PlannedClaim, whole: Comparison) -> dict[str, A
         return {"cause_notes": ["The cause search is turned off for this claim."]}
     most = min(2 ** len(changes) - 2, CELLS_PER_FACTOR * len(changes))
     sampling = Sampling(judge.scenario.family * most, judge.scenario.rounds)
+    judge = judge.seeing(claim)
     comparator = judge.comparator(claim)
     if judge.scenario.method == 1:
         sampling = replace(sampling, to_clear=FIRST_LOOK)

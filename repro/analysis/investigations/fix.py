@@ -7,9 +7,13 @@ from repro.analysis.investigations.base import ClaimScope
 from repro.analysis.investigations.claims import ClaimsInvestigation
 from repro.analysis.judge import Judge
 from repro.analysis.statistics.intervals import Sampling
-from repro.analysis.verdicts import Decision
+from repro.analysis.swallowed import about, only_caught
+from repro.analysis.verdicts import Decision, without_figures
 from repro.model.lock import Lock
-from repro.model.plan import PlannedClaim, PlannedScenario, environment_of
+from repro.model.matrix import Cell
+from repro.model.plan import PlannedClaim, PlannedScenario, cell_id, environment_of
+from repro.model.reach import traced
+from repro.model.reasons import reason
 from repro.model.results import ClaimResult, Comparison, Results
 from repro.model.suite import FixResult, FixState
 from repro.model.symptoms import OUTPUT
@@ -21,6 +25,7 @@ SENTENCES: dict[FixState, str] = {
     "not_fixed": "Not fixed: it happens with the fix too.",
     "unknown": "It is not known whether it is fixed.",
 }
+ONLY_CAUGHT = "Not fixed: it happens with the fix too, which {how} and goes on: {failure}"
 NOTHING_TO_FIX = FixResult(
     state="unknown", sentence="It is not known whether it is fixed: it was not shown to happen without the fix."
 )
@@ -31,19 +36,32 @@ def fix_result(state: FixState) -> FixResult:
     return FixResult(state=state, sentence=SENTENCES[state])
 
 
+def _unless_caught(judge: Judge, claim: PlannedClaim, state: FixState, broken: Cell, good: Cell | None) -> FixResult:
+    """A fix that only catches the error is none. It takes a traced trial to see one that does so in silence."""
+    fix, evidence, program = judge.scenario.fix, judge.evidence, judge.scenario.program
+    if fix is None or program.pytest or not any(trial.failure for trial in evidence.every_trial(broken)):
+        return fix_result(state)
+    cells = [traced(fix, broken), *([] if good is None else [traced(good, broken)])] if program.traced else []
+    if any(cell_id(cell) not in evidence.traces for cell in cells):
+        if not any(judge.obstacle(claim, cell) for cell in cells):
+            judge.want(claim, *cells)
+        return fix_result("unknown")
+    caught = only_caught(evidence, fix, broken, good)
+    return FixResult(state="not_fixed", sentence=ONLY_CAUGHT.format(**about(caught))) if caught else fix_result(state)
+
+
 def judge_fix(judge: Judge, claim: PlannedClaim, sampling: Sampling) -> FixResult:
     """For a claim that is reproduced: the fix against the baseline, and against the candidate."""
     fix, sampling = judge.scenario.fix, replace(sampling, family=2 * sampling.family)
     assert fix is not None
     remains = judge.compare(claim, claim.baseline, fix, sampling)
     if remains.verdict == "not_reproduced":
-        return fix_result("fixed")
+        return _unless_caught(judge, claim, "fixed", claim.candidate, claim.baseline)
     # Output that differs from the candidate's is not thereby better.
     helps = None if claim.metric == OUTPUT else judge.compare(claim, fix, claim.candidate, sampling)
     if helps and helps.verdict == "reproduced" and remains.final:
-        return fix_result(
-            "partly_fixed" if remains.verdict == "reproduced" or _shows_it(judge, claim, helps) else "improved"
-        )
+        remain = remains.verdict == "reproduced" or _shows_it(judge, claim, helps)
+        return _unless_caught(judge, claim, "partly_fixed" if remain else "improved", claim.candidate, claim.baseline)
     return fix_result("not_fixed" if remains.verdict == "reproduced" else "unknown")
 
 
@@ -58,7 +76,10 @@ def judge_lone_fix(judge: Judge, claim: PlannedClaim, sampling: Sampling) -> tup
     is_graded = judge.comparator(claim).graded
     if helps.verdict == "reproduced" and claim.metric != OUTPUT:
         state: FixState = "improved" if is_graded else "partly_fixed" if helps.comparison.baseline else "fixed"
-        return cured(helps.comparison), fix_result(state)
+        result = _unless_caught(judge, claim, state, claim.baseline, None)
+        if result.state == "not_fixed":
+            return without_figures(claim, "inconclusive", reason("only_caught"), helps.comparison.rounds), result
+        return cured(helps.comparison), result
     found = judge.compare(claim, claim.baseline, claim.candidate, sampling).comparison
     if claim.metric == OUTPUT or not helps.final or helps.verdict == "not_run":
         return found, fix_result("unknown")

@@ -44,7 +44,7 @@ def _comparisons(plan: Bisection, method: int, *, graded: bool) -> int:
 
 class VersionComparer:
     def __init__(self, judge: Judge, plan: Bisection) -> None:
-        self._judge = judge
+        self._judge = judge = judge.seeing(plan.claim)
         comparator = judge.comparator(plan.claim)
         family = _comparisons(plan, judge.scenario.method, graded=comparator.graded)
         self._sampling = Sampling(family, judge.scenario.rounds)

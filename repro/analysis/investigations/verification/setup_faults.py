@@ -2,13 +2,12 @@
 
 import re
 
-from repro.analysis.failures import is_spelled_out
+from repro.analysis.failures import NO_NETWORK, is_spelled_out
 from repro.model.matrix import FailsWith
 from repro.model.run import Trial
 from repro.model.verification import Need
 
 _NO_GPU = r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|CUDA driver version|libcuda\.so|on a CUDA device but"
-_NO_NETWORK = r"name resolution|Name or service not known|Network is unreachable|couldn't connect to|offline mode"
 
 
 def lacks(trial: Trial, shown: FailsWith | None) -> Need | None:
@@ -19,7 +18,7 @@ def lacks(trial: Trial, shown: FailsWith | None) -> Need | None:
     quoted = next(iter(re.findall(r"'([^']+)'", message)), message.partition("\n")[0])[:200]
     if re.search(_NO_GPU, message):
         return Need(kind="gpu", name="cuda")
-    if re.search(_NO_NETWORK, message) or kind in ("URLError", "ConnectionError", "LocalEntryNotFoundError"):
+    if re.search(NO_NETWORK, message) or kind in ("URLError", "ConnectionError", "LocalEntryNotFoundError"):
         return Need(kind="download", name="something")
     if shown and shown.type == kind:
         return None

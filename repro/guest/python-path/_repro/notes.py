@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 FOLDER = "REPRO_PROBE"
 NOTES, STACKS = "notes", "stacks"
 MAX_WARNINGS = 100
-_WARNING_LEVEL = 30
+WARNING_LEVEL = 30
 _noted: "Set[Any]" = set()
 _folder = [""]
 
@@ -78,7 +78,7 @@ def watch_logging() -> None:
     original = handler.emit
 
     def emit(self: "Any", record: "Any") -> None:
-        is_warning = record.levelno == _WARNING_LEVEL and record.name != "py.warnings"
+        is_warning = record.levelno == WARNING_LEVEL and record.name != "py.warnings"
         if is_warning and attempt(lambda: self.stream.fileno()) in (1, 2):
             _note_warning("logging", record.name, attempt(record.getMessage), record.pathname, record.lineno)
         original(self, record)

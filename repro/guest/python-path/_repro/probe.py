@@ -116,6 +116,7 @@ class Probe:
         attempt(self._show_stack_on_signal)
         self._watch_params()
         self._watch_sudden_exit()
+        errors.watch(self._work)
         notes.watch_logging()
         modes.start()
         self._watch_torch()
@@ -170,6 +171,7 @@ class Probe:
         return resident, _now()
 
     def _after_import(self, name: str, began: "Optional[Tuple[int, float]]") -> None:
+        errors.imported(name)
         if name == "logging":
             notes.watch_logging()
         modes.imported(name)

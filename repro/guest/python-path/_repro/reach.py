@@ -51,7 +51,8 @@ class Reach:
         with open(self.path, "w") as stream:
             given = dict(request, root=scratch.root, work=scratch.work, packages=packages)
             began = os.fstat(stream.fileno()).st_ctime  # By the clock that files get their times from.
-            stream.write(ascii(dict(given, began=began, changed=set(self._theirs) or ())))
+            changed = {path: theirs if path.endswith(".py") else None for path, theirs in self._theirs.items()}
+            stream.write(ascii(dict(given, began=began, changed=changed)))
         os.utime(self.path, (_LONG_AGO, began))
         self._facts: Dict[str, List[Any]] = collections.defaultdict(list)
 

@@ -138,6 +138,7 @@ class Tracer:
         self._files_named: Set[str] = set(map(os.path.basename, getattr(sys, "argv", ())))
         self._params = os.environ.get("REPRO_PARAMS")
         self._trace = self._called
+        self._catches: Any = None
 
     def start(self) -> None:
         atexit.register(self._finish)
@@ -180,6 +181,8 @@ class Tracer:
             return self._line_tracer(code, path)
         if path in self._request["changed"]:
             return self._line_tracer(code, path)
+        if is_own:
+            return self._only_exceptions
         if (file, name) in _COMPILERS:
             return lambda frame: self._compiled(frame.f_locals.get(_COMPILERS[file, name]))
         for package, folders in self._request["packages"].items():
@@ -193,17 +196,36 @@ class Tracer:
         def ran(frame: "Any", event: str, argument: "Any") -> "Any":
             nonlocal events
             events += 1
+            self._raised(frame, event, argument)
             if event == "line" and frame.f_lineno not in seen:
                 seen.add(frame.f_lineno)
                 tell("line", path, frame.f_lineno)
             if events < MOST_LINE_EVENTS:
                 return ran
             tell("whole", path, 0 if code.co_name == "<module>" else code.co_firstlineno)
-            frame.f_trace = self._actions[id(code)] = None
-            return None
+            self._actions[id(code)] = self._only_exceptions
+            return self._only_exceptions(frame)
 
         tell("traced", path)
         return lambda frame: ran
+
+    def _only_exceptions(self, frame: "Any") -> "Any":
+        if hasattr(frame, "f_trace_lines"):
+            frame.f_trace_lines = False
+        return self._raised
+
+    def _raised(self, frame: "Any", event: str, argument: "Any") -> "Any":
+        if event == "exception" and not issubclass(argument[0], (StopIteration, StopAsyncIteration)):
+            notes.attempt(lambda: self._note_if_caught(frame, *argument[1:]))
+        return self._raised
+
+    def _note_if_caught(self, frame: "Any", error: BaseException, link: "Any") -> None:
+        path = _file_of(frame.f_code)
+        if path.startswith(self._work):
+            from _repro.handlers import Catches
+
+            self._catches = self._catches or Catches(self._request["changed"])
+            self._catches.raised(path, frame, error, link)
 
     def _compiled(self, function: "Any") -> None:
         code = getattr(function, "__code__", function)

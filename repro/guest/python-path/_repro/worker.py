@@ -249,6 +249,7 @@ def _messages(reply: Dict[str, Any], output: Output) -> List[str]:
     errors = [probe[key]["message"] for probe in reply["probes"].values() for key in _ERRORS if key in probe]
     warned = [note["warned"] for note in reply["notes"] if "warned" in note] + reply["warned"]
     last_line = output.log.joined()[-2000:].decode("utf-8", "replace").strip().rpartition("\n")[2]
+    errors += [note["swallowed"]["message"] for note in reply["notes"] if "swallowed" in note]
     return errors + [warning[2] for warning in warned] + ([last_line] if reply["status"] else [])
 
 
