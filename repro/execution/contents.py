@@ -81,5 +81,6 @@ def read_seen(reply: dict[str, Any], contents: Contents, log: bytes = b"") -> Se
         left_saying=_left_saying(reply, log),
         packages=packages,
         modes=sorted({mode for probe in reply["probes"].values() for mode in probe.get("modes", ())}),
+        tensors=max((probe.get("tensors", []) for probe in reply["probes"].values()), key=len),
         graphs=sum(probe.get("graphs", 0) for probe in reply["probes"].values()),
     )

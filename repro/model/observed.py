@@ -142,6 +142,30 @@ class NamedPackage(Record):
     """The file from elsewhere that was imported in its place."""
 
 
+class Numbers(Record):
+    count: int
+    values: list[float]
+    """Its elements, with 0 for those that are not finite. If `count` is larger, sums of them with random signs."""
+    not_finite: dict[str, tuple[int, int]] = {}
+    """For nan, inf and -inf: how many there are, and the sum of their positions."""
+
+
+class SeenTensor(Record):
+    """A result of the program, in a trial with the mode `observe`."""
+
+    kind: Literal["returned", "given", "compared", "shown", "drawn"]
+    """By or to a compiled function; with another tensor; printed or saved; from a random generator."""
+    file: str
+    line: int
+    number: int
+    """It counts the tensors of this kind at this line."""
+    dtype: str
+    shape: list[int]
+    value: Numbers
+    reference: Numbers | None = None
+    """The same result, computed in float64."""
+
+
 class Seen(Record):
     """How much of its cell a trial's program could have noticed."""
 
@@ -155,3 +179,4 @@ class Seen(Record):
     """Those of its cell's modes that changed something that the program did."""
     graphs: int = 0
     """How many graphs torch.compile captured."""
+    tensors: list[SeenTensor] = []

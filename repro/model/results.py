@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
+from repro.model.accuracy import Accuracy, Refereed
 from repro.model.base import Record, Versioned
 from repro.model.lock import Difference
 from repro.model.matrix import Better, Cell, Verdict
@@ -62,6 +63,9 @@ class Comparison(Record):
     """Of `baseline` and `candidate`, for a symptom. Any other metric has its unit in its name."""
     measured: str | None = None
     """Which of a symptom's measures the figures are of, such as one of several printed timings."""
+    accuracy: Accuracy | None = None
+    """Whether a result that differs is wrong or only rounded, where a float64 reference could be made."""
+    float64: Refereed | None = None
 
 
 class MixedCell(Comparison):

@@ -6,12 +6,13 @@ Like the probe, this loads before the user's program. The modules that do the wo
 import os
 import sys
 
+from _repro import notes
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Dict, Optional, Set
+    from typing import Any, Callable, Dict, Optional, Set
 
 _PREFIX = "REPRO_MODE_"
-_CHANGED = ("torch", "torch._dynamo", "torch._inductor.compiler_bisector")
 _applied: "Set[str]" = set()
 _met: "Dict[str, bool]" = {}
 
@@ -35,6 +36,8 @@ def start() -> None:
     if value_of("device") == "cpu":  # A use of the card that is not redirected must fail.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
         os.environ.pop("REPRO_NEEDS_GPU", None)
+    if value_of("subsystem"):  # A cached graph would skip the compiler.
+        os.environ.update(TORCHINDUCTOR_FX_GRAPH_CACHE="0", TORCHINDUCTOR_AUTOGRAD_CACHE="0")
     for name in _CHANGED:
         imported(name)
 
@@ -46,17 +49,63 @@ def imported(name: str) -> None:
     if getattr(module.__spec__, "_initializing", False) or not any(key.startswith(_PREFIX) for key in os.environ):
         return
     _applied.add(name)
-    from _repro.modes import compiling
+    _CHANGED[name](module)
 
-    if name == "torch" and value_of("device"):
+
+def _change_torch(torch: "Any") -> None:
+    if value_of("device"):
         from _repro.modes import devices
 
-        (devices.use_the_cpu if value_of("device") == "cpu" else devices.draw_on_the_cpu)(module)
-    if value_of("compile") and name != _CHANGED[2]:
-        compiling.redirect(module, str(value_of("compile")))
+        (devices.use_the_cpu if value_of("device") == "cpu" else devices.draw_on_the_cpu)(torch)
+    if value_of("observe"):
+        from _repro.modes import observing
+
+        observing.start(with_reference=value_of("observe") == "float64")
+    _redirect(torch, "compile")
+
+
+def _redirect(module: "Any", name: str) -> None:
+    from _repro.modes import compiling
+
+    if value_of("compile") or value_of("observe"):
+        compiling.redirect(module, name, _loaded("observing", "watch_compiled"))
+
+
+def _change_inductor(config: "Any") -> None:
+    if value_of("observe"):  # Its own random numbers are not eager's.
+        config.fallback_random = True
+    if value_of("subsystem") == "emulate_precision_casts:0":
+        notes.attempt(lambda: setattr(config, "emulate_precision_casts", True))
+
+
+def _change_bisector(module: "Any") -> None:
+    from _repro.modes import compiling
+
+    if value_of("subsystem"):
+        compiling.limit_subsystem(module.CompilerBisector, str(value_of("subsystem")))
+
+
+_CHANGED: "Dict[str, Callable[[Any], None]]" = {
+    "torch": _change_torch,
+    "torch._dynamo": lambda module: _redirect(module, "optimize"),
+    "torch._inductor.config": _change_inductor,
+    "torch._inductor.compiler_bisector": _change_bisector,
+}
+
+
+def _loaded(module: str, name: str) -> "Any":
+    return getattr(sys.modules.get("_repro.modes." + module), name, None)
 
 
 def finish() -> "Dict[str, Any]":
-    """The modes that took effect in this process, and how many graphs torch.compile has captured."""
+    """The modes that took effect in this process, and what they recorded."""
     counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", None)
-    return {"modes": sorted(_met), "graphs": int(counters["stats"]["unique_graphs"]) if counters is not None else 0}
+    if value_of("subsystem") or value_of("compile") == "repro_graphs":
+        found = {"applications": _loaded("compiling", "applications"), "graphs": _loaded("graphs", "graphs") or []}
+        if any(found.values()):
+            import json
+
+            with open(os.path.join(os.environ["REPRO_ARTIFACTS"], "compiler.json"), "w") as stream:
+                json.dump(found, stream)
+    graphs = int(counters["stats"]["unique_graphs"]) if counters is not None else 0
+    return {"modes": sorted(_met), "graphs": graphs, "tensors": _loaded("observing", "records") or []}

@@ -18,7 +18,7 @@ _CONSTANTS = {
 }
 
 
-def _replace(owner: Any, name: str, call: Callable[..., Any]) -> None:
+def replace(owner: Any, name: str, call: Callable[..., Any]) -> None:
     """`call` gets the original before its own arguments."""
     original = getattr(owner, name, None)
     if original is None:
@@ -66,7 +66,7 @@ def _taking_devices(torch: Any) -> Iterator[Tuple[Any, str]]:
                 yield owner, name
 
 
-def _keep_default_devices_working() -> None:
+def keep_default_devices_working() -> None:
     """torch notes its factories by identity, when it first needs them."""
     with contextlib.suppress(ImportError):
         from torch.utils import _device
@@ -75,24 +75,24 @@ def _keep_default_devices_working() -> None:
 
 
 def use_the_cpu(torch: Any) -> None:
-    _keep_default_devices_working()
+    keep_default_devices_working()
     for owner, name in list(_taking_devices(torch)):
-        _replace(owner, name, _by_keyword)
+        replace(owner, name, _by_keyword)
     contexts = getattr(sys.modules.get("torch.utils._device"), "DeviceContext", None)
     for owner, name in ((torch.Tensor, "to"), (torch, "load"), (contexts, "__init__")):
-        _replace(owner, name, _by_second)
+        replace(owner, name, _by_second)
     while_compiling = getattr(sys.modules.get("torch._subclasses.functional_tensor"), "FunctionalTensor", None)
     for owner in (torch.Tensor, while_compiling):
-        _replace(owner, "cuda", lambda original, tensor, *more, **named: tensor.to(_moved("cuda")))
-    _replace(torch.Tensor, "pin_memory", lambda original, tensor, *more: tensor)
-    _replace(torch, "set_default_tensor_type", lambda original, kind: original(_type_name(kind)))
-    _replace(
+        replace(owner, "cuda", lambda original, tensor, *more, **named: tensor.to(_moved("cuda")))
+    replace(torch.Tensor, "pin_memory", lambda original, tensor, *more: tensor)
+    replace(torch, "set_default_tensor_type", lambda original, kind: original(_type_name(kind)))
+    replace(
         torch.Tensor,
         "type",
         lambda original, tensor, *kinds, **named: original(tensor, *map(_type_name, kinds), **named),
     )
     if hasattr(torch, "autocast"):
-        _replace(torch.autocast, "__init__", _autocast)
+        replace(torch.autocast, "__init__", _autocast)
     for name in [name for name in vars(torch.cuda) if name.endswith("Tensor") and name in vars(torch)]:
         setattr(torch.cuda, name, getattr(torch, name))
     _replace_generator(torch)
@@ -156,9 +156,9 @@ def _replace_cuda_module(cuda: Any) -> None:
     answers = dict(_CONSTANTS, is_available=True, is_bf16_supported=True, device_count=1)
     for names, value in answers.items():
         for name in names.split():
-            _replace(cuda, name, for_the_program(functools.partial(lambda value: value, value)))
+            replace(cuda, name, for_the_program(functools.partial(lambda value: value, value)))
     for name in ("stream", "current_stream", "default_stream"):
-        _replace(cuda, name, for_the_program(_Queue))
+        replace(cuda, name, for_the_program(_Queue))
     cuda.Event, cuda.Stream = type("Event", (_Queue,), {}), type("Stream", (_Queue,), {})
 
 
@@ -183,8 +183,8 @@ def draw_on_the_cpu(torch: Any) -> None:
             return original(tensor, *arguments, **keywords)
         return tensor.copy_(original(torch.empty_like(tensor, device="cpu"), *arguments, **keywords))
 
-    _keep_default_devices_working()
+    keep_default_devices_working()
     for name in DRAWS:
-        _replace(torch, name, draw)
+        replace(torch, name, draw)
     for name in _FILLS:
-        _replace(torch.Tensor, name, fill)
+        replace(torch.Tensor, name, fill)

@@ -1,0 +1,115 @@
+"""The float64 reference: each call into torch is made a second time, on float64 copies of its tensors.
+
+The program only ever gets its own results, so it runs as usual. A tensor that comes from no other, such as a random
+input, is copied as it is, and so both computations start from the same values.
+"""
+
+import weakref
+from typing import Any, Callable, Dict, List, Optional, Tuple
+
+import torch
+
+_CASTS = ("half", "bfloat16", "float")
+_WIDER = {torch.float16: torch.float64, torch.bfloat16: torch.float64, torch.float32: torch.float64}
+_WIDER[torch.complex64] = torch.complex128
+
+
+def mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(mapped(item, change) for item in value)
+    return {key: mapped(item, change) for key, item in value.items()} if type(value) is dict else change(value)
+
+
+def _tensors(value: Any) -> List[Any]:
+    if isinstance(value, (list, tuple, dict)):
+        return [one for item in (value.values() if isinstance(value, dict) else value) for one in _tensors(item)]
+    return [value] if isinstance(value, torch.Tensor) else []
+
+
+def _wide(tensor: Any, copy: bool = False) -> Any:
+    return tensor.to(_WIDER.get(tensor.dtype, tensor.dtype), copy=copy)
+
+
+def _random_state() -> List[Any]:
+    return [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if torch.cuda.is_initialized() else [])]
+
+
+def _set_random_state(state: List[Any]) -> None:
+    for restore, one in zip((torch.set_rng_state, torch.cuda.set_rng_state), state):
+        restore(one)
+
+
+class Shadows(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self._of: Dict[int, Tuple[Any, Any]] = {}
+        self.paused = False
+        self.keeps_casts = True
+        """Whether a cast to a narrow type rounds the copy too. A compiler may leave such a cast out."""
+        self._sound = self._has_gradients = True
+
+    def reference(self, tensor: Any) -> Optional[Any]:
+        """None once a step could not be made in float64."""
+        return self._shadow(tensor) if self._sound else None
+
+    def _keep(self, tensor: Any, shadow: Any) -> None:
+        key = id(tensor)
+        self._of[key] = (weakref.ref(tensor, lambda gone: self._of.pop(key, None)), shadow)
+
+    def _shadow(self, tensor: Any) -> Any:
+        known = self._of.get(id(tensor))
+        if known is None or (known[1].shape, known[1].device) != (tensor.shape, tensor.device):
+            self._keep(tensor, _wide(tensor.detach(), copy=True).requires_grad_(tensor.requires_grad))
+        shadow = self._of[id(tensor)][1]
+        if tensor.grad_fn is not None and shadow.grad_fn is None:  # As after a Function of the program's own.
+            self._has_gradients = False
+        return shadow
+
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        keywords = keywords or {}
+        if self.paused or not _tensors((arguments, keywords)):
+            return function(*arguments, **keywords)
+        name = getattr(function, "__name__", "")
+        rounds = self.keeps_casts and name in (*_CASTS, "to", "type")
+
+        def widened(value: Any) -> Any:
+            if isinstance(value, torch.Tensor):
+                return self._shadow(value)
+            return _WIDER.get(value, value) if isinstance(value, torch.dtype) and not rounds else value
+
+        try:
+            copies = mapped((arguments, keywords), widened)
+        except Exception:  # A tensor of a kind that cannot be copied, such as a lazy parameter.
+            return function(*arguments, **keywords)
+        before = _random_state()
+        result = function(*arguments, **keywords)
+        if result is None or _tensors(result):
+            again = torch.Tensor.double if name in _CASTS and not rounds else function
+            self._follow(again, copies, result, before)
+        if name in ("backward", "grad") and not self._has_gradients:
+            self._sound = False
+        return result
+
+    def _follow(self, function: Any, copies: Any, result: Any, before: List[Any]) -> None:
+        after, (arguments, keywords) = _random_state(), copies
+        is_random = keywords.get("generator") is not None or not all(map(torch.equal, before, after))
+        try:
+            if is_random:
+                _set_random_state(before)
+            shadows = _tensors(
+                function(*arguments, **(dict(keywords, generator=None) if "generator" in keywords else keywords))
+            )
+        except Exception:
+            self._sound = self._sound and not any(one.dtype in _WIDER for one in _tensors(result))
+            return
+        finally:
+            if is_random:
+                _set_random_state(after)
+        for tensor, shadow in zip(_tensors(result), shadows):
+            if shadow.shape != tensor.shape:
+                continue
+            shadow = _wide(shadow)
+            # Dropout drops the same elements in any precision. Other draws differ, and are inputs.
+            if is_random and not torch.allclose(tensor.to(shadow.dtype), shadow, rtol=0.05, atol=0.01):
+                shadow.data.copy_(tensor.data)
+            self._keep(tensor, shadow)
