@@ -21,7 +21,7 @@ def _is_torchs_own(frame: Any) -> bool:
 
 
 def redirect(module: Any, name: str, watch: Optional[Callable[[Any, Any], Any]]) -> None:
-    """torch.compile, or its older spelling torch._dynamo.optimize. `watch` is given each model and its compiled form."""
+    """torch.compile, or its older spelling torch._dynamo.optimize. `watch` gets each model and its compiled form."""
     original, backend = getattr(module, name, None), value_of("compile")
     if original is None:
         return

@@ -93,6 +93,7 @@ class Shadows(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def _follow(self, function: Any, copies: Any, result: Any, before: List[Any]) -> None:
         after, (arguments, keywords) = _random_state(), copies
         is_random = keywords.get("generator") is not None or not all(map(torch.equal, before, after))
+        is_draw = getattr(function, "__name__", "").endswith(("_", "_like", "normal"))
         try:
             if is_random:
                 _set_random_state(before)
@@ -110,6 +111,6 @@ class Shadows(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
                 continue
             shadow = _wide(shadow)
             # Dropout drops the same elements in any precision. Other draws differ, and are inputs.
-            if is_random and not torch.allclose(tensor.to(shadow.dtype), shadow, rtol=0.05, atol=0.01):
+            if is_random and (is_draw or not torch.isclose(tensor.to(shadow.dtype), shadow, 0.05, 0.01).all()):
                 shadow.data.copy_(tensor.data)
             self._keep(tensor, shadow)
