@@ -116,6 +116,41 @@ PROGRAMS = {
         else: print("diverged")
     """,
     "order of predictions": "for n in (0, model.predict(0.1), 1 - model.predict(0.1), 1): print(model.CLASSES[n])",
+    "aligned table": """
+        print(f"{'rows':>6} {'accuracy':>9} {'time (ms)':>10}")
+        for n in (100, 2000):
+            began = time.perf_counter(); value = model.accuracy(n)
+            print(f"{n:>6} {value:>9.3f} {1000 * (time.perf_counter() - began):>10.3f}")
+    """,
+    "JSON lines": """
+        with open(f"log-{time.time_ns()}.jsonl", "w") as log:
+            for n in (100, 200): print(json.dumps(dict(id=str(uuid.uuid4()), n=n, m=[model.accuracy(n)])), file=log)
+    """,
+    "child processes": """
+        import multiprocessing
+        def work(n): print(f"worker {os.getpid()} {multiprocessing.current_process().name}: {model.accuracy(n)}")
+        with multiprocessing.Pool(2) as pool: pool.map(work, [100, 200, 300, 400], 1)
+    """,
+    "spinner": """
+        until = time.time() + 0.03
+        while time.time() < until: print("\\rworking", int(1e4 * (until - time.time())), end=""); time.sleep(0.002)
+        print("\\rscore", model.accuracy(), " " * 9)
+    """,
+    "polling": """
+        for n in range(random.randint(1, 6)): print(f"attempt {n}: not ready")
+        print("ready:", model.accuracy())
+    """,
+    "unittest": """
+        import unittest
+        class Test(unittest.TestCase):
+            def test(self): print(f"{model.accuracy():.1%}")
+        unittest.main()
+    """,
+    "colours": "print(f\"\\033[32m{time.strftime('%X')}\\033[0m | \\033[1mtop-1\\033[0m {100 * model.accuracy():.1f}\")",
+    "follows the seed": """
+        random.seed(int(os.environ["REPRO_SEED"]))
+        print(datetime.datetime.now().strftime("%H:%M:%S"), "loss", random.random() + model.accuracy())
+    """,
     "ranking": """
         scores = {"alpha": 0.1, "beta": 0.5, "gamma": 0.3, "delta": 0.9}
         for name in sorted(scores, key=scores.get, reverse=model.predict(0.1)): print(f"{name}: {scores[name]}")
@@ -142,7 +177,7 @@ REWORDED: dict[str, tuple[str, Edit]] = {
     "own version": ('print("model", model.__version__)\n' + _PRINT, ('"1.4.0"', '"1.5.0"')),
     "one line to two": (
         'print(f"loss {1 - model.accuracy():.3f} accuracy {model.accuracy()}")',
-        (" accuracy", "\\naccuracy"),
+        ("} accuracy", "}\\naccuracy"),
     ),
     "slower": (
         't = time.time(); time.sleep(0.1)\nprint(f"took {time.time() - t:.1f}s", time.time() - t)\n' + _PRINT,

@@ -149,7 +149,7 @@ class ClaimTerms(Record):
     rtol: float | None = Field(default=None, ge=0, allow_inf_nan=False)
     """For `output`: the relative tolerance. By default 1e-4."""
     atol: float | None = Field(default=None, ge=0, allow_inf_nan=False)
-    """For `output`: the absolute tolerance. By default 1e-6."""
+    """For `output`: the absolute tolerance. By default, rounding error."""
     rounds: int | None = Field(default=None, ge=3, le=10_000)
     """The most rounds for this claim, in place of the scenario's."""
     largest: Largest | None = None

@@ -235,7 +235,9 @@ def find_differences(
             findings.steady_words += counts and not is_number
         elif item.kind not in ("spelling", "left out") and not _is_measured(item):
             varying.append(item)
-            findings.varying_numbers += counts and is_number and not _is_process(item, findings.trials)
+            findings.varying_numbers += item.kind == "bytes" or (
+                counts and is_number and not _is_process(item, findings.trials)
+            )
     if not rounds:
         return findings
     # An item with few possible values can be steady on each side, and different, by luck.

@@ -142,7 +142,8 @@ def _leaves(name: str, item: Any, depth: int) -> Iterator[Tuple[str, Any]]:
     else:
         inner = _parts(item) if depth < 20 else None
         if inner is None:
-            yield name, type(item).__name__
+            shown = repr(sorted(map(repr, item)) if isinstance(item, (set, frozenset)) else item)
+            yield name, type(item).__name__ if " at 0x" in shown else _shortened(shown)
         for key, part in inner or ():
             hidden = key in ("_modules", "_parameters", "_buffers")  # So that a model is named as its state_dict is.
             yield from _leaves(name if hidden else "{}.{}".format(name, key).lstrip("."), part, depth + 1)
