@@ -128,7 +128,8 @@ PROGRAMS = {
     """,
     "child processes": """
         import multiprocessing
-        def work(n): print(f"worker {os.getpid()} {multiprocessing.current_process().name}: {model.accuracy(n)}")
+        def work(n):
+            print(f"worker {os.getpid()} {multiprocessing.current_process().name}: {model.accuracy(n)}", flush=True)
         with multiprocessing.Pool(2) as pool: pool.map(work, [100, 200, 300, 400], 1)
     """,
     "spinner": """
@@ -146,7 +147,7 @@ PROGRAMS = {
             def test(self): print(f"{model.accuracy():.1%}")
         unittest.main()
     """,
-    "colours": "print(f\"\\033[32m{time.strftime('%X')}\\033[0m | \\033[1mtop-1\\033[0m {100 * model.accuracy():.1f}\")",
+    "colours": "print(f\"\\033[32m{time.strftime('%X')}\\033[0m | \\033[1mtop\\033[0m {100 * model.accuracy():.1f}\")",
     "follows the seed": """
         random.seed(int(os.environ["REPRO_SEED"]))
         print(datetime.datetime.now().strftime("%H:%M:%S"), "loss", random.random() + model.accuracy())

@@ -14,7 +14,7 @@ R = TypeVar("R")
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C, SIGTERM or a terminal that closes."""
+    """SIGTERM or a terminal that closes, unwinding as Ctrl-C does."""
 
     def __init__(self, number: int) -> None:
         super().__init__()
@@ -44,7 +44,7 @@ class _Signals:
 
     def check(self) -> None:
         if self.received:
-            raise Interrupted(self.received)
+            raise KeyboardInterrupt if self.received == signal.SIGINT else Interrupted(self.received)
 
     def forget(self) -> None:
         self.received = 0
@@ -65,7 +65,7 @@ def take_signals() -> None:
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """After an interrupt the block ends with `Interrupted`, whatever became of the first exception."""
+    """After an interrupt the block ends with `KeyboardInterrupt`, whatever became of the first exception."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

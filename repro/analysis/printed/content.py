@@ -232,11 +232,13 @@ def _table_rows(lines: list[str], suffix: str) -> list[Row]:
 
 def _rows(lines: list[str], warnings: Sequence[WarningKind | None]) -> Iterator[Row]:
     is_comparison = any(line.startswith("Times are in") for line in lines)  # A table of torch.utils.benchmark.
-    number = 0
+    number, header = 0, ""
     while number < len(lines):
         first, warning = lines[number], warnings[number]
         if not (found := _record_at(lines, number)):
-            yield Row(number, parse(first, is_comparison and "|" in first), warning)
+            parsed = parse(first, is_comparison and "|" in first)
+            header = first if not parsed.values and any(map(str.isalpha, first)) else header
+            yield Row(number, _under(header, parsed), warning)
             number += 1
             continue
         around, record, length = found
@@ -246,6 +248,18 @@ def _rows(lines: list[str], warnings: Sequence[WarningKind | None]) -> Iterator[
             line = next((n for n, text in enumerate(block[:500]) if key.rpartition(".")[2] in text), 0)
             yield Row(number + line, parse(f"{key}: {field}"), warning)
         number += length
+
+
+def _under(header: str, line: Parsed) -> Parsed:
+    """The last values of a table's line take the names of its last columns, which say whether they are times."""
+    names, values = re.split(r"\s*\|\s*|\s{2,}|\t", header.strip(" |")), list(line.values)
+    for back in range(1, min(len(names), len(values)) + 1 if len(names) > 1 else 0):
+        value, named = values[-back], parse(f"{names[-back]} 1").values[-1]
+        if isinstance(value, Number) and value.seconds is None and isinstance(named, Number) and named.seconds:
+            values[-back] = value._replace(seconds=value.value * named.seconds)
+        if line.labels[-back]:
+            break
+    return line._replace(values=tuple(values))
 
 
 def _depth(line: str) -> int:

@@ -230,6 +230,7 @@ def test_values_are_compared_and_not_their_spelling(before, after, expected):
         "2024-03-01 12:30:{:06.3f} INFO",
         "elapsed: {:.3f}",
         "peak memory {:.1f} MB",
+        "rows  time (ms)\n----\n 100  {:.3f}\n",
     ],
 )
 def test_a_time_or_a_size_that_varies_and_shifts_is_no_result(line):
