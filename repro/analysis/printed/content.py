@@ -251,15 +251,18 @@ def _rows(lines: list[str], warnings: Sequence[WarningKind | None]) -> Iterator[
 
 
 def _under(header: str, line: Parsed) -> Parsed:
-    """The last values of a table's line take the names of its last columns, which say whether they are times."""
-    names, values = re.split(r"\s*\|\s*|\s{2,}|\t", header.strip(" |")), list(line.values)
-    for back in range(1, min(len(names), len(values)) + 1 if len(names) > 1 else 0):
-        value, named = values[-back], parse(f"{names[-back]} 1").values[-1]
-        if isinstance(value, Number) and value.seconds is None and isinstance(named, Number) and named.seconds:
-            values[-back] = value._replace(seconds=value.value * named.seconds)
-        if line.labels[-back]:
-            break
-    return line._replace(values=tuple(values))
+    """In a table, a column's name says whether its values are times."""
+    names, cells = (re.split(r"\s*[|│]\s*|\s{2,}|\t", text.strip(" |│")) for text in (header, line.text))
+    if len(names) != len(cells) or len(names) < 2:
+        return line
+    units = [parse(f"{name} 1").values[-1] for name, cell in zip(names, cells, strict=True) for _ in parse(cell).values]
+    values = [
+        value._replace(seconds=value.value * unit.seconds)
+        if isinstance(value, Number) and value.seconds is None and isinstance(unit, Number) and unit.seconds
+        else value
+        for value, unit in zip(line.values, units, strict=False)
+    ]
+    return line._replace(values=tuple(values)) if len(units) == len(line.values) else line
 
 
 def _depth(line: str) -> int:
