@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from repro.model.base import InsidePath, Record
+from repro.model.base import InsidePath, Name, Record
 
 FOLDER = "repro-sides"
 """Among a scenario's files. A trial gets only its own side of what is in there."""
@@ -37,6 +37,12 @@ class Checkout(Record):
     """The SHA-256 of the side's own files. It is also their name in the index."""
     files: str | None = None
     """The same for what a trial gets: those files, with the tests that all sides share."""
+    borrowed: list[InsidePath] = []
+    """The Python files among those that are another side's."""
+    added: list[str] = []
+    """The packages that repro added for the tests, and that the project does not ask for."""
+    with_baseline_tests: Name | None = None
+    """The environment that is this side with the baseline's own tests, where those are other tests."""
     project: InsidePath = "."
     """The folder in the tree that holds the package's metadata."""
     code: Literal["built", "plain", "installed"] = "installed"

@@ -7,6 +7,8 @@ from repro.model.matrix import Verdict
 
 TEST = "test"
 """The key under `across` that names a test."""
+XFAIL = "it failed, as it is marked to"
+"""Why an expected failure is among the skipped tests."""
 FixState = Literal["fixed", "partly_fixed", "improved", "not_fixed", "unknown"]
 
 
@@ -15,6 +17,8 @@ class TestFailure(Record):
 
     type: str | None = None
     message: str = ""
+    unfit: bool = False
+    """The test's own code asked for a name or a signature that is not there."""
 
     def __str__(self) -> str:
         return ": ".join(filter(None, (self.type, self.message.partition("\n")[0])))
@@ -37,6 +41,12 @@ class Suite(Record):
     """Files and folders that could not be collected."""
     seconds: dict[str, float] = {}
     """The median time of each pytest-benchmark benchmark."""
+    untimed: list[str] = []
+    """Benchmarks that passed while the plugin was switched off, as it is under xdist."""
+    random: list[str] = []
+    """Tests that passed, and drew from the generator of Python, NumPy or torch."""
+    duration: float | None = None
+    """The seconds that the tests themselves took."""
 
 
 class SuiteResult(Record):
@@ -51,6 +61,10 @@ class SuiteResult(Record):
     """On both sides."""
     one_sided: list[str] = []
     """Tests that exist on one side only, and do not fail."""
+    adapted: list[str] = []
+    """Tests of the baseline that use a name or a signature which the candidate changed, along with the test."""
+    repeated: int = 0
+    """How many more times the candidate ran tests that passed, to see whether they have become flaky."""
     benchmarks: int = 0
     failure_outside_tests: str | None = None
     """The candidate's, if both sides have one that no test accounts for."""

@@ -30,13 +30,14 @@ DRIVER = """\
 import json, os, subprocess, sys
 from _repro import suite
 chosen = json.loads(sys.argv[1])
-suite.choose(os.getcwd(), chosen)
+suite.choose(os.getcwd(), chosen, os.getcwd(), json.loads(os.environ.get("CHECKOUT", "{}")))
 subprocess.run([sys.executable, "-m", "pytest", "-p", "repro_pytest", *sys.argv[2:]], stdout=sys.stderr)
 print(json.dumps(suite.read(".", chosen)))
 """
 
 
 def suite_of(folder, chosen, *flags):
+    (folder / "test-events.jsonl").unlink(missing_ok=True)
     Repo(folder).write({"test_a.py": TESTS, "test_b.py": "from os import nothing"})
     # The folder's sitecustomize does nothing outside a trial.
     variables = os.environ | {"PYTHONPATH": str(PYTHON_PATH), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
@@ -55,7 +56,7 @@ def test_every_kind_of_outcome(tmp_path):
 
 
 @pytest.mark.slow
-def test_only_the_chosen_tests_run_also_under_xdist(tmp_path):
+def test_only_the_chosen_tests_run(tmp_path):
     suite = suite_of(tmp_path, ["test_a.py::test_fails", "test_a.py::test_after"], "-p", "xdist.plugin", "-n", "1")
     assert not suite.broken, "a file without a chosen test is not imported"
     assert (suite.passed, list(suite.failed), suite.unreached) == (
@@ -63,3 +64,24 @@ def test_only_the_chosen_tests_run_also_under_xdist(tmp_path):
         ["test_a.py::test_fails"],
         [],
     )
+
+
+BENCHMARK = ("-p", "pytest_benchmark.plugin", "--benchmark-max-time=0.01")
+
+
+@pytest.mark.slow
+def test_a_benchmark_is_timed_alone_even_where_the_plugin_is_off(tmp_path):
+    Repo(tmp_path).write({"test_c.py": "import random\ndef test_it(benchmark): benchmark(random.random)"})
+    flags, test = ("test_c.py", *BENCHMARK, "-p", "xdist.plugin", "-n1", "--benchmark-disable"), "test_c.py::test_it"
+    whole = suite_of(tmp_path, None, *flags)
+    assert (whole.untimed, whole.random, whole.seconds) == ([test], [test], {})
+    assert suite_of(tmp_path, [test], *flags).seconds[test] > 0
+
+
+@pytest.mark.slow
+def test_a_project_may_have_its_own_argument_named_benchmark(tmp_path, monkeypatch):
+    Repo(tmp_path).write(
+        {"test_c.py": "import pytest\n@pytest.mark.parametrize('benchmark', [1])\ndef test_it(benchmark): ..."}
+    )
+    monkeypatch.setenv("CHECKOUT", json.dumps({"added": ["pytest-benchmark"]}))
+    assert suite_of(tmp_path, None, "test_c.py", *BENCHMARK).passed == ["test_c.py::test_it[1]"]

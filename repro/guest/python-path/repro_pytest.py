@@ -3,19 +3,27 @@
 PYTEST_DONT_REWRITE
 """
 
+import contextlib
 import json
 import os
 import re
-from typing import Any, Dict, List, Optional
+import sys
+from typing import Any, Dict, Iterator, List, Optional
 
 import pytest
 from _repro.suite import CHOSEN, EVENTS, FOLDER
 
+XFAIL = "it failed, as it is marked to"
+
 _folder = os.environ[FOLDER]
 with open(os.path.join(_folder, CHOSEN)) as _stream:
-    _chosen: Optional[List[str]] = json.load(_stream)
+    _asked = json.load(_stream)
+_chosen: Optional[List[str]] = _asked["tests"]
 _chosen_files = {os.path.basename(test.partition("::")[0]) for test in _chosen or ()}
 _config: Any = None
+_facts: Dict[str, Dict[str, Any]] = {}
+_NO_SUCH_CALL = re.compile(r"\(\) (got (an unexpected|multiple|some positional)|missing \d+ required|takes )")
+_BUILT_IN = re.compile(r"'(NoneType|bool|int|float|str|bytes|list|tuple|dict|set)' object")
 _writes = "PYTEST_XDIST_WORKER" not in os.environ
 
 
@@ -29,12 +37,32 @@ def _write(kind: str, test: str = "", **details: Any) -> None:
 _open, _dumps, _events = open, json.dumps, os.path.join(_folder, EVENTS)
 
 
+def import_each(names: Dict[str, Any], statements: List[str]) -> None:
+    """Stands in for an import statement of another side's test file."""
+    for statement in statements:
+        with contextlib.suppress(ImportError):
+            exec(statement, names)
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: Any) -> None:
     global _config, _writes
     _config, _writes = config, not hasattr(config, "workerinput")
     # One failure must not hide the outcome of the other tests.
     config.option.maxfail = 0
     config.option.continue_on_collection_errors = True
+    if _chosen is not None:  # The whole suite runs as the project has it, and there pytest-benchmark may time nothing.
+        vars(config.option).update(dist="no", numprocesses=0, tx=[], benchmark_enable=True)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup(fixturedef: Any) -> None:
+    """pytest-benchmark aborts at another fixture or parameter of its name. The project did not ask for the plugin."""
+    is_other = fixturedef.argname == "benchmark" and not fixturedef.func.__module__.startswith("pytest_benchmark")
+    if is_other and "pytest-benchmark" in _asked["added"]:
+        for plugin in _config.pluginmanager.get_plugins():
+            if getattr(plugin, "__name__", "") == "pytest_benchmark.plugin":
+                _config.pluginmanager.unregister(plugin)
 
 
 def _holds_no_chosen_test(path: Any) -> Optional[bool]:
@@ -57,7 +85,9 @@ else:
 
 def pytest_collectreport(report: Any) -> None:
     if report.failed:
-        _write("broken", report.nodeid, **_failure(report))
+        failure = _failure(report)
+        is_unfit = failure["type"] in ("ImportError", "ModuleNotFoundError", "NameError", "AttributeError")
+        _write("broken", report.nodeid, unfit=is_unfit, **failure)
     elif report.skipped:
         _write("skipped", report.nodeid, why=_why(report))
 
@@ -83,25 +113,74 @@ def pytest_runtest_logstart(nodeid: str) -> None:
     _write("started", nodeid)
 
 
+def _random_states() -> List[Any]:
+    """Of the generators that are loaded. A test may have replaced any of them."""
+    states = []
+    for name in ("random", "numpy.random", "torch.random"):
+        module: Any = sys.modules.get(name)
+        with contextlib.suppress(Exception):
+            if name == "random":
+                states.append(module.getstate())
+            elif name == "numpy.random":
+                states.append([getattr(part, "tobytes", part.__repr__)() for part in module.get_state()])
+            else:
+                states.append(module.get_rng_state()[:32].tolist())
+    return states
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol(item: Any) -> Iterator[None]:
+    item.repro_states = _random_states()
+    yield
+    del item.repro_states
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: Any, call: Any) -> Any:
+    """What only the process that runs the test can know. xdist passes it on with the report."""
+    report = (yield).get_result()
+    facts = report.repro_facts = {}
+    if report.failed and call.excinfo:
+        facts["unfit"] = _is_unfit(item, call.excinfo)
+    if call.when == "call":
+        facts["random"] = getattr(item, "repro_states", None) != _random_states()
+        benchmark = getattr(item, "funcargs", {}).get("benchmark")
+        if type(benchmark).__module__.startswith("pytest_benchmark"):
+            facts["untimed"] = benchmark.disabled
+            if benchmark.stats and benchmark.stats.stats.data:
+                facts["seconds"] = float(benchmark.stats.stats.median)
+
+
+def _is_unfit(item: Any, raised: Any) -> bool:
+    """Whether the test itself asked for a name or a signature that is not there, and so checked nothing."""
+    files = [os.path.realpath(str(entry.path)) for entry in raised.traceback]
+    last = [path for path in files if path.startswith(os.path.realpath(_asked["work"]) + os.sep)][-1:]
+    if last and last[0] not in map(
+        os.path.realpath, [*_asked["borrowed"], str(getattr(item, "path", None) or item.fspath)]
+    ):
+        return False
+    if raised.errisinstance(TypeError):
+        return bool(_NO_SUCH_CALL.search(str(raised.value)))
+    is_lookup = (
+        raised.errisinstance((ImportError, NameError, AttributeError)) or raised.typename == "FixtureLookupError"
+    )
+    return is_lookup and not _BUILT_IN.match(str(raised.value))
+
+
 def pytest_runtest_logreport(report: Any) -> None:
+    facts = _facts.setdefault(report.nodeid, {"duration": 0.0})
+    facts.update(getattr(report, "repro_facts", {}), duration=facts["duration"] + getattr(report, "duration", 0))
     if report.failed:
-        _write("failed", report.nodeid, **_failure(report))
+        _write("failed", report.nodeid, unfit=facts.get("unfit", False), **_failure(report))
     elif report.skipped and not hasattr(report, "context"):  # A subtest has a context.
         _write("skipped", report.nodeid, why=_why(report))
     elif report.when == "teardown":
-        _write("ended", report.nodeid, seconds=_seconds(report.nodeid))
-
-
-def _seconds(test: str) -> Optional[float]:
-    for benchmark in getattr(getattr(_config, "_benchmarksession", None), "benchmarks", [])[-1:]:
-        if benchmark.fullname == test and benchmark.stats.data:
-            return float(benchmark.stats.median)
-    return None
+        _write("ended", report.nodeid, **_facts.pop(report.nodeid))
 
 
 def _why(report: Any) -> str:
     if hasattr(report, "wasxfail"):
-        return "it failed, as it is marked to"
+        return XFAIL
     return str(report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longrepr)[:300]
 
 

@@ -125,7 +125,7 @@ class Worker:
         files = scratch.files(scratch.work) if setup["capture"] else {}
         kills = processes.memory_kills(self._contained)
         if setup["pytest"]:
-            suite.choose(scratch.root, request["tests"])
+            suite.choose(scratch.root, request["tests"], scratch.work, setup["checkout"] or {})
         trace = self._start_trace(request) if request["trace"] else None
         ended = self._run(request, forked, output)
         if ended["signal"] in ("SIGTERM", "SIGKILL") and not ended["stopped_for"]:
