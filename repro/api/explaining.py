@@ -1,6 +1,6 @@
 """Find the line and the call of a symptom, and write a minimal script."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Unpack
@@ -52,43 +52,45 @@ from repro.runs.seal import made_here
 from repro.runs.start import open_run
 from repro.scratch import scratch_folder
 
-_FOR_A_RUN = {"metric", "file", *RunTerms.__annotations__}
+_FOR_A_RUN = {"metric", "data", "file", *RunTerms.__annotations__}
 _FROM_A_STRANGER = (MANIFEST, ORIGINAL, "report.md")
 """A run that was downloaded, replayed, or made from a bug report holds a stranger's code, whoever made its folder."""
 
 
 def explain(
-    target: PathLike | RunResult,
+    target: PathLike | RunResult | None = None,
     *,
     baseline: Spec | None = None,
     candidate: Spec | None = None,
     trust: bool = False,
-    data: Mapping[str, PathLike] | None = None,
+    command: Sequence[str] | None = None,
     progress: ShowProgress = False,
     **terms: Unpack[Terms],
 ) -> ExplainResult:
-    """Explain a run, or a script with its two sides. For a script, `Terms` lists the other keywords."""
-    path, shown = target.folder if isinstance(target, RunResult) else Path(target).expanduser(), progress_for(progress)
+    """Explain a run, or a script or a command with its two sides. For those, `Terms` lists the other keywords."""
+    if (target is None) == (not command):
+        raise BadInput("Give a run's folder, a script, or a command after `--`.")
+    path, shown = target.folder if isinstance(target, RunResult) else optional_path(target), progress_for(progress)
     check_keywords(terms, Terms)
     options, out = options_of(terms), optional_path(terms.get("out"))
-    if path.is_dir():
+    if path and path.is_dir():
         stated = {"baseline": baseline, "candidate": candidate, **terms}
         for name in (name for name in stated if stated[name] is not None and name not in _FOR_A_RUN):
             raise BadInput(f"{flag_of(name)} is for a script. A run has its own sides and terms.")
-        paths = sandbox.parse_data(f"{name}={value}" for name, value in typed_pairs(data).items())
+        paths = sandbox.parse_data(f"{name}={value}" for name, value in typed_pairs(terms.get("data")).items())
         allowed = sandbox.Terms(options.backend, trust, paths, options.offline)
         metric = terms.get("metric")
         return _explain_run(path, None if metric == ANY else metric, allowed, out, shown)
-    if "://" in str(target) or path.suffix == ".zip":
+    if "://" in str(target) or (path and path.suffix == ".zip"):
         raise BadInput(
             "A published run must be here first.", "Run `repro replay` on it, and explain the replay's folder."
         )
-    if not path.exists():
+    if path and not path.exists():
         raise BadInput(f"{path} is neither a script nor a run's folder: nothing is there.")
-    if baseline is None or candidate is None or data:
-        raise BadInput("--data is for a run." if data else "A script needs --baseline and --candidate.")
-    command = command_line("explain", path, baseline=baseline, candidate=candidate, **terms)
-    question = question_of(path, None, command, terms | {"metric": terms.get("metric") or ANY})
+    if baseline is None or candidate is None:
+        raise BadInput(f"A {'script' if path else 'command'} needs --baseline and --candidate.")
+    again = command_line("explain", path, baseline=baseline, candidate=candidate, **terms)
+    question = question_of(path, command, again, terms | {"metric": terms.get("metric") or ANY})
     with releasing_holds(), scratch_folder() as scratch:
         planned = plan_comparison(question, joined(baseline), joined(candidate), shown, scratch=scratch)
         with open_run(planned, out, terms.get("resume", False), None, shown) as folder:

@@ -1,5 +1,6 @@
 """What the commands that ask one question share: from keywords to a question, and from its plan to a result."""
 
+import os
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
@@ -63,7 +64,7 @@ def _as_stated(name: str, value: Any) -> Any:
     if name == "fails_with":
         return {"type": value} if value else None
     if FLAGS[name].form == "list":
-        return [value] if isinstance(value, str) else list(value)
+        return list(map(as_typed, [value] if isinstance(value, str | os.PathLike) else value))
     return typed_pairs(value) if FLAGS[name].form == "pairs" else value
 
 

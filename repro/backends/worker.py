@@ -10,15 +10,17 @@ from repro.errors import BadInput, Unavailable
 from repro.model.matrix import MODES, Cell, modes_of, variables_of
 from repro.model.metrics import kind_of
 from repro.model.placeholders import fill
-from repro.model.plan import INPUT, MODELS, PlannedScenario
+from repro.model.plan import INPUT, LENT, LENT_SMALL, MODELS, PlannedScenario
 from repro.model.reach import TRACE
 from repro.model.sides import Checkout
+from repro.model.symptoms import SYMPTOMS
 
 MARK = b"repro-reply "
 START_SECONDS = 600
 GRACE_SECONDS = 180
 SLOWER_WHEN_TRACED = 3
 MAX_REPLY_BYTES = 512 * 2**20
+_BUILT_IN = ("wall_seconds", "peak_rss_bytes", "total_rss_bytes", "peak_gpu_bytes")
 
 
 def _line_of(message: dict[str, Any]) -> bytes:
@@ -29,6 +31,17 @@ def _message_patterns(scenario: PlannedScenario) -> list[str]:
     claims = scenario.all_claims
     failures = [claim.fails_with.message for claim in claims if claim.fails_with]
     return sorted(set(filter(None, [*failures, *(claim.warns_with for claim in claims)])))
+
+
+def logged_metrics(scenario: PlannedScenario) -> list[str]:
+    """Those that only the program can give."""
+    metrics = {claim.metric for claim in scenario.all_claims if not claim.largest}
+    return sorted(metrics - {*SYMPTOMS.values(), *_BUILT_IN})
+
+
+def _project(spare: list[str], places: dict[str, str]) -> dict[str, Any]:
+    sources = {name.removeprefix(LENT): place for name, place in places.items() if name.startswith(LENT)}
+    return {"spare": spare, "sources": sources, "small": places.get(LENT_SMALL)}
 
 
 class WorkerLost(Exception):
@@ -61,7 +74,9 @@ class Worker:
 
     def _setup(self) -> dict[str, Any]:
         scenario, program, places = self._scenario, self._scenario.program, self.channel.places
-        variables = {"REPRO_NEEDS_GPU": "1"} if self._needs_gpu else {}
+        variables = {"WANDB_MODE": "offline"} | ({"REPRO_NEEDS_GPU": "1"} if self._needs_gpu else {})
+        if program.varies_seeds:
+            variables["REPRO_VARY_SEEDS"] = "1"
         if hub := places.data.get(MODELS):  # Under their present names and their older ones.
             variables |= {"HF_HUB_CACHE": hub, "HUGGINGFACE_HUB_CACHE": hub}
             variables |= {"HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1"}
@@ -78,6 +93,8 @@ class Worker:
                 "cold": self.cold,
                 "preload": [] if self.cold else program.preload,
                 "patterns": scenario.patterns,
+                "wanted": logged_metrics(scenario),
+                "project": program.project and _project(program.project.spare, places.data),
                 "message_patterns": _message_patterns(scenario),
                 "capture": program.capture,
                 "checkout": self._checkout and self._checkout.model_dump(),
@@ -123,11 +140,12 @@ class Worker:
         bytecode: list[str] | None = None,
         trace: dict[str, Any] | None = None,
         variables: Mapping[str, str] | None = None,
+        own: Sequence[str] = (),
     ) -> dict[str, Any]:
         """Any worker can run a `cold` trial. Given `bytecode` from earlier replies, the reply has what is new."""
         places, command = self.channel.places, self._scenario.program.command
         params = {key: value for key, value in cell.items() if key not in MODES}
-        params |= {name: path for name, path in places.data.items() if name != MODELS}
+        params |= {name: path for name, path in places.data.items() if not name.startswith("-")}
         given, _ = params.pop(INPUT, None), params.pop(TRACE, None)
         timeout = min(self._scenario.timeout, 1e8) * (SLOWER_WHEN_TRACED if trace else 1)
         request = {
@@ -140,6 +158,7 @@ class Worker:
             | {"REPRO_PARAMS": json.dumps(params), "REPRO_SEED": str(seed)},
             "cold": cold,
             "tests": tests,
+            "own": list(own),
             "command": command and fill(command, {"seed": seed, "artifacts": f"{places.scratch}/artifacts"} | params),
         } | ({} if bytecode is None else {"bytecode": bytecode})
         return self._ask(request, timeout + GRACE_SECONDS)

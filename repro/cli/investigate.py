@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from repro.cli.options import EXPLAIN, SPEC, Commands, Once, Pairs, add_command, add_terms, calls, pair
+from repro.cli.options import EXPLAIN, SPEC, Commands, Once, add_command, add_terms, calls
 from repro.model.terms import FLAGS
 
 
@@ -70,19 +70,16 @@ def _register_explain(commands: Commands) -> None:
         calls("explaining.explain", progress=True),
         "find the line and the call that cause a regression",
     )
-    parser.add_argument("target", metavar="RUN|SCRIPT", help="a run's folder, or a script with its two sides")
+    parser.add_argument(
+        "target", nargs="?", metavar="RUN|SCRIPT", help="a run's folder; or a script, or a command after `--`"
+    )
+    parser.set_defaults(command=None)
     parser.add_argument("--baseline", action="append", metavar="SPEC", help=f"for a script: {SPEC}")
     parser.add_argument("--candidate", action="append", metavar="SPEC", help="the same, for the side said to be worse")
     parser.add_argument("--trust", action="store_true", help="let a stranger's run execute outside a container")
-    parser.add_argument(
-        "--data",
-        type=pair,
-        action=Pairs,
-        metavar="NAME=PATH",
-        help="where this machine has a `data:` input of that run",
-    )
     add_terms(
         parser,
         [name for name in FLAGS if name not in ("margin", "better", "rounds")],
+        data="a large input, as for compare; for a run, where this machine has that input",
         metric="failed, time, memory, output, warnings or any (the default); for a run, one of its claims' metrics",
     )

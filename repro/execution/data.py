@@ -1,6 +1,7 @@
 """A scenario's data and models, with fingerprints so that two runs can tell whether they read the same."""
 
 import hashlib
+import os
 from pathlib import Path
 
 from repro.environments.building.models import fetch_models, hub_folder
@@ -10,18 +11,32 @@ from repro.progress import Progress
 
 WHOLE_UP_TO = 256 * 2**20
 _BLOCK = 2**20
+_MOST_FILES_READ = 2000
 
 
 def fingerprint(path: Path) -> str:
     """Of names, sizes and contents. A larger file than WHOLE_UP_TO is sampled, evenly, by that much."""
+    return _summed(path, sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path], WHOLE_UP_TO)
+
+
+def project_fingerprint(path: Path) -> str:
+    """Nobody chose what a project's folder holds, so of all its files together only about WHOLE_UP_TO is read."""
+    files = sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
+    files = [file for file in files if "__pycache__" not in file.parts and os.access(file, os.R_OK)]
+    stride = 1 + len(files) // _MOST_FILES_READ
+    return _summed(path, files, WHOLE_UP_TO * stride // max(1, len(files)), stride)
+
+
+def _summed(path: Path, files: list[Path], most: int, stride: int = 1) -> str:
     summed = hashlib.sha256()
-    for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
+    for index, file in enumerate(files):
         size = file.stat().st_size
         summed.update(f"{file.relative_to(path).as_posix()}\0{size}\0".encode(errors="replace"))
-        with file.open("rb") as stream:
-            for offset in range(0, size, max(_BLOCK, size * _BLOCK // WHOLE_UP_TO)):
-                stream.seek(offset)
-                summed.update(stream.read(_BLOCK))
+        if index % stride == 0:
+            with file.open("rb") as stream:
+                for offset in range(0, size, max(_BLOCK, size * _BLOCK // most)):
+                    stream.seek(offset)
+                    summed.update(stream.read(min(_BLOCK, most)))
     return summed.hexdigest()
 
 

@@ -189,6 +189,8 @@ def read_outcome(reply: dict[str, Any], ran_on: RanOn, timeout: float, contents:
         "metrics": built_in | reply["metrics"] | {FAILED: float(failure is not None)},
         "curves": reply["curves"],
         "replaced": reply["replaced"],
+        "found": reply.get("found", []),
+        "seeds": sorted({str(note["seed"]) for note in reply["notes"] if "seed" in note}),
         "failure": failure,
         "swallowed": [] if reply["suite"] else _swallowed(reply, folders, failure),
         "skipped": "it needs a GPU, and torch could not open one" if told.get("no_gpu") else reply["skipped"],

@@ -18,6 +18,7 @@ from repro.execution.bytecode import KeptBytecode
 from repro.execution.data import inputs_of
 from repro.execution.environments import EnvironmentPool, hash_seed, withheld_variables
 from repro.execution.fork_check import ForkCheck, claimed_metrics
+from repro.execution.lending import Lending
 from repro.execution.outcome import PEAK_RSS, TOTAL_RSS, Outcome, read_outcome
 from repro.execution.parallel import Finished, ParallelTrials, PrestartedWorkers, rounds_ahead, trials_at_once
 from repro.execution.placement import Cards, GpuRemarks, obstacle_for
@@ -28,6 +29,7 @@ from repro.model.plan import PlannedScenario, environment_of
 from repro.model.reach import TRACE
 from repro.model.run import Failure, RanOn, Trial
 from repro.model.supplies import SUPPLIES, Supply
+from repro.privacy.ownership import some_of
 from repro.progress import Progress
 
 MOST_WORKERS = 24
@@ -63,7 +65,8 @@ class WorkerPool:
         self._stopped = threading.Event()
         self._fork_check, self._gpu_remarks = ForkCheck(scenario), GpuRemarks()
         self._bytecode, self._tracing = KeptBytecode(scenario), Tracing(scenario, caches, origin)
-        self._clocks_wait = False
+        self._lending = Lending(scenario.name, scenario.program, caches, progress)
+        self._clocks_wait = self._named_metrics = False
         self._withheld = withheld_variables(scenario, environments.spec, progress)
         self._gpus: dict[str, Cards] = {}
         self._unable: set[str] = set()
@@ -163,21 +166,29 @@ class WorkerPool:
         trial = self._tracing.completed(trial)
         if trial.reach and trial.reach.starts_over:
             self._progress.note(f"{self._scenario.name}: {KEPT_APART}")
+        if trial.found and not self._named_metrics:
+            self._named_metrics = True
+            self._progress.note(f"{self._scenario.name}: found the metrics {some_of(trial.found, 20)}.")
         remarks = self._gpu_remarks.on(trial, self._cards(name))
         return trial.model_copy(update={"warnings": trial.warnings + remarks}), outcome
 
     def resume_after(self, earlier: Sequence[Trial]) -> None:
         """Start trials in the way that the run had come to."""
         self._tracing.resume_after(earlier)
+        self._lending.resume_after(earlier)
         self._cold = self._cold or any(trial.start == "cold" for trial in earlier)
         self._clocks_wait = any(trial.clocks_wait for trial in earlier)
 
     def _attempt(self, name: str, worker: Worker, cell: Cell, seed: int, cold: bool) -> Outcome:
         trace, variables = self._tracing.request(cell), self._tracing.variables(cell)
         bytecode = None if trace else self._bytecode.of(cell)
-        reply = worker.run(cell, seed, cold=cold, tests=self.tests, bytecode=bytecode, trace=trace, variables=variables)
+        given = {"bytecode": bytecode, "trace": trace, "variables": variables, "own": self._lending.own}
+        reply = worker.run(cell, seed, cold=cold, tests=self.tests, **given)  # type: ignore[arg-type]
+        if self._lending.must_repeat(reply):
+            return self._attempt(name, worker, cell, seed, cold)
         outcome = read_outcome(reply, self._ran_on(name), self._scenario.timeout, self._environments[name].contents)
         outcome.fields["warned"] = self._bytecode.add(cell, reply["bytecode"], outcome.fields["warned"])
+        outcome.fields.update(self._lending.fields(reply))
         self._check_disk(name, worker, reply["full_disk"], outcome.fields["failure"])
         return outcome
 
@@ -327,7 +338,7 @@ class WorkerPool:
             scripts=self._scripts,
             limits=scenario.limits,
             env=hash_seed(scenario) | scenario.env,
-            data=inputs_of(scenario.program),
+            data=inputs_of(scenario.program) | self._lending.inputs(),
             shared_cache=cache,
             gpus=self._cards(name).gpus,
             withheld=self._withheld,

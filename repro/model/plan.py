@@ -49,6 +49,23 @@ INPUT = "-input"
 """A cell's text under this name is no factor. The trial finds it in the file that REPRO_INPUT names."""
 MODELS = "-models"
 """The name that a worker is given the models by, among the data. No data can have it."""
+LENT, LENT_SMALL = "-project/", "-small"
+"""The same for what is lent of a project: the start of each large file's or folder's name, and the small files."""
+PROJECT = "project"
+"""What `--data` calls the project of a run that was made elsewhere."""
+
+
+class Project(Record):
+    """The repository that the command was typed in. Trials are lent those of its files that the run does not store."""
+
+    path: str | None = None
+    """None if nothing is lent."""
+    folder: InsidePath = "."
+    """Where it lies among the scenario's files."""
+    spare: list[InsidePath] = []
+    """The files that are stored only because git tracks them. One that no trial opened is not published."""
+    only: list[str] | None = None
+    """For a replay: all that is lent, which is what the original read."""
 
 
 class Model(Record):
@@ -78,7 +95,10 @@ class Program(Record):
     """Relative to `workdir`."""
     command: list[str] | None = None
     data: dict[Name, Data] = {}
+    project: Project | None = None
     models: list[Model] = []
+    varies_seeds: bool = False
+    """Each seed that the program fixes is moved by an amount that depends on the round."""
     cold: str | None = None
     """Why trials start cold; None if they are forked."""
     preload: list[str] = []

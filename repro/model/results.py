@@ -54,6 +54,8 @@ class Comparison(Record):
     """What the interval of a `not_reproduced` shows."""
     failure_rate_bound: float | None = None
     """The highest rate of candidate failures that these rounds cannot exclude, at 95%."""
+    parts_at: int | float | None = None
+    """For a curve that is worse: the first step or epoch from which the sides stay apart."""
     notes: list[str] = []
     because: Reason | None = None
     """The code and the data from which `reason` and `remedy` are made."""

@@ -1,5 +1,6 @@
 """What a run stores as it goes. Results and reports can always be made again from a `Run`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
@@ -108,6 +109,14 @@ class Trial(Versioned):
     """For a metric that was printed several times with no new step: the first 50 of those values."""
     failure: Failure | None = None
     swallowed: list[Swallowed] = Field(default_factory=list)
+    found: list[str] = Field(default_factory=list)
+    """The names of all metrics in its lines and its loggers' files, where a claim's metric was looked for there."""
+    seeds: list[str] = Field(default_factory=list)
+    """The lines whose fixed seed was varied."""
+    opened: list[InsidePath] = Field(default_factory=list)
+    """Those of the project's `spare` files that it read."""
+    data: dict[InsidePath, str] = Field(default_factory=dict)
+    """What it read of the files and folders that its project lends, with their fingerprints."""
     skipped: str | None = None
     """The script's own reason for not running here."""
     warnings: list[str] = Field(default_factory=list)
@@ -136,6 +145,10 @@ class Trial(Versioned):
     """In a run that began before format 3: from this trial on, clocks wait for the GPU. Now they always do."""
     suite: Suite | None = None
     """What pytest did, where the program is pytest."""
+
+
+def data_read(trials: Iterable[Trial], scenario: str) -> dict[str, str]:
+    return {path: found for trial in trials if trial.scenario == scenario for path, found in trial.data.items()}
 
 
 class Obstacle(Versioned):

@@ -27,8 +27,10 @@ class Flag(NamedTuple):
 
 _BACKEND = "where trials run (default: docker if an engine answers, else local)"
 _MARGIN = "how much worse counts: a percentage, or an absolute amount (default: 10%%; 0.25 to bisect a failure)"
-_METRIC = "failed (the default), time, memory, output, warnings, any (compare only), or a printed metric's name"
+_METRIC = "failed (the default), time, memory, output, warnings, any (compare only), or a logged metric's name"
 _PARAM = "a setting for both sides, which the script reads in REPRO_PARAMS"
+_DATA = "a large input, which is never copied; the program finds it in REPRO_PARAMS, or as {NAME} in the command"
+_PATTERN = "a regular expression whose named groups are metrics"
 _HF = "a Hugging Face model that the script loads"
 _ENV = "an environment variable for every trial"
 
@@ -62,6 +64,9 @@ class Terms(ReportTerms, total=False):
     fails_with: Annotated[str | None, Flag("TYPE", "the exception or signal that is the bug")]
     warns_with: Annotated[str | None, Flag("PATTERN", "the warning that is the bug, as a regular expression")]
     param: Annotated[Mapping[str, object] | None, Flag("NAME=VALUE", _PARAM, "pairs", key="params")]
+    data: Annotated[Mapping[str, PathLike] | None, Flag("NAME=PATH", _DATA, "pairs")]
+    files: Annotated[PathLike | Sequence[PathLike] | None, Flag("GLOB", "more files that the program needs", "list")]
+    pattern: Annotated[str | Sequence[str] | None, Flag("REGEX", _PATTERN, "list", key="patterns")]
     file: Annotated[PathLike, Flag("FILE", f"the matrix (default: {MATRIX})", "path", default=MATRIX, short="-f")]
 
 

@@ -25,6 +25,7 @@ from repro.model.matrix import (
     modes_of,
     variables_of,
 )
+from repro.model.metrics import kind_of
 from repro.model.plan import (
     Bisection,
     Plan,
@@ -126,6 +127,11 @@ def default_rounds(claims: Sequence[PlannedClaim]) -> int:
     return 80 if len(claims) > 5 or any(claim.causes and len(claim.changes) > 1 for claim in claims) else 50
 
 
+def _rounds_for_seeds(program: Program) -> int | None:
+    """Sides that draw other random numbers share no luck, so clearing them takes more rounds."""
+    return 200 if program.varies_seeds and "fixes_seed" in program.traits else None
+
+
 def make_plan(
     inquiries: Sequence[Inquiry], command: str, *, seed: int = 0, run: str | None = None, **kept: Any
 ) -> Planned:
@@ -161,6 +167,8 @@ def _program(inquiry: Inquiry, sides: Sequence[Side]) -> tuple[Program, Path]:
     if not subject.program.cold and any(side.variables for side in sides):
         # Libraries read most variables as they are loaded, which a forked trial would miss.
         needs |= {"cold": "a side sets variables", "preload": [], "must_fork": False}
+    learned = (kind_of(claim.measure.metric or "").learned for claim in inquiry.family or inquiry.claims)
+    needs["varies_seeds"] = any(learned) and not subject.reads_seed and not inquiry.verification
     program = subject.program.model_copy(update=needs)
     return inquiry.attach(program, subject.root) if inquiry.attach else (program, subject.root)
 
@@ -177,7 +185,7 @@ def _scenario(inquiry: Inquiry, program: Program) -> PlannedScenario:
         verification=inquiry.verification,
         fix=_cell(inquiry.fix, setup) if inquiry.fix else None,
         family=len(family),
-        rounds=setup.rounds or default_rounds(_claims(family[:6], subject)),
+        rounds=setup.rounds or _rounds_for_seeds(program) or default_rounds(_claims(family[:6], subject)),
     )
 
 

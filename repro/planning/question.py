@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,18 +18,20 @@ from repro.model.base import R
 from repro.model.environment import HOST
 from repro.model.lock import Lock
 from repro.model.matrix import FAILED, MATRIX_VERSION, Cell, Claim, Measure, Setup
-from repro.model.plan import Planned
+from repro.model.plan import Planned, Program
 from repro.model.symptoms import ANY, TIME
 from repro.model.terms import FLAGS, MATRIX, flag_of
 from repro.planning.claims import check_claims, each_symptom
 from repro.planning.commands import command_text, files_beside, pytest_position
 from repro.planning.planner import Claimed, Inquiry, Side, make_plan
 from repro.planning.program import Subject, read_subject
+from repro.planning.projects import in_project, project_around, with_trees
 
 ONE_VALUE = (
     "For a verdict on each of several values, use `across` in a matrix; for versions, `repro bisect --versions`."
 )
 _BENCHMARKS = "benchmarks"
+Attach = Callable[[Program, Path], tuple[Program, Path]]
 Measures = Mapping[str, Measure]
 """By the names of their claims."""
 
@@ -85,7 +88,7 @@ class Question:
         """Read the program, and refuse bad input. The sides need no environments yet, so no registry is asked."""
         stated = {key: value for key, value in self.stated.items() if key in Setup.model_fields}
         if self.program:
-            factors = {*stated.get("params", ()), *baseline.cell, *candidate.cell}
+            factors = {*stated.get("params", ()), *stated.get("data", ()), *baseline.cell, *candidate.cell}
             stated["command"] = command_text(self.program, factors)
             needs |= {"pytest": self.is_pytest, "found": [] if self.is_pytest else files_beside(self.program)}
         else:
@@ -112,12 +115,30 @@ class Question:
             for name, measure in measures.items()
         ]
         inquiry = Inquiry(subject, claims, family=[claim for claim in claims if not claim.only_benchmarks], **more)
-        files, text = dict(files or {}), ""
+        is_plain = not (inquiry.attach or self.program or inquiry.fix)
+        if not inquiry.verification and (top := project_around(Path.cwd().resolve())):
+            sides = filter(None, (baseline, candidate, inquiry.fix))
+            adds_trees = self.is_pytest or inquiry.history is not None or any(side.tree for side in sides)
+            inquiry = replace(inquiry, attach=partial(_among_project, top, inquiry.attach, adds_trees))
+        files = dict(files or {})
         if inquiry.attach:  # The run's folder often lies in the checkout.
             files[".gitignore"] = "*\n"
-        elif baseline and not (self.program or inquiry.fix):
-            text = _matrix_text(subject, measures, baseline, candidate)
-        return make_plan([inquiry], self.command, matrix_text=text, locks=locks or {}, files=files)
+        planned = make_plan([inquiry], self.command, locks=locks or {}, files=files)
+        if is_plain and baseline:
+            stored = replace(subject, program=planned.plan.scenarios[0].program)
+            return replace(planned, matrix_text=_matrix_text(stored, measures, baseline, candidate))
+        return planned
+
+
+def _among_project(
+    top: Path, attach: Attach | None, adds_trees: bool, program: Program, root: Path
+) -> tuple[Program, Path]:
+    """Trees take the place of the project's tracked files. A patch applies to those."""
+    if attach and adds_trees:
+        program, root = attach(program, root)
+        return with_trees(program, top), root
+    program, root = in_project(program, root, top)
+    return attach(program, root) if attach else (program, root)
 
 
 def as_name(text: str) -> str:
@@ -165,7 +186,8 @@ def _matrix_text(subject: Subject, measures: Measures, baseline: Side, candidate
         claims[name] |= {"margin": str(measure.margin)} if "margin" in claims[name] else {}
         claims[name] |= {"better": measure.better} if "better" in measure.model_fields_set else {}
     scenario = {"script": os.path.normpath(f"scripts/{subject.name}/{program.workdir}/{program.script}")}
-    scenario |= subject.setup.model_dump(mode="json", exclude_defaults=True, exclude={"script"})
+    scenario |= subject.setup.model_dump(mode="json", exclude_defaults=True, exclude={"script", "files"})
+    scenario |= {"data": {name: data.path for name, data in program.data.items()}} if program.data else {}
     files = {"files": [f"scripts/{subject.name}"]} if len(program.files) > 1 else {}
     sides = (side for side in (baseline, candidate) if side.name != HOST)
     matrix = {

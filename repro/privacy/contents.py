@@ -10,13 +10,14 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from repro.files import sha256_of
-from repro.model.plan import Plan
+from repro.model.plan import PROJECT, Plan
+from repro.model.run import Trial, data_read
 from repro.privacy.scrub import mark
 
 MOST_QUOTABLE = 64 * 2**20
@@ -31,7 +32,7 @@ _START = re.compile(rf"(?<!\w)(?=(\w[^\0-\10\n\r\udc80-\udcff]{{{_SHORTEST - 1}}
 class PrivateContents:
     """A run's `data:`, and the files that are left out of it, which `left_out` gives with their names."""
 
-    def __init__(self, plan: Plan, run: Path, left_out: Mapping[Path, str]) -> None:
+    def __init__(self, plan: Plan, run: Path, left_out: Mapping[Path, str], trials: Sequence[Trial] = ()) -> None:
         self._by_size: dict[int, list[tuple[str, Path]]] = {}
         self._hash = cache(sha256_of)
         self.paths: set[tuple[str, str]] = set()
@@ -41,7 +42,7 @@ class PrivateContents:
         # A scenario's script is no data, even if it lies in a folder that is.
         programs = [scenario.program for scenario in plan.scenarios]
         self._scripts = {p.files.get(PurePosixPath(p.workdir, p.script).as_posix()) for p in programs if p.script}
-        roots = set()
+        roots, lent = set(), set()
         for scenario in plan.scenarios:
             for name, data in scenario.program.data.items():
                 self.paths.add((name, data.path))
@@ -49,9 +50,17 @@ class PrivateContents:
                     roots.add((name, os.path.realpath(data.path)))
                 elif data.fingerprint is not None:
                     self.unseen.add(scenario.name)
+            if project := scenario.program.project:
+                # A folder that was lent as a whole may hold tracked files too.
+                self._scripts |= {scenario.program.files.get(name) for name in project.spare}
+                for path in data_read(trials, scenario.name):
+                    if project.path and (place := Path(project.path, path)).exists():
+                        lent.add((f"{PROJECT}/{path}", os.path.realpath(place)))
+                    else:
+                        self.unseen.add(scenario.name)
         self.paths |= roots
         self._left_out = set(left_out.values())
-        data_files = [(path, name) for name, root in sorted(roots) for path in _files(Path(root), run.resolve())]
+        data_files = [(path, name) for name, root in sorted(roots | lent) for path in _files(Path(root), run.resolve())]
         for path, name in (*data_files, *left_out.items()):
             self._by_size.setdefault(path.stat().st_size, []).append((name, path))
 

@@ -1,7 +1,9 @@
 """Knowing a credential by its name or its shape."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -71,6 +73,13 @@ _STANDS_IN = re.compile(
 _CODE = re.compile(r"[A-Za-z_.]+\d{0,3}[,;:)\]}]*|[\w.]+[(\[].*|[a-z_]\w*(?:\.[a-z_]\w*)+[,;:)\]}]*")
 _RANDOM_PART = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z0-9]{12})\d*+[A-Za-z]++\d++[A-Za-z]++\d")
 _SETTINGS_FILE = re.compile(r"(?i)\.(?:ya?ml|ini|cfg|conf|env|properties|sh)$|(?:^|/)(?:\.env[^/]*|\.?[^./]+)$")
+_FILE_OF_CREDENTIALS = re.compile(
+    r"(?i)(?:^|/)(?:\.(?:aws|ssh|kube|gnupg|azure|docker|kaggle|netrc|pgpass|npmrc|pypirc|git-credentials|envrc|s3cfg)"
+    r"|\.?secrets?|\.env(?!\.(?:example|sample|template))(?:\.[^/]*)?|[^/]+\.(?:env|pem|key|p12|pfx|jks|keystore)"
+    r"|id_(?:rsa|dsa|ecdsa|ed25519)|kaggle\.json|(?:[^/]*[._-])?(?:credentials?|secrets?|api[_-]?keys?|token)"
+    r"(?:\.(?:json|ya?ml|toml|ini|cfg|txt|csv))?)(?:/|$)"
+)
+_LARGEST_SETTINGS = 2**16
 
 
 def names_a_secret(name: str) -> bool:
@@ -159,3 +168,19 @@ def secrets_of_file(name: str, content: bytes) -> list[tuple[int, str]]:
     text = content.replace(b"\0", b"").decode("utf-8-sig", errors="ignore")
     found = written_secrets(text, settings=bool(_SETTINGS_FILE.search(name)))
     return sorted((text.count("\n", 0, match.start("secret")) + 1, match["secret"]) for match in found)
+
+
+def names_credentials(path: str) -> bool:
+    """Whether a file or a folder at this path in a project is there to hold credentials."""
+    return _FILE_OF_CREDENTIALS.search(path) is not None
+
+
+def holds_credentials(path: str, place: Path) -> bool:
+    """By its name or that of what it links to. Small files of settings, near the project's top, are also read."""
+    if names_credentials(path) or names_credentials(place.name):
+        return True
+    is_settings = path.count("/") < 3 and (_SETTINGS_FILE.search(path) or path.endswith((".json", ".toml")))
+    if not (is_settings and os.path.isfile(place) and os.access(place, os.R_OK)):
+        return False
+    content = place.read_bytes() if place.stat().st_size <= _LARGEST_SETTINGS else b""
+    return bool(secrets_of_file(path, content)) or any(_by_shape(content.decode(errors="replace")))

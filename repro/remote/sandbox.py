@@ -12,11 +12,12 @@ from repro.analysis.investigations import investigation_of
 from repro.environments.store import strangers
 from repro.environments.store.downloads import locked_files
 from repro.errors import BadInput, nearest
+from repro.execution.data import project_fingerprint
 from repro.model.environment import EnvironmentSpec
 from repro.model.lock import Lock
 from repro.model.matrix import ENVIRONMENT, Limits
-from repro.model.plan import Data, Plan, PlannedScenario, Program
-from repro.model.run import Obstacle, Run
+from repro.model.plan import PROJECT, Data, Plan, PlannedScenario, Program
+from repro.model.run import Obstacle, Run, data_read
 from repro.privacy.ownership import some_of
 from repro.privacy.scrub import MARK, mark
 
@@ -70,7 +71,8 @@ def admit(run: Run, terms: Terms) -> Admitted:
         _admit_environment(name, run, terms, admitted)
     scenarios = []
     for scenario in run.plan.scenarios:
-        changes = {"env": _variables(scenario, admitted), "program": _with_data(scenario, terms, admitted)}
+        program = _with_project(_with_data(scenario, terms, admitted), scenario.name, run, terms, admitted)
+        changes = {"env": _variables(scenario, admitted), "program": program}
         limits = {} if terms.trust else {"limits": _within_defaults(scenario, admitted)}
         scenarios.append(scenario.model_copy(update=changes | limits))
         if not investigation_of(scenario).builds_ahead and not terms.trust:
@@ -124,6 +126,7 @@ def _bar_what_needs_no_network(scenario: PlannedScenario, run: Run, admitted: Ad
 def _check_data_names(run: Run, terms: Terms) -> None:
     scenarios = run.plan.scenarios
     known = {typed for s in scenarios for name in s.program.data for typed in (name, f"{s.name}/{name}")}
+    known |= {PROJECT for scenario in scenarios if scenario.program.project}
     for name in terms.data.keys() - known:
         raise BadInput(f"--data: the run has no data named '{name}'. {nearest(name, known)}")
 
@@ -185,6 +188,23 @@ def _with_data(scenario: PlannedScenario, terms: Terms, admitted: Admitted) -> P
         remedy = "Write the value into the run's matrix.yaml, and use `repro run`."
         admitted.obstacles.append(Obstacle(scenario=scenario.name, reason=reason, remedy=remedy))
     return scenario.program.model_copy(update={"data": data})
+
+
+def _with_project(program: Program, scenario: str, run: Run, terms: Terms, admitted: Admitted) -> Program:
+    """It is lent only what the original read, from a folder that the user names, and only if that is the same."""
+    if program.project is None:
+        return program
+    read, top = data_read(run.trials, scenario), terms.data.get(PROJECT)
+
+    def is_there(path: str) -> bool:
+        return top is not None and (top / path).exists() and project_fingerprint((top / path).resolve()) == read[path]
+
+    if lacking := sorted(path for path in read if not is_there(path)):
+        reason = f"It reads files of its project that are not stored with a run: {some_of(lacking)}."
+        remedy = f"Add --data {PROJECT}=FOLDER, a folder that holds the same files at those paths."
+        admitted.obstacles.append(Obstacle(scenario=scenario, reason=reason, remedy=remedy))
+    project = program.project.model_copy(update={"path": top and str(top.resolve()), "only": sorted(read)})
+    return program.model_copy(update={"project": project})
 
 
 def _variables(scenario: PlannedScenario, admitted: Admitted) -> dict[str, str]:

@@ -58,11 +58,14 @@ class _Staging:
         self.run.plan = including(
             self.run.plan, {one.name: source.scripts(one.name) for one in self.run.plan.scenarios}, include
         )
+        self.run.plan = _without_unopened(self.run, source)
         programs = {scenario.name: scenario.program for scenario in self.run.plan.scenarios}
         self._files = {f"scripts/{one}/{name}": project_path(name) for one in programs for name in programs[one].files}
+        projects = {one: program.project for one, program in programs.items() if program.project}
+        self._spare = {f"scripts/{one}/{name}" for one in projects for name in projects[one].spare}
         self.withheld = {f"scripts/{one}/{name}": PRIVATE for one in programs for name in programs[one].private or []}
         left_out = {source.path / path: self._files[path] for path in self.withheld}
-        self.data = PrivateContents(self.run.plan, source.path, left_out)
+        self.data = PrivateContents(self.run.plan, source.path, left_out, self.run.trials)
         contents = {path: (source.path / path).read_bytes() for path in self._files}
         self._written = {path: secrets_of_file(self._files[path], content) for path, content in contents.items()}
         shared = b"\n".join(content for path, content in contents.items() if path not in self.withheld)
@@ -91,7 +94,8 @@ class _Staging:
 
     def copy(self, progress: Progress) -> Manifest:
         self._copy_scripts()
-        if leaving := stored_tree_files(self._files.keys() - self.withheld.keys()):
+        public = self._files.keys() - self.withheld.keys()
+        if leaving := [*stored_tree_files(public), *sorted(self._files[path] for path in self._spare & public)]:
             progress.note("These files of the project are published with the run:\n  " + "\n  ".join(leaving))
         self._copy_matrix()
         self._copy_explanation()
@@ -129,6 +133,8 @@ class _Staging:
             for name, data in scenario["program"]["data"].items():
                 data["path"] = mark(name)
             program, start = scenario["program"], f"scripts/{scenario['name']}/"
+            if program["project"]:
+                program["project"]["path"] = None
             lacking = {name for name in program["files"] if start + name in self.withheld}
             program["files"] = {name: sha256 for name, sha256 in program["files"].items() if name not in lacking}
             program |= {"private": [], "withheld": sorted({*program["withheld"], *map(project_path, lacking)})}
@@ -195,7 +201,7 @@ class _Staging:
                 content = self._read(path)
                 self._check_script(path, content)
             except Withheld as reason:
-                is_of_tree = stored_tree_files([path]) and f"/{FOLDER}/patches/" not in path
+                is_of_tree = path in self._spare or (stored_tree_files([path]) and f"/{FOLDER}/patches/" not in path)
                 if not is_of_tree or self.scrubber.has_known_secret(content.decode(errors="replace")):
                     raise BadInput(
                         f"{path} {reason}. A script is published as it ran, so nothing was published.",
@@ -228,7 +234,8 @@ class _Staging:
     def _copy_explanation(self) -> None:
         if (self.source.path / EXPLANATION).exists():
             try:
-                if any(scenario.program.data or scenario.program.private for scenario in self.run.plan.scenarios):
+                programs = (scenario.program for scenario in self.run.plan.scenarios)
+                if any(one.data or one.private for one in programs) or any(trial.data for trial in self.run.trials):
                     raise Withheld("may quote values from the run's data or private files")
                 write_whole(self.target.path / EXPLANATION, scrub_bytes(self._read(EXPLANATION), self.scrubber.printed))
             except Withheld as reason:
@@ -260,6 +267,24 @@ class _Staging:
         write_whole(self.target.path / ORIGINAL, public.model_dump_json(indent=1) + "\n")
         write_whole(self.target.path / SIDE_BY_SIDE, render_replay(public, results, report=None))
         return public.results.run
+
+
+def _without_unopened(run: Run, folder: RunFolder) -> Plan:
+    """Of a project's tracked files, only those leave that a trial opened, and the empty ones, which mark a place."""
+    scenarios = []
+    for scenario in run.plan.scenarios:
+        if project := (program := scenario.program).project:
+            opened = {name for trial in run.trials if trial.scenario == scenario.name for name in trial.opened}
+            idle = {
+                name
+                for name in (program.files.keys() & project.spare) - opened
+                if (folder.scripts(scenario.name) / name).stat().st_size
+            }
+            kept = project.model_copy(update={"spare": sorted(set(project.spare) - idle)})
+            files = {name: sha256 for name, sha256 in program.files.items() if name not in idle}
+            program = program.model_copy(update={"files": files, "project": kept})
+        scenarios.append(scenario.model_copy(update={"program": program}))
+    return run.plan.model_copy(update={"scenarios": scenarios})
 
 
 def _lines(records: Iterable[Record]) -> str:

@@ -36,7 +36,9 @@ _CAVEATS = {
     "one_draw",
     "only_candidate",
     "only_candidate_times_out",
+    "parts_at",
     "rounding",
+    "seeds_varied",
     "some_seeds",
 }
 CODE = r"(?<!\S)`[^`|\\]+`(?=[.,;:)]*(?:\s|$))"

@@ -99,5 +99,5 @@ def _terms(scenario: PlannedScenario) -> str:
     # A plan of format 1 lacks these, and they change no trial. The stored plan's own are used.
     claim = {"better_stated": True}
     left_out: dict[str, Any] = {"method": True, "claims": {"__all__": claim}, "bisection": {"claim": claim}}
-    program = set_at_start | dict.fromkeys(("traits", "reads", "left_out", "traced", "private"), True)
+    program = set_at_start | dict.fromkeys(("traits", "reads", "left_out", "traced", "private", "varies_seeds"), True)
     return digest(scenario.model_dump(mode="json", exclude=left_out | {"program": program}))

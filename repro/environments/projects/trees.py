@@ -203,6 +203,11 @@ class Repository:
             reason = f"The submodule {path} of {commit[:10]} is at {pinned[:10]}, which is not here. {error.reason}"
             raise BadInput(reason, "Fetch the submodule's whole history.") from error
 
+    def tracked(self) -> list[str]:
+        """Where git refuses to read the repository, nothing is known to be tracked."""
+        listed = self.answer("ls-files", "-z", "--cached", "--recurse-submodules") or ""
+        return _without_leftovers(list(filter(None, listed.split("\0"))), ())
+
     def working_tree(self) -> Files:
         limit = Limit(f"The working tree {self.top}", "List what the program does not need in .gitignore.")
         found = {}

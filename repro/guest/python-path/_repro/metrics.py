@@ -21,7 +21,7 @@ PATTERN_SECONDS, PATTERN_SECONDS_PER_LINE = 2.0, 0.0002
 Value = Union[float, str]
 _OBJECT = re.compile(r"\{\s*[\"']")
 _DECODER = json.JSONDecoder()
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 NOT_FINITE = re.compile(r"(?<![\w\"'.])(nan|inf(?:inity)?)(?![\w\"'])", re.IGNORECASE)
 _IN_ITS_PLACE = ("909090909", "90909.0909", "9.0909e+09")
 _GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?(?!,?\d)")
@@ -146,7 +146,7 @@ class Metrics:
         has_objects = is_stdout and (b"{" in lines or self._indented)
         if not has_objects and not self.patterns:
             return
-        texts = _COLOUR.sub("", lines.decode("utf-8", "replace")).split("\n")
+        texts = COLOUR.sub("", lines.decode("utf-8", "replace")).split("\n")
         for text in texts if has_objects else ():
             if text and (self._indented or "{" in text):
                 self._read_line(text)

@@ -8,6 +8,7 @@ from _repro.metrics import Metrics
 from _repro.notes import MAX_WARNINGS
 
 LOG_END_BYTES = 512 * 1024
+LINES_END_BYTES = 2 << 20
 MAX_LINE_BYTES = 1 << 20
 _TORCH_WARNING = re.compile(
     rb"\[W(?:\d{3,4} [\d:.]+)? +(?P<file>[\w./+-]+):(?P<line>\d+)\] +(?:Warning: +)?(?P<message>.*)"
@@ -66,10 +67,12 @@ class _Stream:
 
 
 class Output:
-    def __init__(self, patterns: List[str], capture: bool = False) -> None:
+    def __init__(self, patterns: List[str], capture: bool = False, keeps_lines: bool = False) -> None:
         self.metrics, self.log = Metrics(patterns), Ends(LOG_END_BYTES)
         self._unfinished = {True: b"", False: b""}
         self._warned: Dict[Any, None] = {}
+        self.lines = {True: Ends(LINES_END_BYTES), False: Ends(LINES_END_BYTES)} if keeps_lines else {}
+        """Of standard output and of standard error, to be searched for metrics afterwards."""
         self._streams = {True: _Stream(), False: _Stream()} if capture else {}
 
     def feed(self, chunk: bytes, is_stdout: bool) -> None:
@@ -101,6 +104,8 @@ class Output:
 
     def _read(self, lines: bytes, is_stdout: bool) -> None:
         self.metrics.read(lines, is_stdout)
+        if self.lines and lines:
+            self.lines[is_stdout].add(lines + b"\n")
         if is_stdout:
             return
         for found in _TORCH_WARNING.finditer(lines):

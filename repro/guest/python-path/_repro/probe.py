@@ -10,7 +10,7 @@ import os
 import sys
 import time
 
-from _repro import errors, gpu, modes, notes
+from _repro import errors, gpu, modes, notes, training
 from _repro.notes import attempt, plain
 
 TYPE_CHECKING = False
@@ -119,6 +119,7 @@ class Probe:
         errors.watch(self._work)
         notes.watch_logging()
         modes.start()
+        training.start()
         self._watch_torch()
         if TRACE in os.environ:
             from _repro import tracer
@@ -175,6 +176,7 @@ class Probe:
         if name == "logging":
             notes.watch_logging()
         modes.imported(name)
+        training.imported(name)
         if began:
             self._importing = False
             grown = max(0, memory()[0] - began[0])

@@ -78,7 +78,7 @@ class Scratch:
         if self.stand_ins:
             self._place_stand_ins()
         if os.path.isdir(self.scripts):
-            shutil.copytree(self.scripts, self.work, copy_function=_copy, ignore=self._not_copied)
+            shutil.copytree(self.scripts, self.work, copy_function=copy_earlier, ignore=self._not_copied)
             if self.side:
                 self.side.lay_out()
             for name in self.hidden:
@@ -167,7 +167,7 @@ class Scratch:
         return kept, ["{}; left out: {}.".format(limit, ", ".join(left_out[:5]))] if left_out else []
 
 
-def _copy(source: str, target: str) -> None:
+def copy_earlier(source: str, target: str) -> None:
     """With an earlier time, so that a file which the trial rewrites at once is seen to have changed."""
     shutil.copy(source, target)
     written = os.stat(target).st_mtime - 1
