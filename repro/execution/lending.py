@@ -138,7 +138,7 @@ class Lending:
 
     def must_repeat(self, reply: dict[str, Any]) -> bool:
         """Whether the trial was refused a write to something that later trials now get a copy of."""
-        links = [path for path in (reply.get("project") or {}).get("links", ()) if path not in self.own]
+        links = [path for path in (reply["project"] or {}).get("links", ()) if path not in self.own]
         log = base64.b64decode(reply["log"]).decode(errors="replace") if links else ""
         if not (refusals := " ".join(found[0] for found in _REFUSED_WRITE.finditer(log))):
             return False
@@ -148,7 +148,7 @@ class Lending:
 
     def fields(self, reply: dict[str, Any]) -> dict[str, Any]:
         """Those of `Trial` that say what it read."""
-        if not reply.get("project") or (project := self._program.project) is None:
+        if not reply["project"] or (project := self._program.project) is None:
             return {}
         read, spare = reply["project"]["read"], set(project.spare)
         paths = (PurePosixPath(os.path.relpath(name, project.folder)) for name in read if name not in spare)

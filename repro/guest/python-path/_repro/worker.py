@@ -11,14 +11,16 @@ import os
 import signal
 import sys
 import time
-from typing import Any, Dict, List, Optional, Set
+from functools import partial
+from typing import Any, Callable, Dict, List, Optional, Set
 
-from _repro import child, notes, packages, probe, processes, suite
+from _repro import child, logs, notes, packages, probe, processes, suite
 from _repro.bytecode import Bytecode
 from _repro.capture import Surroundings
 from _repro.output import Output
 from _repro.patch import DoesNotApply
 from _repro.preload import Preload
+from _repro.project import Project
 from _repro.scratch import Scratch, encoded, remove
 from _repro.side import Side
 from _repro.watch import MemoryWatch, Watch
@@ -43,6 +45,7 @@ class Worker:
         self._scratch = Scratch(setup["scratch"], setup["scripts"], setup["shared_cache"], setup["also_empty"])
         self._scratch.stand_ins = setup["stand_ins"]
         self._surroundings = Surroundings(self._scratch.root, self._scratch.work)
+        self._project = Project(setup["project"], self._scratch.work) if setup["project"] else None
         self._child: Optional[int] = None
         self._woken, self._wake = os.pipe()
         self._workdir = os.path.normpath(os.path.join(self._scratch.work, setup["workdir"]))
@@ -88,6 +91,8 @@ class Worker:
         notes.start()
         provided = packages.provided_modules(self._setup["packages"], self._setup["has_sources"])
         installed = {module for modules in provided.values() for module in modules}
+        if self._project:
+            self._project.lay_out()
         own = self._hide_what_is_installed(set() if side and side.has_own_code else installed)
         if side:
             side.put_on_path(provided)
@@ -117,17 +122,23 @@ class Worker:
     def _trial(self, request: Dict[str, Any]) -> Dict[str, Any]:
         setup, scratch = self._setup, self._scratch
         forked = not (setup["cold"] or request["cold"] or request["command"])
-        output = Output(setup["patterns"], setup["capture"])
+        output = Output(setup["patterns"], setup["capture"], bool(setup["wanted"]))
         for chunk, is_stdout in self._preload.output if forked else ():
             output.feed(chunk, is_stdout)
         # Popped, so that a forked trial does not hold it.
         bytecode = Bytecode(scratch.work, request.pop("bytecode")) if "bytecode" in request else None
-        files = scratch.files(scratch.work) if setup["capture"] else {}
+        if self._project:
+            self._project.lay_out(request["own"], scratch.hidden)
+        files = scratch.files(scratch.work) if setup["capture"] or setup["wanted"] else {}
+        earlier = logs.before_trial(files) if setup["wanted"] else {}
         kills = processes.memory_kills(self._contained)
         if setup["pytest"]:
             suite.choose(scratch.root, request["tests"], scratch.work, setup["checkout"] or {})
         trace = self._start_trace(request) if request["trace"] else None
+        if self._project:
+            self._project.watch()
         ended = self._run(request, forked, output)
+        used = self._project and self._project.used()
         if ended["signal"] in ("SIGTERM", "SIGKILL") and not ended["stopped_for"]:
             # A scheduler that ends the whole job reaches this process next. That is no failure of the trial.
             time.sleep(0.5)
@@ -137,6 +148,9 @@ class Worker:
         reply.update(forked=forked, preload_seconds=self._startup_seconds + self._preload.seconds)
         reply.update(log=encoded(output.log.joined()), stacks=scratch.stacks()[: 1 << 18].decode("ascii", "replace"))
         output.metrics.rehearse(setup["message_patterns"], _messages(reply, output))
+        reply["project"] = used
+        if any(map(partial(logs.lacks, reply), setup["wanted"])):
+            reply.update(self._find_metrics(reply, output, files, earlier))
         reply["slow_pattern"] = output.metrics.slow_pattern
         reply["suite"] = suite.read(scratch.root, request["tests"]) if setup["pytest"] else None
         reply["reach"] = trace and trace.read(self._workdir, request["env"].get("HOME") or os.environ["HOME"])
@@ -219,18 +233,30 @@ class Worker:
         finally:
             _leave(status)
 
+    def _find_metrics(self, reply: Dict[str, Any], output: Output, before: Dict[str, Any], earlier: Any) -> Any:
+        now = self._scratch.files(self._scratch.root)
+        written = {path: earlier.get(path) for path in sorted(now) if before.get(path) != now[path]}
+        printed = [lines.joined() for lines in output.lines.values()]
+        return self._in_child(partial(logs.find, self._setup["wanted"], reply, printed, written)) or {}
+
     def _describe(self, paths: List[str]) -> Any:
-        """In a child, since it may import torch, run its threads, or run out of memory."""
+        def describe() -> Any:
+            from _repro import saved
+
+            return saved.describe_files(paths, self._workdir)
+
+        return self._in_child(describe) or ({}, "")
+
+    def _in_child(self, read: Callable[[], Any]) -> Any:
+        """It may import torch, run its threads, or run out of memory. None if it did not end in time."""
         reading, writing = os.pipe()
         pid = self._child = os.fork()
         if pid == 0:
             try:
                 self._leave_the_worker()
                 signal.alarm(SAVED_SECONDS)
-                from _repro import saved
-
                 with os.fdopen(writing, "w") as stream:
-                    json.dump(saved.describe_files(paths, self._workdir), stream)
+                    json.dump(read(), stream)
             finally:
                 _leave(0)
         os.close(writing)
@@ -240,8 +266,8 @@ class Worker:
         self._child = None
         try:
             return json.loads(text)
-        except ValueError:  # They could not be read in time.
-            return {}, ""
+        except ValueError:
+            return None
 
 
 def _messages(reply: Dict[str, Any], output: Output) -> List[str]:
