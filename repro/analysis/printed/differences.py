@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from statistics import median
@@ -143,6 +143,12 @@ def _shift(item: Item, pairs: _Pairs, tolerance: Tolerance) -> _Shift | None:
     return min(map(tested, _splits(item, pairs, tolerance)), key=lambda shift: shift.chance, default=None)
 
 
+def _run_together(differences: Iterable[Difference], trial: int) -> tuple[str, ...]:
+    items = (one.item for one in differences)
+    lines = sorted((item.source, row.line, str(item.readings[trial])) for item in items if (row := item.rows[trial]))
+    return tuple(word for _, _, words in lines for word in words.split())
+
+
 def _is_measured(item: Item) -> bool:
     """A time or a size that varies is a symptom of its own."""
     numbers = [one for one in item.readings if isinstance(one, Number)]
@@ -203,6 +209,9 @@ class _Sides:
             if len(having) == 1 and one.item.kind in ("words", "value"):
                 lone[moved_key(one.item, sides[having[0]])][having[0]].append(n)
         moved = {n for sides in lone.values() for pair in zip(*sides, strict=False) for n in pair}
+        worded = {n: one for n, one in enumerate(differences) if one.item.kind == "words"}
+        if len({_run_together(worded.values(), trial) for trial in self.pairs[0]}) == 1:  # Only line ends moved.
+            moved |= {n for n, one in worded.items() if 0 in one.rounds}
         return [replace(one, meaning="wording") if n in moved else one for n, one in enumerate(differences)]
 
     def shifted(self, found: list[Item], among: int) -> Iterator[tuple[Difference, _Shift]]:

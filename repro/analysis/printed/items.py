@@ -304,7 +304,7 @@ def _paired_values(first: Parsed, other: Parsed) -> dict[Hashable, int]:
     if clocked[0] == clocked[1]:
         return {n: n for n in range(len(other.values))}
     rows = [
-        [((name, str(is_clocked)), (plain(value),)) for name, is_clocked, value in zip(*row, strict=True)]
+        [((name, "<time>" * is_clocked), (plain(value),)) for name, is_clocked, value in zip(*row, strict=True)]
         for row in zip(names, clocked, (first.values, other.values), strict=True)
     ]
     partners = _aligned(rows[0], rows[1])

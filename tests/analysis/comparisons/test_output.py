@@ -215,6 +215,9 @@ def outcome(program, **terms):
         ("a: 1\nb: 2\nc: 3", "c: 3\nb: 2\na: 1", DIFFERS),
         ("id 9007199254740993", "id 9007199254740992", DIFFERS),
         ("pred: cat 0.9", "pred: catfish 0.9", DIFFERS),
+        ("loss 0.5 acc 0.9", "loss 0.5\nacc 0.9", WORDING),
+        ("loss 0.5 acc 0.9", "loss 0.9\nacc 0.5", DIFFERS),
+        ("1\n2\n3", "1\n2", DIFFERS),
         ("cat\ndog\ncat", "cat\ncat\ndog", DIFFERS),
     ],
 )
