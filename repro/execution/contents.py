@@ -11,16 +11,6 @@ from repro.model.observed import NamedPackage, Seen
 from repro.model.sides import Checkout
 
 _NAME = re.compile(r"(?:.*::)?([\w.-]*)")
-_FEW_LINES = 10
-_SKIPS = re.compile(
-    r"(?i)(?<!\d )\bskip(ping|ped)?\b(?! ?[=:]? ?\d|[ _-]connection)|\b(exiting|aborting|nothing to do)\b"
-    r"|\b(not (available|installed)|unavailable|please install)\b"
-    r"|\b(requires?|needs?|no) (an? |at least |\d+ |two )*(cuda|gpus?)\b(?! (err|leak|memory|sync|fail))"
-)
-_GOES_ON = re.compile(
-    r"(?i)^\s|warning:(?!root:)|^\[W|\b(using|instead|fall(ing|s)? ?back|(run|continu)\w* (on|with|without))\b"
-)
-"""A library's warning with its line of source, or a word of what the program does in its place."""
 
 
 @dataclass(frozen=True)
@@ -50,15 +40,7 @@ def contents_of(spec: EnvironmentSpec, lock: Lock | None, checkout: Checkout | N
     return Contents(key, {name: locked[name] for name in sorted(names & locked.keys())}, commits)
 
 
-def _left_saying(reply: dict[str, Any], log: bytes) -> str | None:
-    lines = log.decode(errors="replace").rstrip().splitlines()
-    has_result = reply["suite"] or any(not isinstance(value, str) for value in reply["metrics"].values())
-    is_brief = reply["status"] == 0 and 0 < len(lines) <= _FEW_LINES and not has_result
-    last = lines[-1][:200] if is_brief else ""
-    return last if _SKIPS.search(last) and not _GOES_ON.search(last) else None
-
-
-def read_seen(reply: dict[str, Any], contents: Contents, log: bytes = b"") -> Seen | None:
+def read_seen(reply: dict[str, Any], contents: Contents) -> Seen | None:
     """None unless the program is Python, and ran to where it could say what it had imported."""
     if "ended" not in reply["probes"].get(reply["pid"], {}):
         return None
@@ -74,13 +56,4 @@ def read_seen(reply: dict[str, Any], contents: Contents, log: bytes = b"") -> Se
             imported=bool(imported) if folders else None,
             instead=instead and instead.removeprefix(reply["work"] + "/"),
         )
-    read_params = any(note.get("read_params") for note in reply["notes"])
-    return Seen(
-        environment=contents.key,
-        read_params=read_params,
-        left_saying=_left_saying(reply, log),
-        packages=packages,
-        modes=sorted({mode for probe in reply["probes"].values() for mode in probe.get("modes", ())}),
-        tensors=max((probe.get("tensors", []) for probe in reply["probes"].values()), key=len),
-        graphs=sum(probe.get("graphs", 0) for probe in reply["probes"].values()),
-    )
+    return Seen(environment=contents.key, packages=packages)

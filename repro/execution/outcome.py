@@ -201,7 +201,7 @@ def read_outcome(reply: dict[str, Any], ran_on: RanOn, timeout: float, contents:
         "warned": folders.warned([*(note["warned"] for note in reply["notes"] if "warned" in note), *reply["warned"]]),
         "reach": reply["reach"] and Reach(**reply["reach"]),
         "suite": reply["suite"] and Suite(**reply["suite"]),
-        "seen": read_seen(reply, contents or Contents(), log),
+        "seen": read_seen(reply, contents or Contents()),
     }
     artifacts = {name: base64.b64decode(content) for name, content in reply["artifacts"].items()}
     artifacts |= {STACKS: reply["stacks"].encode()} if reply["stacks"] else {}

@@ -171,9 +171,9 @@ class Seen(Record):
 
     environment: str
     """Equal for two environments that hold the same."""
-    read_params: bool
+    read_params: bool = True
     left_saying: str | None = None
-    """Its last line, if it ended well after a few lines, and that one says that it skips its work."""
+    """Only trials of format 2 have these two: whether it read its factors, and a last line that says it skips."""
     packages: dict[str, NamedPackage] = {}
     modes: list[str] = []
     """Those of its cell's modes that changed something that the program did."""

@@ -103,7 +103,7 @@ class Probe:
         self._began, self._import_seconds = _now(), startup_seconds
         self._imports = self._at_start = memory()[0]
         self._net_peak, self._pid, self._queued_in_imports = 0, os.getpid(), 0.0
-        self._importing = self._watches_torch = self._read_params = False
+        self._importing = self._watches_torch = False
 
     def start(self) -> None:
         # The interpreter calls this only for a module that is not loaded yet, so other imports cost nothing.
@@ -114,7 +114,6 @@ class Probe:
         machinery._find_and_load = hook["_find_and_load"]
         atexit.register(self.finish)
         attempt(self._show_stack_on_signal)
-        self._watch_params()
         self._watch_sudden_exit()
         errors.watch(self._work)
         notes.watch_logging()
@@ -131,20 +130,6 @@ class Probe:
         stacks = os.open(os.path.join(os.environ[FOLDER], notes.STACKS), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         _signal.signal(SHOW_STACK, flush_output)
         faulthandler.register(SHOW_STACK, stacks, chain=True)
-
-    def _watch_params(self) -> None:
-        environ: Any = os.environ
-        encode = environ.encodekey
-
-        def encodekey(key: str) -> "Any":
-            # Libraries copy all the variables as they load, which is not the program reading its factors.
-            if key == "REPRO_PARAMS" and not self._read_params:
-                self._read_params = not self._importing or sys._getframe(2).f_code.co_name not in ("__iter__", "copy")
-                if self._read_params:
-                    notes.note(read_params=True)
-            return encode(key)
-
-        environ.encodekey = encodekey
 
     def _watch_sudden_exit(self) -> None:
         """The children that multiprocessing forks leave without exit handlers."""
