@@ -56,4 +56,10 @@ def read_seen(reply: dict[str, Any], contents: Contents) -> Seen | None:
             imported=bool(imported) if folders else None,
             instead=instead and instead.removeprefix(reply["work"] + "/"),
         )
-    return Seen(environment=contents.key, packages=packages)
+    return Seen(
+        environment=contents.key,
+        packages=packages,
+        modes=sorted({mode for probe in reply["probes"].values() for mode in probe.get("modes", ())}),
+        tensors=max((probe.get("tensors", []) for probe in reply["probes"].values()), key=len),
+        graphs=sum(probe.get("graphs", 0) for probe in reply["probes"].values()),
+    )
