@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack, get_args, overload
 
@@ -20,10 +21,11 @@ from repro.intake.bug_reports.understand import Overrules, understand, whole_tex
 from repro.intake.pin_files import load_pins
 from repro.model.backends import AUTO
 from repro.model.terms import ReportTerms
-from repro.model.verification import REPORTED_SCRIPT, Symptom, Understood
+from repro.model.verification import REPORTED_SCRIPT, Symptom, Understood, script_name
 from repro.report.understood import understood_lines
 
 if TYPE_CHECKING:
+    from repro.api.questions import Spec
     from repro.api.records import VerifyResult
     from repro.model.plan import Plan, Planned
 
@@ -56,6 +58,8 @@ def verify(  # type: ignore[misc]
     script: PathLike | None = None,
     build: Literal["pypi", "conda"] | None = None,
     pins: PathLike | None = None,
+    newest: bool = False,
+    with_: "Spec | None" = None,
     bisect: bool = False,
     explain: bool = False,
     dry_run: bool = False,
@@ -68,35 +72,51 @@ def verify(  # type: ignore[misc]
     read: dict[str, object] = {"good": good, "bad": bad, "package": package, "symptom": symptom}
     read |= {"script": script, "build": build, "pins": pins}
     flags = _overrules({name: as_typed(value) for name, value in read.items() if value is not None})
+    if with_ is not None and bisect:
+        raise BadInput("--with tries one environment, and --bisect searches releases.", "Give one of them.")
     source = load_source(os.fspath(report), terms.get("offline", False))
     understood = understand(source, flags)
+    if with_ is not None and not good:
+        understood = understood.model_copy(update={"good": None, "good_assumed": False})
     if dry_run:
         return DryRun(**dict(understood))
 
     # These take long to import, which a dry run need not wait for.
-    from repro.api.questions import question_of, run_question
+    from repro.api.questions import joined, question_of, run_question
     from repro.api.records import VerifyResult
     from repro.backends.choose import sandbox_backend
+    from repro.planning.pins import read_spec
     from repro.planning.verifying import plan_verification
 
-    shown, again = progress_for(progress), command_line("verify", report, **read, bisect=bisect, trust=trust, **terms)
+    spec = None if with_ is None else joined(with_)
+    again = command_line("verify", report, **read, newest=newest, with_=spec, bisect=bisect, trust=trust, **terms)
+    shown = progress_for(progress)
     for line in understood_lines(understood):
         shown.note(line)
     if not trust:
         terms["backend"] = sandbox_backend(terms.get("backend", AUTO), _TRUST)
 
     def plan(scratch: Path, earlier: "Plan | None") -> "Planned":
-        (scratch / REPORTED_SCRIPT).write_text(understood.script, encoding="utf-8")
+        scripts = {scratch / script_name(index): code for index, code in enumerate(understood.scripts)}
+        for path, code in scripts.items():
+            path.write_text(code, encoding="utf-8")
         whole, beside = _with_files_beside(understood, optional_path(script), scratch)
         question, text = question_of(scratch / REPORTED_SCRIPT, None, again, terms), whole_text(source)
+        given = None if spec is None else read_spec(spec, question)
+        if (
+            given and not given.spec.pinned and not trust
+        ):  # Otherwise this machine's own Python runs outside the container.
+            given = replace(given, spec=given.spec.model_copy(update={"sandbox": True}))
         return plan_verification(
             whole,
             question,
             shown,
             search=bisect,
+            newest=newest,
+            given=given,
             earlier=earlier,
             text=text,
-            beside=beside,
+            beside=[*beside, *list(scripts)[1:]],
             vouched_for=flags.vouched_for(),
         )
 

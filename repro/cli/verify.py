@@ -19,6 +19,14 @@ def register(commands: Commands) -> None:
         help="a file, a notebook, gh's JSON, a GitHub issue's address, or - for standard input",
     )
     parser.add_argument("--dry-run", action="store_true", help="show what was understood and the script; run nothing")
+    parser.add_argument("--newest", action="store_true", help="also say whether the newest release has it")
+    parser.add_argument(
+        "--with",
+        dest="with_",
+        action=Once,
+        metavar="SPEC",
+        help="try it in this environment, such as host for this Python",
+    )
     parser.add_argument("--bisect", action="store_true", help="find the release that broke it, and try the newest")
     parser.add_argument("--explain", action="store_true", help=EXPLAIN)
     parser.add_argument("--trust", action="store_true", help="let the report's code run outside a container")

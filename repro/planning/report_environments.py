@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,7 @@ from repro.environments.locking.releases import common_python
 from repro.environments.registries import indexes
 from repro.environments.registries.channels import Channels
 from repro.environments.registries.torch_builds import known_builds
-from repro.errors import Unavailable
+from repro.errors import BadInput, Unavailable
 from repro.intake.pin_files import Pin
 from repro.model.cuda_builds import pytorch_index
 from repro.model.environment import EnvironmentSpec
@@ -19,6 +20,7 @@ from repro.model.verification import Understood
 from repro.model.versions import (
     PYTHONS,
     TORCH_FAMILY,
+    by_preference,
     finals,
     numbers,
     pythons_for,
@@ -28,6 +30,8 @@ from repro.model.versions import (
 )
 from repro.planning.pins import checked
 
+NIGHTLY, NIGHTLY_CUDA = "nightly", "nightly for CUDA"
+_NAME_ONE = "Name one with --bad, or an environment with --with."
 _NAMES = {
     "pypi": "PyPI's wheel",
     "conda": "conda-forge's CPU build",
@@ -53,6 +57,14 @@ class ReportEnvironments:
     def needs_gpu(self) -> bool:
         return any(need.kind == "gpu" for need in self.report.needs)
 
+    def fresh(self) -> "ReportEnvironments":
+        """For another release, which may be in another build. No registry is asked twice."""
+        return ReportEnvironments(self.report, self.offline, _listings=self._listings)
+
+    def alone(self, version: str) -> EnvironmentSpec:
+        self.choose_build([version])
+        return self.specs([version])[0]
+
     def releases(self) -> list[str]:
         """Those of the package that can be installed in the chosen build, oldest first."""
         return finals(self._listing(self.build))
@@ -76,9 +88,44 @@ class ReportEnvironments:
         return self._listings[build]
 
     def _source(self, build: str) -> dict[str, Any]:
+        if build in (NIGHTLY, NIGHTLY_CUDA):
+            cuda = self.report.cuda if build == NIGHTLY_CUDA else None
+            top, _, folder = pytorch_index(cuda).rpartition("/")
+            return {"index": f"{top}/nightly/{folder}", "cuda": cuda}
         if build == "cuda":
             return {"index": pytorch_index(self.report.cuda), "cuda": self.report.cuda}
         return {"index": pytorch_index(None)} if build == "cpu" else {"torch_from": build}
+
+    def stand_ins(self) -> list[str]:
+        """The releases to try where the reporter's version is none, likeliest first."""
+        report, known = self.report, finals(self._listing(None))
+        if report.bad:
+            leads_to = self.release_for(report.bad, is_bad=True)
+            is_after = numbers(leads_to) >= numbers(report.bad)[:3]
+            before = [one for one in known if is_after and numbers(one) < numbers(leads_to)][-1:]
+            # Most bugs are older than the last release, and many are fixed by the next. A regression is not.
+            return [leads_to, *before] if report.good else [*before, leads_to]
+        if not known:
+            raise BadInput(f"The report names no release of {report.package}, and none can be listed.", _NAME_ONE)
+        days = {} if report.written is None else _days(report.package)
+        then = [one for one in known if report.written and days.get(one, date.max) <= report.written][-1:]
+        return list(dict.fromkeys([*then, known[-1]]))
+
+    def newest(self) -> str | None:
+        return next(reversed(finals(self._listing(None))), None)
+
+    def nightly(self) -> EnvironmentSpec | None:
+        """The reporter's own nightly of torch, while PyTorch's index has it."""
+        report = self.report
+        if self.offline or report.package != "torch" or ".dev" not in (report.bad or ""):
+            return None
+        on_gpu = self.needs_gpu or report.prefers_gpu
+        self.build = NIGHTLY_CUDA if report.cuda and on_gpu else NIGHTLY
+        if not (pythons := by_preference(self._listing(self.build).get(str(report.bad), ()))):
+            return None
+        if report.cuda and not on_gpu:
+            self.gaps.append("This is the reporter's nightly in its build for the CPU.")
+        return self.spec(str(report.bad), report.python if report.python in pythons else pythons[0], pinned=True)
 
     def release_for(self, stated: str, *, is_bad: bool) -> str:
         """A bad series means its first release, since a later one may have the fix. A good one means its last."""
@@ -110,7 +157,7 @@ class ReportEnvironments:
         on_gpu = self.needs_gpu or report.prefers_gpu
         is_asked = "build" in report.origins and report.origins["build"].flag
         # No build for Linux is the reporter's where they use another system, and no release where they use a nightly.
-        is_other = report.platform or unreleased(report.bad) or (on_gpu and report.build == "conda")
+        is_other = report.platform or (report.bad and unreleased(report.bad)) or (on_gpu and report.build == "conda")
         own = [report.build] if report.build in _NAMES and (is_asked or not is_other) else []
         others = ["pypi"] if on_gpu else ["pypi", "conda"] if report.cuda and not is_other else ["conda", "pypi"]
         options = [*own, *others]
@@ -195,6 +242,16 @@ class ReportEnvironments:
                 yield "pip", name + versions
             else:
                 yield "companions", name
+
+
+def _days(package: str) -> dict[str, date]:
+    """The first upload of each version."""
+    files = sorted(
+        (file.uploaded, file.version.public)
+        for file in indexes.files(indexes.PYPI, package)
+        if file.uploaded and file.version
+    )
+    return {version: day for day, version in reversed(files)}
 
 
 def _on_pypi(package: str) -> dict[str, set[str]]:

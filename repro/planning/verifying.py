@@ -1,17 +1,19 @@
 """Plan `repro verify`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from repro.environments.building.models import hub_names
+from repro.environments.registries.channels import package_name
 from repro.errors import BadInput, Unavailable
 from repro.intake.bug_reports.claim.exhibits import largest_difference
 from repro.model.environment import EnvironmentSpec
 from repro.model.matrix import Measure, Requires
-from repro.model.plan import Plan, Planned, Verification, Version
+from repro.model.plan import Plan, Planned, Release, Verification, Version
 from repro.model.symptoms import ANY, SYMPTOMS
 from repro.model.units import Margin
-from repro.model.verification import Understood
+from repro.model.verification import Need, Understood
 from repro.model.versions import numbers, unreleased
 from repro.planning.claims import each_symptom
 from repro.planning.planner import Side
@@ -26,6 +28,8 @@ PLAINLY = Margin(amount=0.5, relative=True)
 FINE = 2e-4
 """The default tolerance would hide, or nearly hide, a relative difference below this."""
 ROUNDS_ALONE = 10
+ROUNDS_ON_A_STAND_IN = 3
+"""More would clear nothing."""
 ROUNDS_IF_INTERMITTENT = 150
 """A failure that comes in one run of thirty is then missed less than once in a hundred times."""
 _DOES = {
@@ -44,6 +48,8 @@ def plan_verification(
     progress: Progress,
     *,
     search: bool = False,
+    newest: bool = False,
+    given: Side | None = None,
     earlier: Plan | None = None,
     text: str = "",
     beside: Sequence[Path] = (),
@@ -52,6 +58,7 @@ def plan_verification(
     """`earlier` is the plan of the run that is being resumed: a release made since then does not change it.
 
     `text` is the report's own, which the run keeps. `beside` are the files that go with the script.
+    `given` is the environment to try, in place of the reporter's.
     """
     question = question.with_defaults(title=report.title or None, report=report.url, reported=report.reported)
     if report.fails_with and report.fails_with.kind == "timeout":
@@ -59,20 +66,22 @@ def plan_verification(
     measures = _measures(_fine_enough(question, report, progress), report)
     subject = question.subject(measures, Side("good"), Side("bad"), found=list(map(str, beside)), as_reported=True)
     before = earlier.scenarios[0].verification if earlier else None
-    if earlier and before and _as_read(before.understood) == _as_read(report) and bool(before.versions) == search:
+    asked = search, newest or search, given is not None
+    if earlier and before and _as_read(before.understood) == _as_read(report) and _asked(before) == asked:
         plan, environments = before, earlier.environments
     else:
         with progress.task("Choosing the environments"):
-            plan, environments = _choose(report, question, search)
+            plan, environments = _choose(report, question, search, newest, given)
     for note in plan.understood.notes[len(report.notes) :]:
         progress.note(note)
     sides = {name: Side(name, spec) for name, spec in environments.items()}
-    title = f"With {report.package} {plan.bad}, the script"
+    bad = replace(given, spec=environments[given.name]) if given else sides[_name(report, plan.bad)]
+    title = f"With {plan.label}, the script"
     return question.plan(
         subject,
         {symptom: one.model_copy(update={"title": f"{title} {_DOES[symptom]}"}) for symptom, one in measures.items()},
         sides[_name(report, plan.good)] if plan.good else None,
-        sides[_name(report, plan.bad)],
+        bad,
         others=list(sides.values()),
         verification=plan.model_copy(update={"vouched_for": list(vouched_for)}),
         files={"report.md": text},
@@ -83,8 +92,10 @@ def _measures(question: Question, report: Understood) -> dict[str, Measure]:
     """The report's symptom comes first. Where there is a good version, the others are watched for a few rounds."""
     gpus = None if report.prefers_gpu else int(any(need.kind == "gpu" for need in report.needs))
     lead, terms = report.symptom, {"causes": False, "requires": Requires(gpus=gpus)}
-    terms |= {"fails_with": report.fails_with, "warns_with": report.warns_with}
-    if lead and not report.good:
+    terms |= {"fails_with": report.fails_with} if lead == "failure" else {}
+    terms |= {"warns_with": report.warns_with} if lead == "warning" else {}
+    if not report.good:
+        lead = lead or "failure"
         return {lead: question.measure(metric=SYMPTOMS[lead], **terms)}
     measures = each_symptom(question.measure(metric=ANY, **terms), lead)
     for symptom in measures.keys() - {lead} if lead else ():
@@ -96,7 +107,7 @@ def _measures(question: Question, report: Understood) -> dict[str, Measure]:
 
 def _fine_enough(question: Question, report: Understood, progress: Progress) -> Question:
     """A report about the ninth decimal place must not be answered with the default tolerance."""
-    gap = largest_difference([*report.shown, *report.wanted])
+    gap = largest_difference([*report.shown, *report.wanted]) if report.symptom == "output" else None
     if gap is None or not gap < FINE or question.stated.keys() & {"rtol", "atol"}:
         return question
     rtol = float(f"{gap / 10:.0e}")
@@ -112,51 +123,113 @@ def _name(report: Understood, version: str) -> str:
     return as_name(f"{report.package}-{version}")
 
 
-def _choose(report: Understood, question: Question, search: bool) -> tuple[Verification, Environments]:
+def _asked(plan: Verification) -> tuple[bool, bool, bool]:
+    return bool(plan.versions), bool(plan.newest or plan.versions), plan.given
+
+
+def _blocking(report: Understood, question: Question) -> list[Need]:
     fetched = {model.partition("@")[0] for model in question.stated.get("models", ())}
     own_script = "script" in report.origins and report.origins["script"].flag
     # With --script, what the script only seems to lack is left for the trials to show.
     doubtful = ("gpu", "file", "name", "download", "module") if own_script else ("gpu",)
-    blocking = [need for need in report.needs if need.kind not in doubtful and fetched.isdisjoint(hub_names(need.name))]
-    chooser = ReportEnvironments(
-        report, offline=question.offline or (bool(blocking) and not (report.good or "").startswith("<"))
-    )
-    bad = chooser.release_for(report.bad, is_bad=True)
+    return [need for need in report.needs if need.kind not in doubtful and fetched.isdisjoint(hub_names(need.name))]
+
+
+def _choose(
+    report: Understood, question: Question, search: bool, newest: bool, given: Side | None
+) -> tuple[Verification, Environments]:
+    blocking = _blocking(report, question)
+    must_list = (report.good or "").startswith("<") or not report.bad
+    chooser = ReportEnvironments(report, offline=question.offline or (bool(blocking) and not must_list))
     try:
         good = report.good and chooser.release_for(report.good, is_bad=False)
     except Unavailable as error:
         raise BadInput(error.reason, error.remedy) from error
-    if other_version := bool(unreleased(report.bad)) and bad != report.bad:
-        chooser.gaps.append(f"{report.package} {report.bad} is on no registry; this is release {bad}.")
-    if good == bad:
-        raise BadInput(
-            f"The good version, {report.good}, and the bad one both stand for release {bad}.", "Give --good and --bad."
-        )
-    compared = [good, bad] if good else [bad]
-    chooser.choose_build(compared)
-    environments = {
-        _name(report, version): spec for version, spec in zip(compared, chooser.specs(compared), strict=True)
-    }
-    versions = _versions(chooser, compared, environments) if search and not blocking else []
+    environments: Environments = {}
+    if given:
+        stand_in = f"This is the environment {given.name}, which need not be the reporter's."
+        environments[given.name] = _with_imports(given, report).model_copy(update={"stand_in": stand_in})
+        tried = [Release(label=given.name, environment=given.name, stand_in=stand_in, is_other=True)]
+        environments |= {_name(report, good): chooser.fresh().alone(good)} if good else {}
+    else:
+        tried = _releases(chooser, good, environments)
+        good = good if good and _name(report, good) in environments and good != tried[0].label else None
+    first, versions = tried[0], []
+    if search and not blocking:
+        versions = _versions(chooser, [one.label for one in tried], good, environments)
+    last = chooser.newest() if newest and not search and not blocking else None
+    if newest and not (last or search or blocking):
+        raise BadInput(f"--newest: the releases of {report.package} cannot be listed.", "Check the network.")
+    if last:
+        environments.setdefault(_name(report, last), chooser.fresh().alone(last))
+    is_stand_in = first.is_other and not given
+    rounds = ROUNDS_IF_INTERMITTENT if report.intermittent else ROUNDS_ON_A_STAND_IN if is_stand_in else ROUNDS_ALONE
     plan = Verification(
         understood=report.model_copy(update={"notes": [*report.notes, *chooser.notes]}),
         good=good,
-        bad=bad,
-        other_version=other_version,
+        bad=first.label,
+        given=given is not None,
+        other_version=first.is_other,
+        stand_ins=tried[1:],
+        newest=Release(label=last, environment=_name(report, last)) if last else None,
         guessed_build=chooser.guessed_build,
         blocking_needs=blocking,
-        rounds_alone=question.stated.get("rounds") or (ROUNDS_IF_INTERMITTENT if report.intermittent else ROUNDS_ALONE),
+        rounds_alone=question.stated.get("rounds") or rounds,
         versions=versions,
     )
     return plan, environments
 
 
-def _versions(chooser: ReportEnvironments, compared: list[str], environments: Environments) -> list[Version]:
+def _with_imports(given: Side, report: Understood) -> EnvironmentSpec:
+    """Pins such as `torch=2.5.1` say nothing of the other packages that the script needs."""
+    if given.named:
+        return given.spec
+    pinned = {"torch" if given.spec.torch else "", *map(package_name, (*given.spec.pip, *given.spec.packages))}
+    lacking = [name for name in (report.package, *report.packages) if name not in pinned]
+    return given.spec.model_copy(update={"companions": list(dict.fromkeys([*given.spec.companions, *lacking]))})
+
+
+def _releases(chooser: ReportEnvironments, good: str | None, environments: Environments) -> list[Release]:
+    """The reporter's version, or else those that stand in for it. Their environments and the good one's are added."""
+    report, found = chooser.report, []
+    exact = chooser.release_for(report.bad, is_bad=True) if report.bad else None
+    if is_other := exact is None or (bool(unreleased(str(report.bad))) and exact != report.bad):
+        labels = chooser.stand_ins()
+        labels = [label for label in labels if not good or numbers(label) > numbers(good)] or labels[:1]
+    elif good == exact and not report.good_assumed:
+        raise BadInput(
+            f"The good version, {report.good}, and the bad one both stand for release {good}.", "Give --good and --bad."
+        )
+    else:
+        labels = [str(exact)]
+    for label in labels:
+        own = chooser.fresh() if found else chooser
+        if is_other:
+            theirs = f"{report.package} {report.bad} is on no registry" if report.bad else "The report names no release"
+            own.gaps.append(f"{theirs}; this is release {label}.")
+        compared = [good, label] if good and good != label and not found else [label]
+        own.choose_build(compared)
+        environments |= {_name(report, one): spec for one, spec in zip(compared, own.specs(compared), strict=True)}
+        found.append(
+            Release(
+                label=label, environment=_name(report, label), stand_in=" ".join(own.gaps) or None, is_other=is_other
+            )
+        )
+    if nightly := chooser.fresh().nightly():
+        environments[name := _name(report, str(report.bad))] = nightly
+        found.insert(0, Release(label=str(report.bad), environment=name, stand_in=nightly.stand_in))
+    return found
+
+
+def _versions(
+    chooser: ReportEnvironments, tried: list[str], good: str | None, environments: Environments
+) -> list[Version]:
     """The releases to search. Their environments are added, and each is built only if the search comes to it."""
     report = chooser.report
     if chooser.offline:
         raise BadInput(f"Listing the releases of {report.package} needs the network.", "Run without --offline.")
-    labels = sorted({*chooser.releases(), *compared}, key=numbers)
+    compared = [good, tried[0]] if good else tried[:1]
+    labels = sorted({*chooser.releases(), *compared, *tried}, key=lambda label: (numbers(label), not unreleased(label)))
     if labels.index(compared[0]) > labels.index(compared[-1]):
         raise BadInput(
             f"--bisect: the good version, {compared[0]}, comes after the bad one.", "Give an earlier --good."

@@ -30,7 +30,7 @@ def rows(report: Understood) -> Iterator[UnderstoodFact]:
     values = {
         "package": ("Package", report.package),
         "good": ("Good", f"{good} (assumed)" if report.good_assumed else good or "none is named"),
-        "bad": ("Bad", report.bad),
+        "bad": ("Bad", report.bad or "no release is named"),
         "symptom": ("Symptom", report.symptom or "not stated, so any counts"),
         "fails_with": ("Failure", report.fails_with and _failure(report.fails_with, report.intermittent)),
         "warns_with": ("Warning", report.warns_with and report.warns_with.removeprefix("(?s)").partition(".*")[0]),
@@ -43,11 +43,15 @@ def rows(report: Understood) -> Iterator[UnderstoodFact]:
         place = "" if origin is None else origin.flag or (f"line {origin.line}" if origin.line else "")
         if value:
             yield UnderstoodFact(label, value, place, origin.text if origin else "")
-    parts = listed((f"{first}-{last}" if last > first else str(first) for first, last in report.script_lines), limit=6)
+    parts = _lines(report.script_lines)
     length = report.script.count("\n")
     yield UnderstoodFact(
         "Script", f"{length} line{'' if length == 1 else 's'}", f"lines {parts}" if parts else "--script"
     )
+
+
+def _lines(spans: list[tuple[int, int]]) -> str:
+    return listed((f"{first}-{last}" if last > first else str(first) for first, last in spans), limit=6)
 
 
 def remarks(report: Understood) -> Iterator[tuple[str, str]]:
@@ -56,6 +60,8 @@ def remarks(report: Understood) -> Iterator[tuple[str, str]]:
     if report.left_out:
         yield "Left out", f"{listed(report.left_out, limit=30)}, which the script does not need"
     yield from (("Edit", edit) for edit in report.edits)
+    for other in report.other_scripts:
+        yield "Or else", f"lines {_lines(other.script_lines)} alone, if the script above shows nothing"
     yield from (("Needs", wording.sentence(need.because)) for need in report.needs[:10])
     yield from (("Note", note) for note in report.notes)
 

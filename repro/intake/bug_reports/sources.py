@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -31,7 +32,7 @@ _COMMENTS = {
     "pullrequestreview-": "pulls/{number}/reviews",
 }
 _GITHUB = "https://github.com"
-_SAVE_IT = "Save the report with `gh issue view ADDRESS --json title,body,url,comments > report.json`, and give that."
+_SAVE_IT = "Save the report with `gh issue view ADDRESS --json title,body,url,comments,createdAt > report.json`, and give that."
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Source:
     """In Markdown. Line numbers count in this text."""
     url: str | None = None
     comments: str = ""
+    written: date | None = None
 
     @property
     def repository(self) -> str | None:
@@ -64,7 +66,7 @@ def _checked(source: Source, report: str) -> Source:
         raise BadInput(f"{report}: empty.", "Save the text of the report in it.")
     if len(source.text) + len(source.comments) > LARGEST_REPORT:
         raise BadInput(f"{report}: its text is longer than the limit of {LARGEST_REPORT // 2**20} MiB.")
-    return Source(_clean(source.text), source.url, _clean(source.comments))
+    return replace(source, text=_clean(source.text), comments=_clean(source.comments))
 
 
 def load_script(file: str) -> Source:
@@ -97,8 +99,10 @@ def _from_json(document: Any, name: str) -> Source:
         said = [comment["body"] or "" for comment in comments] if isinstance(comments, list) else []
         title = f"# {document['title']}\n\n" if document.get("title") else ""
         url = document.get("html_url") or document.get("url")
-        return Source(title + (document["body"] or ""), str(url) if url else None, "\n\n".join(said))
-    except (LookupError, TypeError, AttributeError) as error:
+        created = document.get("createdAt") or document.get("created_at")
+        written = date.fromisoformat(created[:10]) if created else None
+        return Source(title + (document["body"] or ""), str(url) if url else None, "\n\n".join(said), written)
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise BadInput(f"{name}: this JSON is neither an issue with a body nor a notebook.", _SAVE_IT) from error
 
 

@@ -5,9 +5,11 @@ all else from those choices. Another `Reading` of the same `Report` can be worke
 """
 
 import re
-from collections.abc import Mapping
+from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 from repro.errors import BadInput
@@ -17,7 +19,15 @@ from repro.intake.bug_reports.claim.mentions import Mention, find_mentions
 from repro.intake.bug_reports.claim.symptoms import ChosenSymptom
 from repro.intake.bug_reports.claim.versions import ChosenVersion, choose_package, own_mentions, package_of
 from repro.intake.bug_reports.script import needs
-from repro.intake.bug_reports.script.assembly import Script, leave_out, make_script, programs
+from repro.intake.bug_reports.script.assembly import (
+    MOST_SCRIPTS,
+    Script,
+    leave_out,
+    make_script,
+    other_choices,
+    programs,
+    untried,
+)
 from repro.intake.bug_reports.setup.setups import Machines, read_machines
 from repro.intake.bug_reports.setup.stack import choose_stack, gather_pins
 from repro.intake.bug_reports.sources import Source
@@ -26,7 +36,8 @@ from repro.intake.bug_reports.text.report_text import ReportText, take_apart
 from repro.intake.bug_reports.vocabulary import LIBRARIES, NEIGHBOURS, package_name
 from repro.intake.pin_files import Pins
 from repro.model.matrix import FailsWith
-from repro.model.verification import Build, Origin, Symptom, Understood
+from repro.model.verification import Build, Origin, OtherScript, Symptom, Understood
+from repro.model.reasons import Reason, reason
 from repro.model.versions import series
 
 _REGRESSION = re.compile(
@@ -73,6 +84,10 @@ class Report:
     """The text itself, or a script that was given with it."""
     about: str | None
     """The package that it is known to be about."""
+
+    @property
+    def title(self) -> str:
+        return self.text.title.text if self.text.title else ""
 
     @cached_property
     def left_out(self) -> dict[int, str]:
@@ -122,7 +137,9 @@ class Report:
     def outputs(self, good: ChosenVersion | None) -> dict[str, list[str]]:
         """The lines that are `shown` as wrong, and those that are `wanted`."""
         sides = {line.number: is_of(one, good.version) for one in self.exhibits if good for line in one.lines}
-        blocks = [*self.text.outputs(), *self.text.unfenced_outputs()]
+        blocks = [*self.text.outputs(), *self.text.unfenced_outputs(), *self.text.noted_outputs()]
+        # What a script prints before it fails, it also prints where it does not fail.
+        blocks = [(lead, lines) for lead, lines in blocks if not failures.shown_failure(lines)]
         shown, wanted = sort_output(blocks, [*self.text.comments, *self.text.quoted_values()], sides)
         return {"shown": shown, "wanted": wanted}
 
@@ -132,7 +149,7 @@ class Reading:
     """The choices that a text leaves open, and that trials could settle."""
 
     good: ChosenVersion | None
-    bad: ChosenVersion
+    bad: ChosenVersion | None
     symptom: ChosenSymptom | None
     left_out: Mapping[int, str]
     """The blocks that are no part of the script: the first line of each, and the reason."""
@@ -140,12 +157,11 @@ class Reading:
 
 def understand(source: Source, flags: Overrules) -> Understood:
     """The comments below an issue are read only where its own text is not enough."""
-    try:
+    with suppress(BadInput if source.comments else ()):
         report = read_report(source, flags.script, flags.package)
-        return work_out(report, likeliest(report, flags), flags)
-    except BadInput:
-        if not source.comments:
-            raise
+        found = work_out(report, likeliest(report, flags), flags)
+        if not source.comments or (found.bad and (found.symptom or found.good)):
+            return found
     found = understand(replace(source, text=whole_text(source), comments=""), flags)
     return found.model_copy(update={"notes": [*found.notes, "The comments were read too."]})
 
@@ -166,20 +182,17 @@ def likeliest(report: Report, flags: Overrules) -> Reading:
         raise BadInput("The report has no Python code to run.", "Give a script with --script FILE.")
     good, bad = _versions(report, flags)
     symptom = ChosenSymptom(flags.symptom, _NO_LINE, []) if flags.symptom else _symptom(report, good)
-    if not flags.bad and symptom and symptom.symptom in ("failure", "warning"):
-        _refuse_silence(report.text, symptom.symptom)
     return Reading(good, bad, symptom, report.left_out)
 
 
-def _versions(report: Report, flags: Overrules) -> tuple[ChosenVersion | None, ChosenVersion]:
-    package, title = report.package, report.text.title
+def _versions(report: Report, flags: Overrules) -> tuple[ChosenVersion | None, ChosenVersion | None]:
     typed_good = flags.good and versions.as_typed(flags.good, "--good")
     typed_bad = flags.bad and versions.as_typed(flags.bad, "--bad")
     if typed_good and typed_good == typed_bad:
         raise BadInput(f"The good version and the bad version are both {typed_good}.", "Give --good and --bad.")
-    good, bad = versions.choose(report.versions, package, assume=True, good=typed_good, bad=typed_bad)
-    if not bad.called and title and _BRANCH.search(title.text):
-        raise BadInput(f"The report is about a branch of {package}, and no release.", "Name a release with --bad.")
+    good, bad = versions.choose(report.versions, assume=True, good=typed_good, bad=typed_bad)
+    if bad and not bad.called and _BRANCH.search(report.title):
+        good, bad = replace(bad, assumed=True), None
     return ChosenVersion(typed_good, _NO_LINE) if typed_good else good, bad
 
 
@@ -190,45 +203,81 @@ def _symptom(report: Report, good: ChosenVersion | None) -> ChosenSymptom | None
     return symptoms.choose_symptom(text.title, words, report.complaints(good), report.script.text, other)
 
 
-def _refuse_silence(text: ReportText, symptom: Symptom) -> None:
-    if symptoms.is_about_silence(text.title):
-        raise BadInput(
-            f"The report is about a {symptom} that has gone, and repro looks for one that has come.",
-            "Give the version that still has it as --bad, and the other as --good.",
-        )
-
-
 def work_out(report: Report, reading: Reading, flags: Overrules) -> Understood:
     text, package, is_pasted = report.text, report.package, report.code is report.text
     fields, lines = _signs(report, reading)
     hangs = fields.get("fails_with") == FailsWith(kind="timeout")
-    script = make_script(report.code.snippets, reading.left_out, fields["symptom"], hangs=hangs)
-    good = reading.good or _assumed_good(text, script, reading.bad, fields)
+    hints = {"hangs": hangs, "logs": fields.get("logs")}
+    named = {mention.package: mention.line.number for mention in reversed(report.mentions) if mention.package}
+    listed = {package, *named, *(pin.name for pin in gather_pins(text, ()).pins)}
+    scripts = _scripts(report, reading, partial(make_script, symptom=fields["symptom"], **hints), listed)
+    script, bad = scripts[0], reading.bad
+    good = reading.good or (bad and _assumed_good(text, script, bad, fields))
     pins = gather_pins(text, {*needs.packages_of(script), "python", "torch", "numpy"})
     pins = Pins([*pins.pins, *flags.pins.pins], [*pins.skipped, *flags.pins.skipped]) if flags.pins else pins
-    stack = choose_stack(text, report.machines.setups, script, report.mentions, pins, package, reading.bad.version)
+    stack = choose_stack(text, report.machines.setups, script, report.mentions, pins, package, bad and bad.version)
     fields |= stack.fields | ({"build": flags.build} if flags.build else {})
-    named = {mention.package: mention.line.number for mention in reversed(report.mentions) if mention.package}
     lines["package"] = named.get(package) or (script.line_of(package.replace("-", ".")) if is_pasted else None)
-    lines |= {"bad": reading.bad.line.number} | ({"good": good.line.number} if good else {})
+    lines |= {"bad": bad.line.number if bad else None} | ({"good": good.line.number} if good else {})
     typed = [name for name in ("package", "good", "bad", "symptom", "script", "build") if getattr(flags, name)]
     origins = {name: text.origin(line) for name, line in lines.items()}
     return Understood(
-        title=text.title.text.lstrip("# ")[:200] if text.title else "",
+        title=report.title.lstrip("# ")[:200],
         url=report.source.url,
         package=package,
         good=_release(good.version) if good else None,
         good_assumed=bool(good and good.assumed),
-        bad=_release(reading.bad.version),
+        bad=_release(bad.version) if bad else None,
+        written=report.source.written,
         build_overruled=stack.fields.get("build") not in (None, fields.get("build")),
-        script=script.text,
-        script_lines=script.parts if is_pasted else [],
-        edits=script.edits,
-        output_guessed=script.output_guessed,
-        needs=needs.needs_of(script, {package, *named, *(pin.name for pin in pins.pins)}),
+        **dict(_as_stored(script, is_pasted)),
+        other_scripts=[_as_stored(other, is_pasted) for other in scripts[1:]],
+        doubts=list(_doubts(report, reading, scripts, fields, flags)),
+        needs=needs.needs_of(script, {*listed, *(pin.name for pin in pins.pins)}),
         origins=stack.origins | origins | {name: Origin(flag=f"--{name}") for name in typed},
         **fields,
     )
+
+
+def _scripts(report: Report, reading: Reading, make: Callable[..., Script], listed: set[str]) -> list[Script]:
+    """The likeliest that can run comes first. The others need nothing that it does not."""
+    snippets = report.code.snippets
+    first = make(snippets, reading.left_out)
+    choices = other_choices(snippets, reading.left_out) if report.code is report.text else ()
+    others = {script.text: script for choice in choices if (script := make(snippets, choice)).text != first.text}
+
+    def lacks(script: Script) -> set[str]:
+        return {need.kind for need in needs.needs_of(script, listed)}
+
+    whole = [script for script in others.values() if lacks(script) <= {"gpu"}]
+    # Where the script needs a file or a device, a block that does without is only a control.
+    first = whole[0] if whole and lacks(first) & {"name", "syntax"} else first
+    packages, wants = set(needs.packages_of(first)), lacks(first)
+    fitting = (
+        one for one in whole if one is not first and lacks(one) == wants and packages >= set(needs.packages_of(one))
+    )
+    return [first, *islice(fitting, MOST_SCRIPTS - 1)]
+
+
+def _as_stored(script: Script, is_pasted: bool) -> OtherScript:
+    parts = script.parts if is_pasted else []
+    return OtherScript(script=script.text, script_lines=parts, edits=script.edits, output_guessed=script.output_guessed)
+
+
+def _doubts(
+    report: Report, reading: Reading, scripts: list[Script], fields: dict[str, Any], flags: Overrules
+) -> Iterator[Reason]:
+    if reading.bad and reading.bad.unclear:
+        yield reason("version_unclear", version=reading.bad.version)
+    if lines := untried(report.code.snippets, scripts, reading.left_out):
+        yield reason("block_untried", line=lines[0])
+    if flags.symptom or reading.good or fields["symptom"] not in ("failure", "warning"):
+        return
+    # Words such as "error" and "breaks" fit much that is no exception, such as a linter's complaint or a log's entry.
+    shows_something = any(line.text.strip() for _, lines in report.text.outputs() for line in lines)
+    is_named = fields.get("fails_with") or fields.get("warns_with")
+    if fields["other_symptoms"] or (not is_named and (shows_something or "print(" in scripts[0].text)):
+        yield reason("symptom_unclear", symptom=fields["symptom"])
 
 
 def _release(version: str) -> str:
@@ -239,33 +288,34 @@ def _release(version: str) -> str:
 def _signs(report: Report, reading: Reading) -> tuple[dict[str, Any], dict[str, int | None]]:
     """The fields of `Understood` by which a trial is known to show the symptom, and the line of each."""
     sentences, good = report.text.sentences, reading.good
-    if reading.symptom is None:
-        return ({"symptom": None}, {}) if good else _unstated(report)
-    symptom, line, others = reading.symptom
-    found: dict[str, Any] = {"symptom": symptom, "other_symptoms": others}
+    chosen, complaints = reading.symptom or _unstated(report, good), report.complaints(good)
+    found: dict[str, Any] = {"symptom": None, "disagree": symptoms.is_about_disagreement(report.title)}
+    if chosen is None:
+        return found | {"logs": _logs(report)}, {}
+    symptom, line, others = chosen
+    if line != _NO_LINE and symptoms.is_about_silence(report.title) and not good:
+        symptom, others, found["silent"] = "output", [], True
+    found |= {"symptom": symptom, "other_symptoms": others, "logs": _logs(report)}
     lines: dict[str, int | None] = {"symptom": line.number}
-    if symptom == "failure":
-        found["intermittent"] = failures.is_intermittent(sentences)
-        if failure := failures.stated_failure(sentences, report.complaints(good)):
-            found["fails_with"], lines["fails_with"] = failure[0], failure[1].number
-    elif symptom == "warning" and (warning := failures.stated_warning(sentences, report.complaints(good))):
+    meant = {symptom, *others}
+    found["intermittent"] = symptom == "failure" and failures.is_intermittent(sentences)
+    found["leaks"] = symptom == "memory" and any(_LEAK.search(line.text) for line in sentences)
+    if "failure" in meant and (failure := failures.stated_failure(sentences, complaints)):
+        found["fails_with"], lines["fails_with"] = failure[0], failure[1].number
+    if "warning" in meant and (warning := failures.stated_warning(sentences, complaints)):
         found["warns_with"], lines["warns_with"] = warning[0], warning[1].number
-    elif symptom == "output":
-        found |= report.outputs(good)
-    elif symptom == "memory":
-        found["leaks"] = any(_LEAK.search(line.text) for line in sentences)
-    return found, lines
+    return found | (report.outputs(good) if "output" in meant else {}), lines
 
 
-def _unstated(report: Report) -> tuple[dict[str, Any], dict[str, int | None]]:
-    """A script that asserts the right result says by itself what goes wrong, and so does its pasted output."""
-    if re.search(r"(?m)^[^#\n]*\bassert", report.script.text):
-        line = report.script.line_of(r"\bassert") if report.code is report.text else None
-        fails_with = FailsWith(kind="exception", type="AssertionError")
-        return {"symptom": "failure", "fails_with": fails_with}, {"symptom": line}
-    if (outputs := report.outputs(None))["shown"]:
-        return {"symptom": "output", **outputs}, {"symptom": None}
-    raise BadInput("The report names no good version, and does not say what goes wrong.", "Give --symptom, or --good.")
+def _unstated(report: Report, good: ChosenVersion | None) -> ChosenSymptom | None:
+    """Without a good version, output that is pasted says by itself what goes wrong."""
+    return ChosenSymptom("output", _NO_LINE, ["failure"]) if not good and report.outputs(None)["shown"] else None
+
+
+def _logs(report: Report) -> str | None:
+    """torch.compile breaks a graph in silence, unless it is asked for one whole graph."""
+    is_meant = "graph break" in report.title.lower().replace("-", " ") or "[__graph_breaks]" in report.source.text
+    return "graph_breaks" if is_meant and "fullgraph=True" not in report.script.text else None
 
 
 def _assumed_good(text: ReportText, script: Script, bad: ChosenVersion, fields: dict[str, Any]) -> ChosenVersion | None:

@@ -66,10 +66,10 @@ def summary(read: Report) -> BugReport:
 
 def _change(read: Report) -> VersionChange | None:
     try:
-        good, bad = versions.choose(read.versions, read.package, assume=False)
+        good, bad = versions.choose(read.versions, assume=False)
     except BadInput:
         return None
-    if good and good.version[0] != "<" and numbers(good.version) < numbers(bad.version):
+    if good and bad and not bad.unclear and good.version[0] != "<" and numbers(good.version) < numbers(bad.version):
         return VersionChange(package=read.package, good=good.version, bad=bad.version)
     return None
 

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from repro.model import verification
 from repro.model.results import ClaimResult, Results
-from repro.report import markdown, understood, words
+from repro.report import figures, markdown, understood, words
 from repro.report.answers import Overview, ScenarioAnswer
+from repro.report.grouping import environment_name
 from repro.report.investigations.base import View
 from repro.report.investigations.bisection import BisectionView
 from repro.report.markdown import text
+from repro.report.setups import setups_of, stated
 
 _HAPPENS = {
     "failure": "the script fails as the report says",
@@ -17,6 +19,18 @@ _HAPPENS = {
     "output": "the output is different",
     "warning": "the script gives the warning",
 }
+_SIGNS = {
+    "fails": "the script fails",
+    "catches": "the failure comes, and is caught",
+    "warns": "the script gives the warning",
+    "logs": "torch logs what the report describes",
+    "prints": "the script prints what the report shows",
+    "check_fails": "the script's own check fails",
+    "results_differ": "the script's two results differ",
+    "silent": "the script ends with no error and no warning",
+    "leaks": "the script's memory keeps growing",
+}
+_NEWEST = {"bad": "still has it", "good": "does not have it", "unknown": "could not be judged"}
 _DOES_NOT = {
     "failure": "the script does not fail",
     "time": "the script is no slower",
@@ -52,18 +66,38 @@ class VerificationView(View):
     def conclusion(self) -> str:
         """It follows the verdict."""
         answer, lead = self.answer, self.results.claims[0]
-        against = f", against {answer.good}" if answer.good and lead.effect is not None else ""
-        versions = f"With {answer.package} {answer.bad}{against}"
+        seen, release = answer.sighting, f"{answer.package} {answer.bad}"
+        against = (
+            f", against {answer.good}"
+            if answer.good and (lead.effect is not None or answer.against == "version")
+            else ""
+        )
+        versions = f"{f'In {answer.bad}' if answer.given else f'With {release}'}{against}"
         if answer.reason:
             return answer.reason
+        if seen:
+            return f"{versions}, {_sighting(seen)}."
         if answer.symptom == "output" and not against:
-            said = "shows" if lead.verdict == "reproduced" else "expects"
-            return f"{versions}, the script prints what the report {said}."
+            return f"{versions}, the script prints what the report expects."
         return f"{versions}, {_HAPPENS[lead.claim] if lead.verdict == 'reproduced' else _DOES_NOT[answer.symptom]}."
+
+    def quotes(self) -> list[str]:
+        """The script's line, and then the exception or the values."""
+        seen = self.answer.sighting
+        code = self.answer.understood.script.split("\n")[seen.line - 1 : seen.line] if seen and seen.line else []
+        return [words.clip(words.one_line(line), 500) for line in (*code, *(seen.quotes if seen else ()))]
 
     def details(self) -> list[str]:
         answer, (lead, *others) = self.answer, self.results.claims
-        said = [*_evidence(lead), answer.remedy, answer.stand_in_reason and f"Stand-in: {answer.stand_in_reason}"]
+        # A sighting has the counts already, and comes with the failure or the warning itself.
+        notes = zip(lead.notes, lead.remarks, strict=False)
+        evidence = [note for note, why in notes if why.code != "seen_alone"] if answer.sighting else _evidence(lead)
+        said = [*evidence, answer.remedy]
+        if answer.also_tried:
+            said.append(f"It did not show with {answer.package} {words.listed(answer.also_tried, 'or')}.")
+        if answer.newest:
+            said.append(f"The newest release, {answer.newest.version}, {_NEWEST[answer.newest.state]}.")
+        said.append(answer.stand_in_reason and f"Stand-in: {answer.stand_in_reason}")
         said += [f"Also seen, {one.claim}: {' '.join(_evidence(one))}" for one in others if one.verdict == "reproduced"]
         return [words.one_line(line) for line in said if line]
 
@@ -78,10 +112,16 @@ class VerificationView(View):
 
     def summary(self) -> Iterator[str]:
         yield f"**{self._label()}:** {text(self.conclusion(), 1200)}"
+        if quotes := self.quotes():
+            yield markdown.block("\n".join(quotes))
         if details := self.details():
             yield "\n".join(f"- {text(line, 800)}" for line in details)
         if self.search:
             yield from self.search.summary()
+
+    def scenario_summary(self, top: Overview, answer: ScenarioAnswer) -> Iterator[str]:
+        if differences := self._differences(answer):
+            yield f"This machine differs from the reporter's: {text(differences, 800)}."
         report = self.answer.understood
         table = markdown.table(("Read", "As", "From"), (row[:3] for row in self.rows()))
         remarks = "\n".join(f"- {label}: {text(said)}" for label, said in self.remarks()[:40])
@@ -90,12 +130,22 @@ class VerificationView(View):
             "What was understood, and the script that was run", "\n\n".join(filter(None, (table, remarks, script)))
         )
 
-    def scenario_summary(self, top: Overview, answer: ScenarioAnswer) -> Iterator[str]:
-        yield from ()
+    def _differences(self, answer: ScenarioAnswer) -> str:
+        environment, theirs = environment_name(self.results.claims[0].candidate_cell), stated(answer.scenario.reported)
+        here = next((one for one in setups_of(answer.scenario, {}) if one.environment == environment), None)
+        names = [name for name in here.differs if here.facts[name] != "not recorded"] if here else []
+        return "; ".join(f"{name}: {here.facts[name]} here, and {theirs[name]} there" for name in names if here)
 
     def terminal_lines(self) -> list[str]:
-        lines = ["", words.one_line(f"{self._label()}: {self.conclusion()}"), *(f"  {line}" for line in self.details())]
+        lines = ["", words.one_line(f"{self._label()}: {self.conclusion()}")]
+        lines += [*(f"    {line}" for line in self.quotes()), *(f"  {line}" for line in self.details())]
         return lines + (self.search.terminal_lines() if self.search else [])
+
+
+def _sighting(seen: verification.Sighting) -> str:
+    place = f" at line {seen.line}" if seen.line else ""
+    beside = f", against {seen.good_count} of {seen.good_trials}" if seen.good_trials and not seen.good_count else ""
+    return f"{_SIGNS[seen.code]}{place}: in {seen.count} of {figures.count(seen.trials, 'trial')}{beside}"
 
 
 def _evidence(claim: ClaimResult) -> list[str]:

@@ -5,19 +5,20 @@ from collections.abc import Iterable, Mapping
 from repro.analysis import wording
 from repro.analysis.investigations.base import ClaimScope, Investigation
 from repro.analysis.investigations.bisection.result import bisect
+from repro.analysis.investigations.verification.attempts import Attempt, settle
 from repro.analysis.investigations.verification.search import StepBack
-from repro.analysis.investigations.verification.symptom import fails_own_check
-from repro.analysis.investigations.verification.verdict import judge_symptom, sampling_of
+from repro.analysis.investigations.verification.symptom import ends_cleanly, fails_own_check
+from repro.analysis.investigations.verification.verdict import judge_symptom, sampling_of, sighting
 from repro.analysis.judge import Judge
-from repro.analysis.observations import Evidence
+from repro.analysis.observations import Evidence, unfinished
 from repro.model.lock import Lock
-from repro.model.matrix import FAILED, Verdict
-from repro.model.plan import Bisection, PlannedClaim, PlannedScenario, Verification, Version
+from repro.model.matrix import ENVIRONMENT, FAILED, Verdict
+from repro.model.plan import SCRIPT, Bisection, PlannedClaim, PlannedScenario, Release, Verification, Version
 from repro.model.reasons import reason
 from repro.model.results import ClaimResult, Results
 from repro.model.run import Obstacle
 from repro.model.units import Margin
-from repro.model.verification import Answer
+from repro.model.verification import REPORTED_SCRIPT, Answer, Newest
 
 SEARCH_MARGIN = Margin(amount=0.25, relative=False)
 """That of `repro bisect` for a failure: a smaller one would take 50 rounds to clear each good release."""
@@ -37,7 +38,8 @@ class VerificationInvestigation(Investigation):
         return self.scenario.verification
 
     def claims(self) -> list[ClaimScope]:
-        searched = [version.environment for version in self._plan.versions]
+        plan = self._plan
+        searched = [one.environment for one in (*plan.stand_ins, *plan.versions, plan.newest) if one]
         return [
             ClaimScope(claim, list(dict.fromkeys([*claim.environments, *searched]))) for claim in self.scenario.claims
         ]
@@ -48,12 +50,14 @@ class VerificationInvestigation(Investigation):
     def unobstructed(self, obstacles: Iterable[Obstacle]) -> PlannedScenario | None:
         """Without the good version, the bad one can still show the symptom."""
         claim = self.scenario.claims[0]
-        blocked = Judge(self.scenario, Evidence(), obstacles).obstacle(claim, claim.candidate)
+        judge = Judge(self.scenario, Evidence(), obstacles)
+        others = ({ENVIRONMENT: one.environment} for one in self._plan.stand_ins)
+        blocked = all(judge.obstacle(claim, cell) for cell in (claim.candidate, *others))
         return None if blocked or self._plan.blocking_needs else self.scenario
 
     def investigate(self, judge: Judge, locks: Mapping[str, Lock], results: Results) -> Results:
-        plan, (claim, *others) = self._plan, self.scenario.claims
-        decision = judge_symptom(judge, claim, plan)
+        attempt, decision, also_tried = settle(judge, Attempt(self._plan, self.scenario.claims))
+        plan, (claim, *others) = attempt.plan, attempt.claims
         judged = [judge.result(claim, decision.comparison)]
         ran = decision.verdict != "not_run" or bool(decision.comparison.rounds)
         if plan.understood.symptom is None:
@@ -61,10 +65,9 @@ class VerificationInvestigation(Investigation):
             # A script that prints nothing has no output to compare, which leaves nothing open.
             judged = [one for one in judged if not (one.because and one.because.code == "no_output")]
             judged.sort(key=lambda one: (_MOST_TELLING.index(one.verdict), one.claim in ("time", "memory")))
-            claim = next(one for one in self.scenario.claims if one.name == judged[0].claim)
         elif ran:
             judged = self._reconsidered(judge, judged[0], self._also_seen(judge, others, finished=decision.final))
-            claim = next(one for one in self.scenario.claims if one.name == judged[0].claim)
+        claim = next(one for one in attempt.claims if one.name == judged[0].claim)
         search, good = None, plan.good
         if plan.versions and decision.final and good is None and judged[0].verdict in ("reproduced", "inconclusive"):
             search, good = StepBack(judge, claim, plan, judged[0]).search(locks)
@@ -74,13 +77,14 @@ class VerificationInvestigation(Investigation):
             claim = claim.model_copy(update={"margin": SEARCH_MARGIN}) if claim.metric == FAILED else claim
             over = Bisection(package=plan.understood.package, versions=later, good=good, bad=plan.bad, claim=claim)
             search = bisect(judge, over, locks).model_copy(update={"ends": judged[0]})
-        return results.model_copy(
-            update={"claims": judged, "bisection": search, "verification": self._answer(judged, good)}
-        )
+        answer = _answer(judge, attempt, judged, good).model_copy(update={"also_tried": also_tried})
+        if plan.newest and decision.final:
+            answer = answer.model_copy(update={"newest": _on_newest(judge, attempt, claim, answer, plan.newest)})
+        return results.model_copy(update={"claims": judged, "bisection": search, "verification": answer})
 
     def _also_seen(self, judge: Judge, watched: list[PlannedClaim], finished: bool) -> list[ClaimResult]:
         """One that seems to differ may ask for a few rounds of its own, but not of a script that hangs."""
-        trials = judge.evidence.trials(self.scenario.claims[0].candidate).values()
+        trials = (trial for claim in watched[:1] for trial in judge.evidence.trials(claim.candidate).values())
         is_cheap = finished and not any(trial.failure and trial.failure.kind == "timeout" for trial in trials)
         seen = []
         for claim in watched:
@@ -96,7 +100,8 @@ class VerificationInvestigation(Investigation):
         """A report's words may fit two symptoms, and reporters call a wrong result a failure, and the reverse."""
         report = self._plan.understood
         meant = next((one for one in seen if one.claim in report.other_symptoms), None)
-        if meant and lead.verdict != "reproduced" and not (report.fails_with or report.warns_with):
+        is_named = {"failure": report.fails_with, "warning": report.warns_with}.get(lead.claim)
+        if meant and lead.verdict != "reproduced" and not is_named:
             return [meant, *(one for one in seen if one is not meant)]
         other = next((one for one in seen if {one.claim, lead.claim} == {"failure", "output"}), None)
         if other is None or report.origins["symptom"].flag:
@@ -109,22 +114,54 @@ class VerificationInvestigation(Investigation):
             lead = lead.model_copy(update={"verdict": "inconclusive", "reading": None} | wording.stated(because))
         return [lead, *seen]
 
-    def _answer(self, judged: list[ClaimResult], good: str | None) -> Answer:
-        plan, lead = self._plan, judged[0]
-        report = plan.understood
-        stand_in = lead.stand_in_reason or (plan.guessed_build if lead.verdict == "not_reproduced" else None)
-        return Answer.model_validate(
-            {
-                "verdict": lead.verdict,
-                "symptom": lead.claim if report.symptom or lead.verdict == "reproduced" else None,
-                "package": report.package,
-                "good": good,
-                "bad": plan.bad,
-                "edits": report.edits,
-                "also_seen": [one.claim for one in judged[1:] if one.verdict == "reproduced"],
-                "stand_in": stand_in is not None,
-                "stand_in_reason": stand_in,
-                "understood": report,
-            }
-            | {name: getattr(lead, name) for name in ("reason", "remedy", "because")}
-        )
+
+def _answer(judge: Judge, attempt: Attempt, judged: list[ClaimResult], good: str | None) -> Answer:
+    plan, lead = attempt.plan, judged[0]
+    report, is_reproduced = plan.understood, lead.verdict == "reproduced"
+    seen = sighting(judge, attempt.claim, plan) if is_reproduced else None
+    if by_version := is_reproduced and lead.baseline_cell != lead.candidate_cell and lead.effect is not None:
+        seen = seen if seen and seen.symptom == lead.claim and not seen.good_count else None
+    symptom = seen.symptom if seen else lead.claim
+    stand_in = lead.stand_in_reason or (plan.guessed_build if lead.verdict == "not_reproduced" else None)
+    return Answer.model_validate(
+        {
+            "verdict": lead.verdict,
+            "symptom": symptom if report.symptom or is_reproduced else None,
+            "package": report.package,
+            "good": None if seen and seen.good_count else good,
+            "bad": plan.bad,
+            "against": "version"
+            if by_version or (seen and seen.good_trials and not seen.good_count)
+            else seen and seen.against,
+            "sighting": seen,
+            "script_name": lead.candidate_cell.get(SCRIPT, REPORTED_SCRIPT),
+            "given": plan.given,
+            "edits": report.edits,
+            "also_seen": [one.claim for one in judged[1:] if one.verdict == "reproduced"],
+            "stand_in": stand_in is not None,
+            "stand_in_reason": stand_in,
+            "understood": report,
+        }
+        | {name: getattr(lead, name) for name in ("reason", "remedy", "because")}
+    )
+
+
+def _on_newest(judge: Judge, attempt: Attempt, claim: PlannedClaim, answer: Answer, release: Release) -> Newest:
+    """It is good only if the script was shown to have the symptom, and there no longer has it."""
+    report, seen = attempt.plan.understood, answer.sighting
+    is_alone = seen is not None or not attempt.plan.good
+    claim = claim.model_copy(update={"baseline": claim.candidate}) if is_alone else claim
+    # What kept the verdict from speaking for the reporter's machine does not keep it from speaking for this one.
+    here = report.model_copy(update={"doubts": [], "platform": None, "good_assumed": False})
+    plan = attempt.plan.model_copy(update={"understood": here, "good": None if is_alone else attempt.plan.good})
+    newest = Attempt(plan, [claim]).on(release)
+    decision = judge_symptom(judge, newest.claim, newest.plan)
+    trials = judge.evidence.trials(newest.claim.candidate).values()
+    passes_own_check = seen and seen.against == "script" and not any(map(unfinished, trials))
+    is_clear = decision.verdict == "not_reproduced" or (
+        decision.final and trials and (passes_own_check or all(ends_cleanly(trial, report) for trial in trials))
+    )
+    if decision.verdict == "reproduced":
+        return Newest(version=release.label, state="bad")
+    is_known = answer.verdict in ("reproduced", "not_reproduced")
+    return Newest(version=release.label, state="good" if is_clear and is_known else "unknown")

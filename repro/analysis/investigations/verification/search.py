@@ -8,7 +8,7 @@ from repro.analysis.investigations.bisection.comparer import Pending, negated, s
 from repro.analysis.investigations.bisection.lineage import Lineage
 from repro.analysis.investigations.bisection.result import concluded
 from repro.analysis.investigations.bisection.search import Change, State, transition
-from repro.analysis.investigations.verification.symptom import can_be_seen_alone, ends_cleanly, watch_for
+from repro.analysis.investigations.verification.symptom import ends_cleanly, watch_for
 from repro.analysis.investigations.verification.verdict import sampling_of
 from repro.analysis.judge import Judge
 from repro.analysis.verdicts import Decision
@@ -33,7 +33,7 @@ class StepBack:
         self._judge, self._claim, self._plan, self._ends = judge, claim, plan, ends
         self._lineage = Lineage(plan.versions)
         self._bad = self._lineage.index[plan.bad]
-        self._alone = can_be_seen_alone(plan.understood) and ends.verdict == "reproduced"
+        self._alone = ends.verdict == "reproduced"
         self._tried = {self._bad: VersionResult(version=plan.bad, state="bad", rounds=ends.rounds)}
 
     def search(self, locks: Mapping[str, Lock]) -> tuple[BisectionResult | None, str | None]:
@@ -119,7 +119,7 @@ class StepBack:
 
     def _by_itself(self, number: int) -> Decision:
         judge, plan = self._judge, self._plan
-        watch = watch_for(plan.understood, judge.comparator(self._claim))
+        watch = watch_for(plan, judge.comparator(self._claim))
         on_bad = list(map(watch.shows, judge.evidence.trials(self._claim.candidate).values()))[: plan.rounds_alone]
         budget = max(
             FEWEST_TO_CLEAR, CHANCES * len(on_bad) // on_bad.count(1.0), plan.rounds_alone * watch.intermittent

@@ -1,17 +1,24 @@
-"""Whether one trial shows the symptom that a report shows."""
+"""Whether one trial shows what a report says. The report's words propose symptoms, and the trial picks among them."""
 
 import re
+from collections import Counter
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from repro.analysis.comparisons import Comparator
 from repro.analysis.comparisons.memory import MIB, steady_growth
+from repro.analysis.failures import class_name, innermost, is_spelled_out, is_the_bug, layers, matches
+from repro.analysis.investigations.verification import own_checks
 from repro.analysis.investigations.verification.setup_faults import lacks
 from repro.analysis.observations import NoValue, Observation, unfinished
+from repro.analysis.swallowed import is_programs_own
 from repro.analysis.verdicts import Watch
-from repro.model.run import Trial
-from repro.model.verification import Understood
+from repro.model.plan import Verification
+from repro.model.run import Failure, Trial
+from repro.model.verification import Sign, Understood
 
 SMALLEST_LEAK = 32 * MIB
+MOST_QUOTED = 6
 _SCRIPT_DOES_NOT_FIT = ("AttributeError", "ImportError", "ModuleNotFoundError", "SyntaxError", "SystemExit")
 
 
@@ -20,26 +27,112 @@ def can_be_seen_alone(report: Understood) -> bool:
     return report.symptom in ("failure", "warning") or (report.symptom == "output" and bool(_telling(report)[0]))
 
 
-def watch_for(report: Understood, comparator: Comparator) -> Watch:
-    imports = [at for at, line in enumerate(report.script.split("\n"), 1) if line.startswith(("import ", "from "))]
-    return Watch(partial(_shows, report, comparator), report.intermittent, imports)
+def watch_for(plan: Verification, comparator: Comparator) -> Watch:
+    lines = enumerate(plan.understood.script.split("\n"), 1)
+    imports = [at for at, line in lines if line.startswith(("import ", "from "))]
+    return Watch(partial(_shows, plan, comparator), plan.understood.intermittent, imports)
 
 
-def _shows(report: Understood, comparator: Comparator, trial: Trial) -> Observation:
-    stopped = unfinished(trial)
-    if stopped and lacks(trial, report.fails_with):
-        return stopped
-    if report.symptom == "output":
-        return 1.0 if fails_own_check(trial) else _prints(trial, report, stopped)
-    if prints_the_failure(trial, report):
+def _shows(plan: Verification, comparator: Comparator, trial: Trial) -> Observation:
+    report, stopped = plan.understood, unfinished(trial)
+    if sign_of(plan, comparator, trial):
         return 1.0
-    if report.symptom == "memory" and (steady_growth(trial) > SMALLEST_LEAK and report.leaks):
-        return 1.0
-    if report.symptom in ("time", "memory"):
-        return stopped or NoValue("stated", {"code": "nothing_to_compare"})
-    if trial.failure and trial.failure.kind == "timeout" and not report.fails_with:
-        return stopped or 0.0
-    return comparator.value(trial)
+    if report.symptom in ("failure", "warning"):
+        seen = comparator.value(trial)
+        return (stopped or 0.0) if seen == 1 else seen
+    if report.symptom == "output" and not stopped and _prints_it_right(report, _lines(trial)):
+        return 0.0
+    return stopped or NoValue("stated", {"code": "output_not_as_shown" if report.shown else "nothing_to_compare"})
+
+
+def sign_of(plan: Verification, comparator: Comparator, trial: Trial) -> Sign | None:
+    """The plainest one. `comparator` is that of the report's likeliest symptom."""
+    report = plan.understood
+    if trial.skipped is not None or lacks(trial, report.fails_with):
+        return None
+    readers: list[Callable[[], Iterator[Sign]]] = [
+        partial(_failure, plan, trial),
+        partial(_caught, report, trial),
+        partial(_warning, report, trial, comparator),
+        partial(_output, report, trial),
+        partial(_ending, report, trial),
+    ]
+    return next((sign for read in readers for sign in read()), None)
+
+
+def _failure(plan: Verification, trial: Trial) -> Iterator[Sign]:
+    report, failure = plan.understood, trial.failure
+    if failure is None:
+        return
+    if report.fails_with:
+        is_it = is_the_bug(trial, report.fails_with)
+    else:
+        # In another release than the reporter's, a name may be gone, or not there yet.
+        is_misfit = (plan.other_version or report.symptom is None) and class_name(failure) in _SCRIPT_DOES_NOT_FIT
+        is_meant = report.symptom in ("failure", None) and not is_misfit and failure.kind != "timeout"
+        is_it = is_meant and is_the_bug(trial, None)
+    if fails_own_check(trial) and (is_it or (report.means("output") and not report.fails_with)):
+        symptom = "failure" if is_it else "output"
+        yield Sign(code="check_fails", symptom=symptom, against="script", **_quoted(failure))
+    elif is_it:
+        yield Sign(code="fails", symptom="failure", against="shown" if report.fails_with else None, **_quoted(failure))
+
+
+def _caught(report: Understood, trial: Trial) -> Iterator[Sign]:
+    """A script may catch the exception, and print it. So may a library, in its log."""
+    shown, streams = report.fails_with, (trial.printed.text, trial.printed.errors) if trial.printed else ()
+    # A script about two results that disagree may catch the error that one of them is right to raise.
+    is_any = not shown and report.symptom == "failure" and not report.disagree
+    for one in trial.swallowed:
+        is_its_own = is_programs_own(one, trial) and one.how != "logged"
+        if (shown and matches(one, shown) and (is_its_own or is_spelled_out(one, shown))) or (is_any and is_its_own):
+            yield Sign(code="catches", symptom="failure", against="shown" if shown else "script", **_quoted(one))
+    if shown and shown.message and not trial.failure and not re.search(shown.message, report.script):
+        lines = (line for text in streams for line in text.splitlines() if re.search(shown.message, line))
+        yield from (Sign(code="catches", symptom="failure", against="shown", quotes=[line[-500:]]) for line in lines)
+    if report.logs and not (shown and shown.message) and streams:
+        entries = [line.partition(f"[__{report.logs}]")[2].strip() for line in streams[1].splitlines()]
+        if entries := [entry for entry in entries if entry]:
+            yield Sign(code="logs", symptom="warning", quotes=entries[:2])
+
+
+def _warning(report: Understood, trial: Trial, comparator: Comparator) -> Iterator[Sign]:
+    said = {f"{one.category}: {one.message}": one for one in trial.warned}
+    found = [text for text in said if report.warns_with and re.search(report.warns_with, text)]
+    if found or (report.symptom == "warning" and comparator.value(trial) == 1):
+        against = "shown" if report.warns_with else None
+        yield Sign(code="warns", symptom="warning", against=against, quotes=[text[:500] for text in found or said][:1])
+
+
+def _output(report: Understood, trial: Trial) -> Iterator[Sign]:
+    if not report.means("output") or (trial.failure and report.symptom != "output"):
+        return
+    lines = _lines(trial)
+    if quotes := _prints_it_wrong(report, lines):
+        yield Sign(code="prints", symptom="output", against="shown", quotes=quotes[-MOST_QUOTED:])
+    if report.symptom not in ("output", None):
+        return
+    right = set(map(_squeezed, report.wanted))
+    for line, text, held in own_checks.comparisons(report.script, lines):
+        if not held and _squeezed(text) not in right:
+            before = [one for one in lines[: lines.index(text)] if own_checks.NUMBER.search(one)][-2:]
+            yield Sign(code="check_fails", symptom="output", against="script", quotes=[*before, text], line=line)
+    if report.disagree and not report.shown and (pair := own_checks.two_results(report.script, lines)):
+        yield Sign(code="results_differ", symptom="output", against="script", quotes=pair[1], line=pair[0])
+
+
+def _ending(report: Understood, trial: Trial) -> Iterator[Sign]:
+    if report.leaks and report.symptom == "memory" and steady_growth(trial) > SMALLEST_LEAK:
+        yield Sign(code="leaks", symptom="memory")
+    is_quiet = not (trial.failure or trial.warned or own_checks.catches(report.script))
+    if report.silent and is_quiet and not report.shown:
+        yield Sign(code="silent", symptom="output", against="script", quotes=_lines(trial)[-2:])
+
+
+def _quoted(failure: Failure) -> dict[str, object]:
+    frames = [frame for layer in reversed(layers(failure)) for frame in layer.frames if frame.own]
+    said = [line.strip() for line in str(innermost(failure)).splitlines() if line.strip()]
+    return {"quotes": [line[:500] for line in said[:3]], "line": frames[-1].line if frames else None}
 
 
 def fails_own_check(trial: Trial) -> bool:
@@ -49,20 +142,16 @@ def fails_own_check(trial: Trial) -> bool:
     return bool(trial.failure.frames) and (trial.failure.frames[-1].own or "/testing/" in trial.failure.frames[-1].file)
 
 
-def prints_the_failure(trial: Trial, report: Understood) -> bool:
-    """A script may catch the exception, and print it."""
-    message = report.fails_with and report.fails_with.message
-    if not message or not trial.printed or "except" not in report.script or re.search(message, report.script):
-        return False
-    return re.search(message, trial.printed.text) is not None
-
-
 def ends_cleanly(trial: Trial, report: Understood) -> bool:
     """Where the bug is a crash or a hang, an ordinary exception is how a version without the bug may end."""
     shown, failure = report.fails_with, trial.failure
     if not shown or not failure or shown.kind not in ("signal", "timeout") or failure.kind != "exception":
         return False
     return failure.type not in _SCRIPT_DOES_NOT_FIT and not lacks(trial, shown)
+
+
+def _lines(trial: Trial) -> list[str]:
+    return [line.strip() for line in (trial.printed.text if trial.printed else "").splitlines() if line.strip()]
 
 
 def _squeezed(text: str) -> str:
@@ -76,33 +165,50 @@ def _telling(report: Understood) -> tuple[set[str], set[str]]:
     return shown - wanted, wanted - shown
 
 
-def _has_same_form(wrong: set[str], right: set[str], lines: list[str], script: str) -> bool:
-    """Random inputs give other decimals than the reporter's, but a NaN or a False stays where it is."""
-
-    def form(line: str) -> str:
-        return re.sub(r"-?\d+\.\d+(?:e[-+]\d+)?", "#", line)
-
-    telling = set(map(form, wrong)) - set(map(form, right))
-    is_random = re.search(r"\brand|\bnn\.[A-Z]", script)
-    stands_out = any(re.search(r"nan\b|inf\b|False$|True$", line) for line in telling)
-    return bool(is_random and stands_out) and telling <= set(map(form, lines))
+def _is_among(line: str, printed: list[str]) -> bool:
+    # "0" or "True" is part of too many other lines.
+    return line in printed or (
+        len(line) > 8 and bool(re.search(rf"(?<![\d.-]){re.escape(line)}(?![\d.])", "".join(printed)))
+    )
 
 
-def _prints(trial: Trial, report: Understood, stopped: NoValue | None) -> Observation:
-    lines = [_squeezed(line) for line in (trial.printed.text if trial.printed else "").splitlines()]
-
-    def is_printed(line: str) -> bool:
-        # "0" or "True" is part of too many other lines.
-        return line in lines or (
-            len(line) > 8 and bool(re.search(rf"(?<![\d.-]){re.escape(line)}(?![\d.])", "".join(lines)))
-        )
-
+def _prints_it_wrong(report: Understood, lines: list[str]) -> list[str]:
+    """The lines that are as the report shows them, if the output is the report's."""
     wrong, right = _telling(report)
-    all_right = bool(right) and all(map(is_printed, right))
-    if wrong and all(map(is_printed, wrong)):
-        return 1.0
-    if _has_same_form(wrong, right, lines, report.script):
-        return 1.0
-    if all_right and not any(map(is_printed, wrong)) and not stopped:
-        return 0.0
-    return stopped or NoValue("stated", {"code": "output_not_as_shown" if wrong else "nothing_to_compare"})
+    printed = list(map(_squeezed, lines))
+    missing = {line for line in wrong if not _is_among(line, printed)}
+    found = [line for line, plain in zip(lines, printed, strict=True) if any(one in plain for one in wrong - missing)]
+    values = [line for line in printed if own_checks.NUMBER.search(line) or line.endswith(("True", "False"))]
+    is_all_shown = not Counter(values) - Counter(map(_squeezed, [*report.shown, *report.wanted]))
+    if wrong and not missing and (is_all_shown or report.symptom == "output"):
+        return found or lines
+    if report.symptom != "output":
+        return []
+    # What else the report shows may be a variant's output. It is not, if it could stand in the place of a line here.
+    if found and is_all_shown and set(map(_form, missing)).isdisjoint(map(_form, values)):
+        return found
+    # Random inputs give other decimals than the reporter's, but a NaN or a False stays where it is.
+    telling = set(map(_without_decimals, wrong)) - set(map(_without_decimals, right))
+    marks = {line for line in telling if re.search(r"nan\b|inf\b|False$|True$", line)}
+    if re.search(r"\brand|\bnn\.[A-Z]", report.script) and marks and telling <= set(map(_without_decimals, printed)):
+        return [line for line, plain in zip(lines, printed, strict=True) if _without_decimals(plain) in marks]
+    return []
+
+
+def _prints_it_right(report: Understood, lines: list[str]) -> bool:
+    wrong, right = _telling(report)
+    printed = list(map(_squeezed, lines))
+    if any(_is_among(line, printed) for line in wrong):
+        return False
+    if right:
+        return all(_is_among(line, printed) for line in right)
+    held = [held for _, _, held in own_checks.comparisons(report.script, lines)]
+    return report.disagree and bool(held) and all(held)
+
+
+def _form(line: str) -> str:
+    return own_checks.NUMBER.sub("#", line).replace("True", "#").replace("False", "#")
+
+
+def _without_decimals(line: str) -> str:
+    return re.sub(r"-?\d+\.\d+(?:e[-+]\d+)?", "#", line)

@@ -2,16 +2,23 @@
 
 from repro.analysis.checks import Verified, checked
 from repro.analysis.comparisons import Rounds
+from repro.analysis.investigations.verification import own_checks
 from repro.analysis.investigations.verification.setup_faults import lacks
-from repro.analysis.investigations.verification.symptom import prints_the_failure, watch_for
+from repro.analysis.investigations.verification.symptom import sign_of, watch_for
 from repro.analysis.judge import Judge
-from repro.analysis.statistics.intervals import Sampling
-from repro.analysis.verdicts import Decision, without_figures
+from repro.analysis.statistics.intervals import ERROR_RATE, Sampling, rate_above
+from repro.analysis.swallowed import with_traces
+from repro.analysis.verdicts import Decision, judge_alone, without_figures
 from repro.analysis.wording import with_remarks, withdrawn
 from repro.model.matrix import Cell
-from repro.model.plan import PlannedClaim, Verification
+from repro.model.plan import PlannedClaim, Verification, cell_id
+from repro.model.reach import traced
+from repro.model.run import Trial
 from repro.model.reasons import reason
-from repro.model.verification import Need, Understood
+from repro.model.verification import Need, Sighting
+
+ROUNDS_BESIDE = 5
+"""How often the good version is tried, where only the report or the script tells what is wrong."""
 
 
 def sampling_of(judge: Judge, claim: PlannedClaim) -> Sampling:
@@ -41,44 +48,107 @@ def _lacking(judge: Judge, claim: PlannedClaim, plan: Verification) -> list[Need
     return found if len(found) == 2 else []
 
 
-def _on_bad(judge: Judge, claim: PlannedClaim, plan: Verification) -> Decision:
-    return judge.alone(claim, claim.candidate, plan.rounds_alone, watch_for(plan.understood, judge.comparator(claim)))
+def _on_bad(judge: Judge, claim: PlannedClaim, plan: Verification, budget: int = 0) -> Decision:
+    watch, cell = watch_for(plan, judge.comparator(claim)), claim.candidate
+    first = _first_trial(judge, cell)
+    if first and _may_hide_it(judge, plan) and not first.failure and watch.shows(first) != 1:
+        traces = _traces(judge, claim, cell)
+        decision = judge_alone(claim, traces, watch, 2, judge.scenario.timeout)
+        if not traces or decision.verdict == "reproduced":
+            return decision
+    return judge.alone(claim, cell, budget or plan.rounds_alone, watch)
+
+
+def _first_trial(judge: Judge, cell: Cell) -> Trial | None:
+    return next(iter(judge.evidence.trials(cell).values()), None)
+
+
+def _may_hide_it(judge: Judge, plan: Verification) -> bool:
+    report = plan.understood
+    return judge.scenario.program.traced and report.symptom == "failure" and own_checks.catches(report.script)
+
+
+def _traces(judge: Judge, claim: PlannedClaim, cell: Cell) -> list[Trial]:
+    """Only a traced trial sees an exception that the script catches. One is asked for if there is none."""
+    found = judge.evidence.traces.get(cell_id(traced(cell, cell)), [])
+    if not found:
+        judge.want(claim, traced(cell, cell))
+    return found
 
 
 def _against_good(judge: Judge, claim: PlannedClaim, plan: Verification) -> Decision:
-    decision = judge.compare(claim, claim.baseline, claim.candidate, sampling_of(judge, claim))
-    report = plan.understood
-    if decision.verdict == "not_reproduced" and claim.name == "output" and report.good_assumed and report.shown:
-        # Both versions may print what the report calls wrong.
-        alone = _on_bad(judge, claim, plan)
-        if alone.verdict == "reproduced":
-            return Decision(with_remarks(alone.comparison, reason("assumed_good_prints_it", good=plan.good)), True)
-    if decision.verdict in (None, "reproduced") or not (report.fails_with or report.warns_with):
-        return decision
-    # The sides could not be told apart, and yet the very failure or warning of the report may have happened.
-    count, rounds = _count(judge, claim, claim.baseline, report)
-    caught = any(prints_the_failure(trial, report) for trial in judge.evidence.trials(claim.candidate).values())
-    if decision.verdict == "not_reproduced" and not count and not caught:
-        return decision
-    alone = _on_bad(judge, claim, plan)
+    report, sampling = plan.understood, sampling_of(judge, claim)
+    if report.symptom != claim.name or claim.name in ("time", "memory"):
+        return judge.compare(claim, claim.baseline, claim.candidate, sampling)
+    if (budget := _rounds_to_clear_alone(claim, plan, sampling)) and not judge.evidence.trials(claim.baseline):
+        alone = _on_bad(judge, claim, plan, budget)
+        if alone.verdict != "reproduced":
+            return alone
+    seen = sighting(judge, claim, plan)
+    if seen and seen.code in ("catches", "logs"):
+        # The two sides end alike, so they are told apart by the sign itself.
+        decision = None
+    else:
+        decision = judge.compare(claim, claim.baseline, claim.candidate, sampling)
+        is_unnamed = claim.name != "output" and not (report.fails_with or report.warns_with or report.good_assumed)
+        if decision.verdict in (None, "reproduced") or not seen or is_unnamed:
+            return decision
+    alone = _on_bad(judge, claim, plan, len(judge.evidence.trials(claim.candidate)) if seen.count > 1 else 0)
     if alone.verdict != "reproduced":
-        return decision if alone.final else alone
-    data = {"good": plan.good, "count": count, "rounds": rounds}
-    if count and not report.good_assumed:
-        return Decision(withdrawn(decision.comparison, reason("good_has_it_too", **data)), True)
-    if caught and not count:
-        return Decision(with_remarks(alone.comparison, reason("caught_failure", **data)), True)
-    if count or rounds:
-        return Decision(with_remarks(alone.comparison, reason("on_good_version", **data)), True)
-    why = _why_not(judge, claim) or decision.comparison.reason
+        return decision if decision and alone.final else alone
+    if decision is None and _tries_good(judge, claim, plan):
+        return Decision(alone.comparison, False)
+    data = {"good": plan.good, "count": seen.good_count, "rounds": seen.good_trials}
+    if seen.good_count and not report.good_assumed:
+        return Decision(withdrawn((decision or alone).comparison, reason("good_has_it_too", **data)), True)
+    if seen.good_trials:
+        is_apart = decision is None and not seen.good_count
+        return Decision(with_remarks(alone.comparison, *[reason("on_good_version", **data)] * (not is_apart)), True)
+    why = _why_not(judge, claim) or (decision and decision.comparison.reason) or ""
     return Decision(with_remarks(alone.comparison, reason("good_not_compared", good=plan.good, why=why)), True)
 
 
-def _count(judge: Judge, claim: PlannedClaim, cell: Cell, report: Understood) -> tuple[int, int]:
-    """In how many trials the symptom showed, and of how many that could say."""
-    trials, value = judge.evidence.trials(cell).values(), judge.comparator(claim).value
-    seen = [1.0 if prints_the_failure(trial, report) else value(trial) for trial in trials]
-    return seen.count(1.0), sum(isinstance(one, float) for one in seen)
+def _rounds_to_clear_alone(claim: PlannedClaim, plan: Verification, sampling: Sampling) -> int | None:
+    """While the failure that the report quotes does not come, no baseline can change the verdict.
+
+    These many clean trials bound its rate by the margin, as a comparison would.
+    """
+    report = plan.understood
+    if claim.name != "failure" or not (report.fails_with and report.fails_with.message) or report.other_symptoms:
+        return None
+    if plan.other_version:
+        return plan.rounds_alone
+    return next((n for n in range(1, sampling.budget + 1) if rate_above(0, n, ERROR_RATE) <= claim.margin.amount), None)
+
+
+def _tries_good(judge: Judge, claim: PlannedClaim, plan: Verification) -> bool:
+    """Whether the good version is still wanted, in the manner in which the bad one showed it."""
+    if judge.obstacle(claim, claim.baseline):
+        return False
+    if cell_id(traced(claim.candidate, claim.candidate)) in judge.evidence.traces:
+        return not _traces(judge, claim, claim.baseline)
+    if is_open := len(judge.evidence.trials(claim.baseline)) < min(ROUNDS_BESIDE, plan.rounds_alone):
+        judge.want(claim, claim.baseline)
+    return is_open
+
+
+def sighting(judge: Judge, claim: PlannedClaim, plan: Verification) -> Sighting | None:
+    """What the bad version showed, and in how many of each side's trials that could say."""
+    comparator = judge.comparator(claim)
+    shows = watch_for(plan, comparator).shows
+    bad, good = (list(judge.evidence.trials(cell).values()) for cell in (claim.candidate, claim.baseline))
+    if 1 not in map(shows, bad):
+        bad, good = (
+            [t for t in with_traces(judge.evidence, cell) if t.reach] for cell in (claim.candidate, claim.baseline)
+        )
+    sign = next(filter(None, (sign_of(plan, comparator, trial) for trial in bad)), None)
+    if sign is None:
+        return None
+    good = [] if claim.is_alone else [trial for trial in good if not trial.failure or isinstance(shows(trial), float)]
+    # The trial that came before the good version was built is left out where it adds nothing.
+    bad = bad[1:] if len(bad) == len(good) + 1 > 1 and all(shows(trial) == 1 for trial in bad) else bad
+    count, good_count = (list(map(shows, trials)).count(1.0) for trials in (bad, good))
+    return Sighting(**dict(sign), count=count, trials=len(bad), good_count=good_count, good_trials=len(good))
 
 
 def _why_not(judge: Judge, claim: PlannedClaim) -> str | None:

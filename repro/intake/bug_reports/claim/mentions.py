@@ -14,7 +14,6 @@ from repro.intake.bug_reports.vocabulary import package_name
 from repro.intake.text import plain
 from repro.model.versions import VERSION, numbers
 
-MOST_MENTIONS = 500
 _TOKEN = re.compile(
     r"(?<![\w./\\$#^+])(?<!\d-)(?P<name>(?i:(?:py)?torch|numpy|python|cuda))?(?P<v>[vV]\.?)?"
     rf"(?P<version>{VERSION}|(?<=[vV])\d\b)(?P<series>\.[xX*])?(?![\w%×\\]|\.\d|/[A-Za-z])"
@@ -35,7 +34,7 @@ _OTHERS = re.compile(
     re.I,
 )
 _LEADS_TO_VERSION = re.compile(
-    r"(?:\b(?:in|on|with|from|to|since|under|using|versions?|releases?|and|or|vs\.?|than|until|before|after|but|for|of"
+    r"(?:\b(?:in|on|with|from|to|since|under|using|versions?|releases?|and|or|vs\.?|than|until|before|after|but|for|as of"
     r"|while|whereas|not|only|both|current|at|unlike|through|latest|stable|nightly|installed|running|tried)"
     r"|^|[(,/<>=→|:&-])\W{0,3}$",
     re.I,
@@ -79,7 +78,7 @@ def find_mentions(text: ReportText, packages: Collection[str]) -> list[Mention]:
         said = [mention for mention in _in_lines(lines, packages) if not _is_noise(mention, lines, text)]
         said += _in_lines((ReportLine(at, str(pin)) for at, pin in snippet.shell.pins if pin.exact), packages)
         found += [_under(snippet.block, mention) for mention in said]
-    found = sorted(found, key=lambda mention: mention.line.number)[:MOST_MENTIONS]
+    found.sort(key=lambda mention: mention.line.number)
     together = Counter((mention.line, mention.package) for mention in found)
     listings, prose = {mention.line for mention in found if mention.listed}, set(text.prose)
     leads = [line for line in text.prose if line not in listings]

@@ -107,6 +107,7 @@ def choose_symptom(
         return None
     best, line = max(placed, key=lambda one: scores[one[0]])
     others = [symptom for symptom, _ in placed if scores[symptom] > scores[best] / 2]
+    others += [symptom for symptom, points, at in evidence if at and at == title and points >= 2 * TITLE]
     if scores[best] < CLEAR and best in ("failure", "output"):
         others += ["failure", "output"]
     return ChosenSymptom(best, line, [symptom for symptom in dict.fromkeys(others) if symptom != best])
@@ -144,10 +145,16 @@ def _said(text: str) -> dict[Symptom, float]:
     return found
 
 
-def is_about_silence(title: ReportLine | None) -> bool:
-    """Whether the complaint is that a warning or an error has gone."""
+def is_about_silence(title: str) -> bool:
+    """Whether the complaint is that no warning or error comes."""
     gone = (
-        r"(?:no longer|stopped) (?:rais|warn|throw|emit)"
+        r"(?:no longer|stopped|not|n't|should|please) (?:rais|warn|throw|emit|error)"
         r"|(?:warning|error|exception) (?:(?:is|was) )?(?:removed|missing|no longer (?:raised|emitted|shown))"
     )
-    return bool(title and re.search(gone, title.text, re.I))
+    return bool(re.search(rf"(?<!should )(?<!must )(?<!should)(?:{gone})", title, re.I))
+
+
+def is_about_disagreement(title: str) -> bool:
+    return bool(
+        re.search(r"differ|inconsisten|mismatch|disagree|discrepan|diverge|(?:not|n't) (?:match|agree)", title, re.I)
+    )

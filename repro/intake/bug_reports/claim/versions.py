@@ -63,6 +63,11 @@ class Candidate:
         said = [mention for mention in self.mentions if mention.points > 0]
         return bool(said) and all(mention.lean.guessed for mention in said)
 
+    @cached_property
+    def is_bare(self) -> bool:
+        """A number such as 2.0 with no name before it may be a value."""
+        return not self.is_paired and all(not one.package and one.version.count(".") < 2 for one in self.mentions)
+
     def line(self, sign: int) -> ReportLine:
         """Where it is spelt in full and most plainly called bad (1) or good (-1)."""
         return max(self.mentions, key=lambda one: (one.version == self.version, sign * one.points)).line
@@ -75,17 +80,19 @@ class ChosenVersion:
     assumed: bool = False
     called: bool = True
     """The report says something of it, or lists it as installed."""
+    unclear: bool = False
+    """The report may as well mean another."""
 
 
 _key = attrgetter("key")
 
 
 def choose(
-    mentions: Sequence[Mention], package: str, *, assume: bool, good: str | None = None, bad: str | None = None
-) -> tuple[ChosenVersion | None, ChosenVersion]:
+    mentions: Sequence[Mention], *, assume: bool, good: str | None = None, bad: str | None = None
+) -> tuple[ChosenVersion | None, ChosenVersion | None]:
     """With `assume`, an earlier version is taken for the good one unless the report says that it has the problem too.
 
-    `good` and `bad` are what the flags give.
+    `good` and `bad` are what the flags give. There is no bad version if every one that is named is called good.
     """
     found = _candidates(mentions)
     if bad:
@@ -94,17 +101,18 @@ def choose(
         return _Goods(others, mentions, assume).best_for(given)[1], ChosenVersion(bad, ReportLine(0, ""))
     found = [one for one in found if not good or one.key != padded(good)]
     # Where every version reads as good, one was misread, and the latest is the likeliest.
-    if len(found) > 1 and all(one.points < 0 or one.is_guessed for one in found):
+    if found and all(one.points < 0 or one.is_guessed for one in found):
         latest = max(found, key=lambda one: one.key)
         is_shared = any(mention.lean.shared for mention in latest.mentions)
-        if latest.points < 0 and (latest.installed or not is_shared):
+        if latest.points < 0 and (latest.installed or (len(found) > 1 and not is_shared)):
             neutral = replace(latest, mentions=[replace(mention, lean=Lean()) for mention in latest.mentions])
             found[found.index(latest)] = neutral
-    if not found or all(one.points < 0 for one in found):
-        raise BadInput(f"The report does not say which version of {package} has the problem.", "Name it with --bad.")
+    if all(one.points < 0 for one in found):
+        last = max(found, key=_key, default=None)
+        return last and ChosenVersion(last.version, last.line(-1), assumed=True), None
     if len(found) > 2 and not any(one.points or one.installed for one in found):
-        named = ", ".join(f"{one.version} (line {one.line(1).number})" for one in found[:6])
-        raise BadInput(f"The report names {package} {named}, and does not say which is bad.", "Give --bad and --good.")
+        last = max(found, key=_key)
+        return None, ChosenVersion(last.version, last.line(1), called=False, unclear=True)
     goods = list(map(_Goods([] if good else found, mentions, assume).best_for, found))
     newest = max(one.key for one in found)
     in_use = [one for one in found if one.installed and one.points >= 0 and not unreleased(one.version)]
@@ -114,8 +122,11 @@ def choose(
     ]
     best = scores.index(max(scores))
     worst, chosen = found[best], goods[best][1]
-    if chosen and not chosen.version.startswith("<") and padded(chosen.version) > worst.key:
-        _check_direction(found, chosen.version, worst)
+    theirs = next((one for one in found if one.installed and chosen and one.version == chosen.version), None)
+    if theirs and theirs.key > worst.key and not any(one.listed for one in worst.mentions):
+        # People seldom report a bug that the version they have installed has fixed. More often it was misread.
+        earlier = ChosenVersion(worst.version, worst.line(1), assumed=True)
+        return earlier, ChosenVersion(theirs.version, theirs.line(1), unclear=True)
     return chosen, ChosenVersion(worst.version, worst.line(1), called=bool(worst.points > 0 or worst.installed))
 
 
@@ -187,7 +198,9 @@ class _Goods:
         for points, kind in self.earlier:
             if index := bisect_left(kind, bad.key, key=_key):
                 one = kind[index - 1]
-                options.append((points, ChosenVersion(one.version, one.line(-1), assumed=one.points >= 0)))
+                options.append(
+                    (points, ChosenVersion(one.version, one.line(-1), assumed=one.points >= 0 or one.is_bare))
+                )
         if bad.points > 0 and (index := bisect_right(self.later, bad.key, key=_key)) < len(self.later):
             options.append((SAID - OUT_OF_ORDER, ChosenVersion(self.later[index].version, self.later[index].line(-1))))
         if boundary := next((one for one in self.boundaries if padded(one.version) <= bad.key), None):
@@ -210,14 +223,6 @@ def _is_only_named(candidate: Candidate) -> bool:
         and not is_theirs
         and all(one.points <= 0 or one.lean.after or one.lean.guessed for one in candidate.mentions)
     )
-
-
-def _check_direction(found: Sequence[Candidate], good: str, bad: Candidate) -> None:
-    """People seldom report a bug that the version they have installed has fixed. More often it was misread."""
-    if any(one.installed and one.version == good for one in found) and not any(one.listed for one in bad.mentions):
-        raise BadInput(
-            f"The report does not make clear which of {bad.version} and {good} is bad.", "Give --good and --bad."
-        )
 
 
 def as_typed(version: str, flag: str) -> str:

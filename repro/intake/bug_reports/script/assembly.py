@@ -14,6 +14,8 @@ from repro.intake.bug_reports.text.snippets import Snippet
 from repro.intake.bug_reports.text.syntax import after_future_imports, dotted, parse
 from repro.model.verification import Need, Symptom
 
+MOST_SCRIPTS = 4
+A_FIX, A_REPEAT = "it is shown as a fix or a quotation", "it repeats an earlier one"
 _NOT_THE_BUG = re.compile(
     r"work[ -]?around|\b(?:fix(?:es|ed)?|patch|solution|suggest\w*|propos\w+|culprit)\b|alternatives?\b"
     r"|\b(?:circumvent|mitigat|resolv|solved|(?:be|to) avoid|get around|(?:goes|went) away)"
@@ -56,7 +58,12 @@ class Script:
 
 
 def make_script(
-    snippets: list[Snippet], left_out: Mapping[int, str], symptom: Symptom | None = "failure", *, hangs: bool = False
+    snippets: list[Snippet],
+    left_out: Mapping[int, str],
+    symptom: Symptom | None = "failure",
+    *,
+    hangs: bool = False,
+    logs: str | None = None,
 ) -> Script:
     """`left_out` has the first line of each block of code that is no part of it, with the reason."""
     chosen = [snippet for snippet in programs(snippets) if snippet.span[0] not in left_out]
@@ -82,7 +89,8 @@ def make_script(
     script.edits += _give_arguments(script.lines, arguments)
     if not hangs:
         script.edits += _end_endless_loops(script.lines, script.tree)
-    _complete(script, {name: value for snippet in snippets for name, value in snippet.shell.variables.items()})
+    variables = {name: value for snippet in snippets for name, value in snippet.shell.variables.items()}
+    _complete(script, ({"TORCH_LOGS": logs} if logs else {}) | variables)
     script.edits = list(dict.fromkeys(script.edits))
     return script
 
@@ -133,12 +141,12 @@ class _Kept:
             return "it does not compile"
         above = f"{lead} {snippet.block.section}"
         if _NOT_THE_BUG.search(above) and not _THE_BUG.search(above):
-            return "it is shown as a fix or a quotation"
+            return A_FIX
         is_first_on_gpu = "cuda" in snippet.text and not self.on_gpu
         if self.acts and is_first_on_gpu and not self.is_cleared and _THE_SAME.search(lead[-100:]):
             return "it shows the same on a GPU"
         if snippet.block.language != "ipython" and ast.dump(tree) in self.trees:
-            return "it repeats an earlier one"
+            return A_REPEAT
         lacking = [name for name in syntax.unknown(tree) if name not in self.names and name not in later]
         if lacking and "*" not in self.names and "*" not in later:
             name = min(lacking, key=self.anywhere.__contains__)
@@ -168,6 +176,27 @@ def leave_out(snippets: list[Snippet]) -> dict[int, str]:
         if left:
             del reasons[max(left, key=lambda index: ("import " in found[index].text, len(found[index].text)))]
     return {found[index].span[0]: why for index, why in reasons.items()}
+
+
+def other_choices(snippets: list[Snippet], left_out: Mapping[int, str]) -> Iterator[dict[int, str]]:
+    """Each block that does something, by itself and then after the definitions that it may rely on."""
+    found = programs(snippets)
+    passive = {one.span[0] for one in found if one.tree and not _does_something(one)}
+    # A block that is shown as a fix may well print the right result, which the report shows too.
+    acting = [one for one in found if _does_something(one) and left_out.get(one.span[0]) not in (A_FIX, A_REPEAT)]
+    for snippet in sorted(acting, key=lambda one: "import " not in one.text)[:MOST_SCRIPTS]:
+        own = snippet.span[0]
+        for kept in ({own}, {own, *(line for line in passive if line < own)}):
+            yield {
+                one.span[0]: f"the block at line {own} is tried without it" for one in found if one.span[0] not in kept
+            }
+
+
+def untried(snippets: list[Snippet], scripts: Collection[Script], left_out: Mapping[int, str]) -> list[int]:
+    """The first line of each block that may be the one that matters, and that is in none of these scripts."""
+    taken = {first for script in scripts for first, _ in script.parts}
+    blocks = (one.span[0] for one in programs(snippets) if one.broken or _does_something(one))
+    return [line for line in blocks if line not in taken and left_out.get(line) not in (A_FIX, A_REPEAT)]
 
 
 def _does_something(snippet: Snippet) -> bool:
@@ -214,7 +243,7 @@ def _is_preamble(node: ast.stmt) -> bool:
 def _complete(script: Script, variables: dict[str, str]) -> None:
     """Add what the reporter's session had and the pasted lines lack."""
     top = [f"os.environ[{name!r}] = {value!r}" for name, value in variables.items()]
-    script.edits += [f"set {name}={value}, as a shell line does" for name, value in variables.items()]
+    script.edits += [f"set {name}={value}, as the reporter did" for name, value in variables.items()]
     tree = script.tree
     missing = {name: line for name, line in syntax.undefined(tree).items() if name != "os" or not top}
     called = syntax.called(tree)

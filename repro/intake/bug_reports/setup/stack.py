@@ -50,10 +50,12 @@ def choose_stack(
     mentions: Sequence[Mention],
     pins: Pins,
     package: str,
-    bad: str,
+    bad: str | None,
 ) -> ReportedStack:
     """Of the set-up that has the bad version, what the script needs."""
-    nearest = [one for one in setups if one.torch and same_release(one.torch, bad)] or setups or [ReportedSetup()]
+    nearest = (
+        [one for one in setups if one.torch and bad and same_release(one.torch, bad)] or setups or [ReportedSetup()]
+    )
     setup, stack = nearest[0], ReportedStack()
     _python(report, setup, next((pin for pin in reversed(pins.pins) if pin.name == "python"), None), stack)
     pinned, notes = pins_for(pins, stack.fields.get("python")), []

@@ -1,11 +1,12 @@
 """A report taken apart, once: its sentences, code, output and pins."""
 
+import ast
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby, islice
+from itertools import groupby, islice, pairwise
 
 from repro.intake.bug_reports.text import syntax
 from repro.intake.bug_reports.text.blocks import HEADING, WIDEST, Block, ReportLine, folded, split_report
@@ -14,7 +15,6 @@ from repro.intake.pin_files import Pins, read_pins, script_header
 from repro.intake.text import plain
 from repro.model.verification import Origin
 
-MOST_BLOCKS = 200
 ABOUT_THE_MACHINE = re.compile(
     r"versions?\W*$|versions? (?:and \w+ )?info|environment|system info|runtime info|platform|installed|collect_env",
     re.I,
@@ -106,6 +106,13 @@ class ReportText:
             if is_value and rows[0][0] and lead.text.endswith(":") and not self.is_about_machine(lead):
                 yield lead.text, [line for _, line in rows]
 
+    def noted_outputs(self) -> Iterator[tuple[str, list[ReportLine]]]:
+        """Output that is noted in a string of its own, right below the call that prints it."""
+        for snippet in self.snippets:
+            for before, note in pairwise(snippet.tree.body if snippet.tree else []):
+                if isinstance(before, ast.Expr) and isinstance(note, ast.Expr) and isinstance(note.value, ast.Constant):
+                    yield "", [ReportLine(snippet.span[0], text) for text in str(note.value.value).split("\n")]
+
     def quoted_values(self) -> list[ReportLine]:
         """Sentences such as "It prints `tensor([1])`" or "Expected: `3`"."""
         return [
@@ -158,7 +165,7 @@ def _unfenced(block: Block) -> list[Snippet]:
 def take_apart(text: str) -> ReportText:
     lines, blocks = split_report(text)
     outside, snippets, pin_files = list(lines), [], []
-    for block in blocks[:MOST_BLOCKS]:
+    for block in blocks:
         content = "\n".join(line.text for line in block.lines)
         header = script_header(content)
         if pins := header or (read_pins(content) if block.language is not None else None):

@@ -1,0 +1,76 @@
+"""Let the trials choose among the readings of a report: each release that may stand for it, and each script."""
+
+from dataclasses import dataclass
+
+from repro.analysis.investigations.verification.symptom import sign_of
+from repro.analysis.investigations.verification.verdict import judge_symptom
+from repro.analysis.judge import Judge
+from repro.analysis.verdicts import Decision
+from repro.model.matrix import ENVIRONMENT, Cell, Verdict
+from repro.model.plan import SCRIPT, PlannedClaim, Release, Verification
+from repro.model.verification import script_name
+
+_MOST_TELLING: list[Verdict | None] = ["not_reproduced", "inconclusive", "not_run"]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """The question, with one release and one script in the place of the likeliest."""
+
+    plan: Verification
+    claims: list[PlannedClaim]
+
+    @property
+    def claim(self) -> PlannedClaim:
+        return self.claims[0]
+
+    def on(self, release: Release) -> "Attempt":
+        plan = self.plan.model_copy(update={"bad": release.label, "other_version": release.is_other})
+        claims = [_moved(claim, {ENVIRONMENT: release.environment}, both=claim.is_alone) for claim in self.claims]
+        titled = ((claim, claim.title and claim.title.replace(self.plan.label, plan.label, 1)) for claim in claims)
+        return Attempt(plan, [one.model_copy(update={"stand_in": release.stand_in, "title": t}) for one, t in titled])
+
+    def with_script(self, index: int) -> "Attempt":
+        if not index:
+            return self
+        plan = self.plan.model_copy(update={"understood": self.plan.understood.with_script(index)})
+        return Attempt(plan, [_moved(claim, {SCRIPT: script_name(index)}, both=True) for claim in self.claims])
+
+
+def _moved(claim: PlannedClaim, change: Cell, *, both: bool) -> PlannedClaim:
+    return claim.model_copy(
+        update={"candidate": claim.candidate | change, "baseline": claim.baseline | (change if both else {})}
+    )
+
+
+def settle(judge: Judge, first: Attempt) -> tuple[Attempt, Decision, list[str]]:
+    """The attempt that answers, its decision, and the other releases that were tried. Each waits for the one before."""
+    tried: list[tuple[Attempt, Decision]] = []
+    for release in (first, *map(first.on, first.plan.stand_ins)):
+        attempt, is_chosen = _choose_script(judge, release)
+        # Until a script is chosen, its verdict asks for no trials.
+        decision = judge_symptom(
+            judge if is_chosen else Judge(judge.scenario, judge.evidence, judge.obstacles), attempt.claim, attempt.plan
+        )
+        tried.append((attempt, Decision(decision.comparison, decision.final and is_chosen, decision.unable)))
+        if tried[-1][1].verdict in (None, "reproduced"):
+            break
+    else:
+        tried.sort(key=lambda one: _MOST_TELLING.index(one[1].verdict), reverse=True)
+    *others, (attempt, decision) = tried
+    return attempt, decision, [one.plan.bad for one, found in others if found.comparison.rounds]
+
+
+def _choose_script(judge: Judge, attempt: Attempt) -> tuple[Attempt, bool]:
+    """The first whose first trial shows the symptom, or else the likeliest. False while a trial is wanted."""
+    report = attempt.plan.understood
+    if not report.other_scripts or attempt.plan.blocking_needs:
+        return attempt, True
+    for one in map(attempt.with_script, range(len(report.scripts))):
+        trial = next(iter(judge.evidence.trials(one.claim.candidate).values()), None)
+        if trial is None and not judge.obstacle(one.claim, one.claim.candidate):
+            judge.want(one.claim, one.claim.candidate)
+            return attempt, False
+        if trial and sign_of(one.plan, judge.comparator(one.claim), trial):
+            return one, True
+    return attempt, True
