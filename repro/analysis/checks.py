@@ -15,9 +15,10 @@ from repro.analysis.verdicts import without_figures
 from repro.analysis.wording import with_remarks, withdrawn
 from repro.model.matrix import Verdict
 from repro.model.plan import Verification
-from repro.model.reasons import Reason
+from repro.model.reasons import Reason, reason
 from repro.model.results import Comparison
 from repro.model.verification import Understood
+from repro.model.versions import meets, unreleased
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,9 @@ def _too_rare(case: Verified) -> Finding:
 
 
 def _catches_failures(case: Verified) -> Finding:
+    """Without a traced trial, nothing says what it caught."""
     catches = re.search(r"(?m)^\s*except\b(?! \(?(?:Import|Module))", case.report.script)
-    return case.report.symptom == "failure" and bool(catches)
+    return case.report.symptom == "failure" and bool(catches) and not case.program.traced
 
 
 def _within_tolerances(case: Verified) -> Finding:
@@ -77,7 +79,15 @@ def _within_tolerances(case: Verified) -> Finding:
 
 
 def _other_version(case: Verified) -> Finding:
-    return bool(case.plan.other_version) and {"reported": case.report.bad, "used": case.plan.bad}
+    plan, reported = case.plan, case.report.bad
+    if plan.given and plan.other_version:
+        trials = case.evidence.trials(case.candidate).values()
+        found = {one.ran_on.packages.get(case.report.package) or one.ran_on.torch or "" for one in trials}
+        is_theirs = reported and not unreleased(reported) and all(one and meets(one, reported) for one in found)
+        return not is_theirs and reason("other_environment", used=plan.bad)
+    if plan.other_version and not reported:
+        return reason("no_version", used=plan.bad)
+    return plan.other_version and {"reported": reported, "used": plan.bad}
 
 
 def _other_platform(case: Verified) -> Finding:
@@ -156,6 +166,7 @@ CHECKS: tuple[Check, ...] = (
     Check("within_tolerances", SAME, REPORT, _within_tolerances),
     Check("output_was_guessed", SAME, REPORT, lambda case: case.claim.name == "output" and case.report.output_guessed),
     Check("other_version", SAME, REPORT, _other_version),
+    Check(None, SAME, REPORT, lambda case: next(iter(case.report.doubts), None)),
     Check("other_platform", SAME, REPORT, _other_platform),
     Check("good_was_assumed", SAME, REPORT, _good_was_assumed),
 )

@@ -16,7 +16,7 @@ class Wording(NamedTuple):
 _RESUME = "Run again with --resume."
 _CLAIM_FAILED = "claim the metric 'failed'"
 _ON_A_GPU = "Run it on a machine that has a GPU."
-_WHOLE_SCRIPT = "Ask the reporter for a whole script, and give it with --script."
+_WHOLE_SCRIPT = "Complete the report's script at that line, and give the result with --script."
 _OWN_SCRIPT = "Give --script with a script that does without it, or that has it in the same folder."
 _FIND_GOOD = "Name one with --good, or search for one with --bisect."
 SUBJECTS = {"baseline": "The baseline", "candidate": "The candidate", "both": "Each side"}
@@ -337,7 +337,6 @@ REASONS = {
         "It is no worse than {good}, but the report does not say that {good} is good.",
         "Give --good.",
     ),
-    "assumed_good_prints_it": Wording("So it does with {good}, which was only assumed to be good."),
     "output_was_guessed": Wording(
         "The script prints nothing. The results that it was made to print are the same, but may not be those meant.",
         "Give a --script that prints the value in question.",
@@ -358,7 +357,22 @@ REASONS = {
         "The {symptom} that the report describes does not show, but the {other} plainly differs.",
         "Try --symptom {other}.",
     ),
-    "caught_failure": Wording("The script catches the failure and prints it, which it does not with {good}."),
+    "no_version": Wording(
+        "It does not happen with release {used}, and the report names no release, so it may have been fixed since.",
+        "Give the reporter's release with --bad.",
+    ),
+    "other_environment": Wording("It does not happen in {used}, which does not have the reporter's release."),
+    "version_unclear": Wording(
+        "It does not happen with {version}, but the report may mean another of the versions that it names.",
+        "Give --bad.",
+    ),
+    "block_untried": Wording(
+        "It does not happen, but the block at line {line} of the report could not be run, and may be the one meant.",
+        "Complete that block, and give it with --script.",
+    ),
+    "symptom_unclear": Wording(
+        "The script runs with no {symptom}, but the report may mean something else.", "Give --symptom."
+    ),
     "other_version": Wording(
         "It does not happen with release {used}, which says little of the reporter's {reported}.",
         "To ask about a release, give --bad.",
