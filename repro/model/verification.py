@@ -68,6 +68,8 @@ class Understood(Record):
     """Those that the report may mean as well. One of them is the answer if it shows and `symptom` does not."""
     fails_with: FailsWith | None = None
     warns_with: Pattern | None = None
+    said: list[str] = []
+    """The report's sentences and pasted output. A failure whose message stands in one of them is the report's."""
     logs: str | None = None
     """The kind of torch's log, such as `graph_breaks`, whose entries the report complains of."""
     disagree: bool = False

@@ -31,8 +31,10 @@ def value():
 @pytest.fixture(scope="module")
 def registries(tmp_path_factory):
     folder = tmp_path_factory.mktemp("registries")
-    for version in RELEASES:
-        wheel(folder / "pypi", "demo", version, files={"demo.py": DEMO.format(version=version)}, day="2024-01-01")
+    for month, version in enumerate(RELEASES, 1):
+        wheel(
+            folder / "pypi", "demo", version, files={"demo.py": DEMO.format(version=version)}, day=f"2024-0{month}-01"
+        )
     fake_channel(folder / "channel")
     return folder
 
@@ -189,6 +191,96 @@ def test_a_report_does_not_run_outside_a_container_without_trust(verify, tmp_pat
         verify("It fails with demo 1.2.0.", f"open({str(tmp_path / 'ran')!r}, 'w')", trust=False)
     assert not (tmp_path / "ran").exists()
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("version", "bad", "also_tried"),
+    [("1.2.0.dev20240101", "1.2.0", ["1.1.0"]), ("1.4.0a0+git1234abc", "1.3.0", [])],
+)
+def test_a_nightly_is_tried_as_the_releases_on_both_sides(verify, version, bad, also_tried):
+    answer = verify(f"It fails with demo {version}.", "demo.fail()", "ValueError: size 3 is odd").answer
+    assert (answer.verdict, answer.bad, answer.also_tried, answer.stand_in) == ("reproduced", bad, also_tried, True)
+
+
+def test_with_no_release_the_one_of_its_day_is_tried_and_the_newest_clears_nothing(verify, tmp_path):
+    result = verify("It fails on main.", "demo.fail()", "ValueError: size 3 is odd")
+    assert (result.verdict, result.bad, result.answer.because.code) == ("inconclusive", "1.4.0", "no_version")
+    issue = {"body": (tmp_path / "report.md").read_text(), "createdAt": "2024-04-15T10:00:00Z"}
+    (tmp_path / "issue.json").write_text(json.dumps(issue))
+    dated = package.verify(tmp_path / "issue.json", backend="local", trust=True, out=tmp_path / "dated", newest=True)
+    assert (dated.verdict, dated.bad, dated.answer.stand_in) == ("reproduced", "1.2.1", True)
+    assert dated.document()["newest"] == {"version": "1.4.0", "state": "good"}
+
+
+def test_the_newest_release_may_still_have_it(verify):
+    assert (
+        verify(
+            "It fails with demo 1.2.0.", "demo.value(1)", "TypeError: value() takes 0 positional arguments", newest=True
+        ).newest.state
+        == "bad"
+    )
+
+
+def test_another_environment_may_be_given(verify):
+    result = verify("It fails with demo 1.1.0.", "demo.fail()", with_="demo=1.3.0,python=3.11")
+    assert (result.verdict, result.answer.stand_in) == ("reproduced", True)
+
+
+@pytest.mark.parametrize(("code", "verdict"), [("numpy.ones(2)[5]", "reproduced"), ("numpy.ones(2)", "inconclusive")])
+def test_the_host_is_tried_with_no_network(tmp_path, monkeypatch, code, verdict):
+    monkeypatch.setattr(indexes, "PYPI", str(tmp_path / "no-index"))
+    (tmp_path / "report.md").write_text(f"# IndexError on main\n```python\nimport numpy\n{code}\n```")
+    flags = {"with_": "host", "trust": True, "backend": "local", "rounds": 3, "out": tmp_path / "out"}
+    assert package.verify(tmp_path / "report.md", **flags).verdict == verdict
+
+
+def test_the_trials_choose_among_the_blocks(verify):
+    blocks = "demo.value(1)\n```\nOr:\n```python\nimport demo\ndemo.fail()"
+    result = verify("It fails with demo 1.2.0.", blocks, "ValueError: size 3 is odd")
+    assert (result.verdict, result.answer.sighting.line) == ("reproduced", 2)
+    assert result.script.read_text() == "import demo\ndemo.fail()\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "shown", "sign"),
+    [
+        ("# It fails", "try:\n    demo.fail()\nexcept Exception:\n    print('oh')", "", ("catches", "script")),
+        ("# Wrong value", "same = demo.value()[1] == 0.75\nprint(f'same: {same}')", "", ("check_fails", "script")),
+        ("# They differ", "x = demo.value()\nprint(min(x))\nprint(sum(x) - 0.75)", "", ("results_differ", "script")),
+        ("# Odd: it says that size 5 is odd, now", "raise OSError('size 3 is odd, now')", "", ("fails", "shown")),
+        ("# Inconsistent", "print(demo.value())", "[0.25, 0.5]\n```\n```\nKeyError: 'a'", ("prints", "shown")),
+        ("# value does not raise", "demo.value()", "", ("silent", "script")),
+    ],
+)
+def test_the_answer_is_read_from_what_the_script_does(verify, words, code, shown, sign):
+    result = verify(f"{words}\n\ndemo 1.2.0", code, shown)
+    assert (result.verdict, result.answer.sighting.code, result.against) == ("reproduced", *sign)
+    assert all(line in result.comment.read_text() for line in result.answer.sighting.quotes)
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "shown", "verdict"),
+    [
+        (
+            "# Inconsistent",
+            "print(demo.value())\ndemo.fail()",
+            "[0.25, 0.75]\nValueError: size 3 is odd",
+            "inconclusive",
+        ),
+        ("# They differ", "x = demo.value()\nprint(x)\nprint(sorted(x)[::-1])", "", "inconclusive"),
+        ("# They differ", "print('same', demo.value()[1] == 0.75)", "", "not_reproduced"),
+        ("# Linter error", "demo.value()", "a.py:1: E1102 not callable", "inconclusive"),
+        ("# It fails", "demo.value()\n```\nAnd:\n```python\ndemo.fail(table)", "", "inconclusive"),
+    ],
+)
+def test_a_release_without_the_bug_is_neither_blamed_nor_cleared_by_a_misreading(verify, words, code, shown, verdict):
+    assert verify(f"{words}\n\ndemo 1.4.0", code, shown, rounds=3).verdict == verdict
+
+
+def test_the_good_version_is_not_built_while_the_quoted_failure_does_not_come(verify):
+    result = verify("It fails from demo 1.1.0 to 1.4.0.", "demo.fail()", "ValueError: size 3 is odd", margin=0.5)
+    assert result.verdict == "not_reproduced"
+    assert [path.stem for path in (result.folder / "locks").iterdir()] == ["demo-1.4.0"]
 
 
 def test_a_run_is_resumed_without_new_trials(verify):

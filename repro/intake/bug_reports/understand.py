@@ -9,7 +9,7 @@ from contextlib import suppress
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 from repro.errors import BadInput
@@ -50,6 +50,7 @@ _LAST_RELEASE = re.compile(r"\b(?:with|in|on|under) (?:the )?previous (?:version
 _BRANCH = re.compile(r"\b(?:on|in|with) (?:\w+ )?(?:master|main branch|nightly|trunk)\b(?! ?\(?v?\d)", re.I)
 _LEAK = re.compile(r"leak|keeps (?:growing|increasing|rising)|\bgrows\b|(?:not|never) (?:freed|released)", re.I)
 
+MOST_SAID = 300
 _NO_LINE = ReportLine(0, "")
 
 
@@ -133,6 +134,13 @@ class Report:
         """The output, but for that of the good version."""
         right = {line.number for one in self.exhibits if good and is_of(one, good.version) for line in one.lines}
         return [line for line in self.text.complaints() if line.number not in right]
+
+    def said(self, good: ChosenVersion | None) -> list[str]:
+        """The lines that may quote an error, in whatever form. A traceback's frames are none."""
+        pairs = pairwise([_NO_LINE, *self.complaints(good)])
+        shown = [line.text for above, line in pairs if 'File "' not in above.text + line.text or line.text[:1] != " "]
+        lines = dict.fromkeys(text[:400] for text in (*shown, *(line.text for line in self.text.sentences)))
+        return [text for text in lines if text.count(" ") >= 2][:MOST_SAID]
 
     def outputs(self, good: ChosenVersion | None) -> dict[str, list[str]]:
         """The lines that are `shown` as wrong, and those that are `wanted`."""
@@ -229,6 +237,7 @@ def work_out(report: Report, reading: Reading, flags: Overrules) -> Understood:
         good_assumed=bool(good and good.assumed),
         bad=_release(bad.version) if bad else None,
         written=report.source.written,
+        said=report.said(reading.good),
         build_overruled=stack.fields.get("build") not in (None, fields.get("build")),
         **dict(_as_stored(script, is_pasted)),
         other_scripts=[_as_stored(other, is_pasted) for other in scripts[1:]],
@@ -271,12 +280,14 @@ def _doubts(
         yield reason("version_unclear", version=reading.bad.version)
     if lines := untried(report.code.snippets, scripts, reading.left_out):
         yield reason("block_untried", line=lines[0])
-    if flags.symptom or reading.good or fields["symptom"] not in ("failure", "warning"):
+    if flags.symptom or fields["symptom"] not in ("failure", "warning"):
         return
     # Words such as "error" and "breaks" fit much that is no exception, such as a linter's complaint or a log's entry.
     shows_something = any(line.text.strip() for _, lines in report.text.outputs() for line in lines)
     is_named = fields.get("fails_with") or fields.get("warns_with")
-    if fields["other_symptoms"] or (not is_named and (shows_something or "print(" in scripts[0].text)):
+    # Beside a good version, what the script prints is compared anyway.
+    prints, others = "print(" in scripts[0].text and not reading.good, fields["other_symptoms"]
+    if (others and prints) if is_named else (others or prints or shows_something):
         yield reason("symptom_unclear", symptom=fields["symptom"])
 
 

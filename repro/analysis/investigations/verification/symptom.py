@@ -7,7 +7,7 @@ from functools import partial
 
 from repro.analysis.comparisons import Comparator
 from repro.analysis.comparisons.memory import MIB, steady_growth
-from repro.analysis.failures import class_name, innermost, is_spelled_out, is_the_bug, layers, matches
+from repro.analysis.failures import class_name, innermost, is_spelled_out, is_the_bug, layers, matches, pattern_of
 from repro.analysis.investigations.verification import own_checks
 from repro.analysis.investigations.verification.setup_faults import lacks
 from repro.analysis.observations import NoValue, Observation, unfinished
@@ -19,6 +19,8 @@ from repro.model.verification import Sign, Understood
 
 SMALLEST_LEAK = 32 * MIB
 MOST_QUOTED = 6
+FEWEST_WORDS = 4
+"""A shorter message may stand in a report by chance."""
 _SCRIPT_DOES_NOT_FIT = ("AttributeError", "ImportError", "ModuleNotFoundError", "SyntaxError", "SystemExit")
 
 
@@ -71,11 +73,25 @@ def _failure(plan: Verification, trial: Trial) -> Iterator[Sign]:
         is_misfit = (plan.other_version or report.symptom is None) and class_name(failure) in _SCRIPT_DOES_NOT_FIT
         is_meant = report.symptom in ("failure", None) and not is_misfit and failure.kind != "timeout"
         is_it = is_meant and is_the_bug(trial, None)
+    is_quoted = _is_quoted(failure, report) and is_the_bug(trial, None)
+    is_it = is_it or is_quoted
     if fails_own_check(trial) and (is_it or (report.means("output") and not report.fails_with)):
         symptom = "failure" if is_it else "output"
         yield Sign(code="check_fails", symptom=symptom, against="script", **_quoted(failure))
     elif is_it:
-        yield Sign(code="fails", symptom="failure", against="shown" if report.fails_with else None, **_quoted(failure))
+        yield Sign(
+            code="fails",
+            symptom="failure",
+            against="shown" if report.fails_with or is_quoted else None,
+            **_quoted(failure),
+        )
+
+
+def _is_quoted(failure: Failure, report: Understood) -> bool:
+    """People quote an error in a sentence, without its class, or under another wrapper."""
+    pattern = pattern_of(innermost(failure).message)
+    is_telling = pattern.count("\\W+") + pattern.count(".*") >= FEWEST_WORDS - 1
+    return is_telling and not report.silent and any(re.search(pattern, line) for line in report.said)
 
 
 def _caught(report: Understood, trial: Trial) -> Iterator[Sign]:

@@ -130,7 +130,7 @@ def _led_by(lead: str, mention: Mention) -> Mention:
 def _in_lines(lines: Iterable[ReportLine], packages: Collection[str]) -> list[Mention]:
     found: list[Mention] = []
     for line in lines:
-        text = _PYTHON_ROW.sub("", re.sub(r"https?://\S+", "", line.text))
+        text = _PYTHON_ROW.sub("", re.sub(r"https?://\S+|\(e\.g\.[^()]*\)", "", line.text))
         text = _ARGUMENTS.sub("()", re.sub(r"\bPT(?= ?v?\d)", "torch", text))
         if row := _SCIPY_ROW.match(text):
             found += [Mention(version, line, name, listed=True) for name, version in row.groupdict().items()]

@@ -21,11 +21,15 @@ _WORDS: list[tuple[Symptom, float, str]] = [
     (
         "failure",
         1.7,
-        r"\b(?:crash\w*|fail(?:s|ed|ure|ing)?|rais(?:es|ed|ing)|throws?|thrown|exceptions?|traceback|rejects?"
+        r"\b(?:crash\w*|fail(?:s|ed|ure|ing)?(?! to\b)|rais(?:es|ed|ing)|throws?|thrown|exceptions?|traceback|rejects?"
         r"|(?<!numerical )(?<!rounding )(?<!relative )(?<!absolute )(?<!large )(?<!squared )"
         r"(?<!max )(?<!maximum )errors?(?! (?:is|of|=|was) (?:about |around |~)?\d))\b",
     ),
-    ("failure", 1, r"\b(?:(?<!\bI )(?:cannot|can't)|unable to|blows? up|no longer (?:accepts?|loads?|supports?))\b"),
+    (
+        "failure",
+        1,
+        r"\b(?:(?<!\bI )(?:cannot|can't)|(?:unable|fail\w*) to|blows? up|no longer (?:accepts?|loads?|supports?))\b",
+    ),
     (
         "time",
         3,
