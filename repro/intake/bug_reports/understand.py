@@ -287,7 +287,9 @@ def _doubts(
     is_named = fields.get("fails_with") or fields.get("warns_with")
     # Beside a good version, what the script prints is compared anyway.
     prints, others = "print(" in scripts[0].text and not reading.good, fields["other_symptoms"]
-    if (others and prints) if is_named else (others or prints or shows_something):
+    if symptoms.is_about_silence(report.title) or (
+        (others and prints) if is_named else (others or prints or shows_something)
+    ):
         yield reason("symptom_unclear", symptom=fields["symptom"])
 
 
@@ -304,7 +306,7 @@ def _signs(report: Report, reading: Reading) -> tuple[dict[str, Any], dict[str, 
     if chosen is None:
         return found | {"logs": _logs(report)}, {}
     symptom, line, others = chosen
-    if line != _NO_LINE and symptoms.is_about_silence(report.title) and not good:
+    if line != _NO_LINE and symptoms.is_about_silence(report.title) and not failures.shown_failure(complaints):
         symptom, others, found["silent"] = "output", [], True
     found |= {"symptom": symptom, "other_symptoms": others, "logs": _logs(report)}
     lines: dict[str, int | None] = {"symptom": line.number}
@@ -315,7 +317,8 @@ def _signs(report: Report, reading: Reading) -> tuple[dict[str, Any], dict[str, 
         found["fails_with"], lines["fails_with"] = failure[0], failure[1].number
     if "warning" in meant and (warning := failures.stated_warning(sentences, complaints)):
         found["warns_with"], lines["warns_with"] = warning[0], warning[1].number
-    return found | (report.outputs(good) if "output" in meant else {}), lines
+    is_shown = "output" in meant and symptom not in ("time", "memory")
+    return found | (report.outputs(good) if is_shown else {}), lines
 
 
 def _unstated(report: Report, good: ChosenVersion | None) -> ChosenSymptom | None:

@@ -141,7 +141,7 @@ def _ending(report: Understood, trial: Trial) -> Iterator[Sign]:
     if report.leaks and report.symptom == "memory" and steady_growth(trial) > SMALLEST_LEAK:
         yield Sign(code="leaks", symptom="memory")
     is_quiet = not (trial.failure or trial.warned or own_checks.catches(report.script))
-    if report.silent and is_quiet and not report.shown:
+    if report.silent and is_quiet:
         yield Sign(code="silent", symptom="output", against="script", quotes=_lines(trial)[-2:])
 
 
