@@ -5,8 +5,8 @@ all else from those choices. Another `Reading` of the same `Report` can be worke
 """
 
 import re
-from contextlib import suppress
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice, pairwise
@@ -36,8 +36,8 @@ from repro.intake.bug_reports.text.report_text import ReportText, take_apart
 from repro.intake.bug_reports.vocabulary import LIBRARIES, NEIGHBOURS, package_name
 from repro.intake.pin_files import Pins
 from repro.model.matrix import FailsWith
-from repro.model.verification import Build, Origin, OtherScript, Symptom, Understood
 from repro.model.reasons import Reason, reason
+from repro.model.verification import Build, Origin, OtherScript, Symptom, Understood
 from repro.model.versions import series
 
 _REGRESSION = re.compile(

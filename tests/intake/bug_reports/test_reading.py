@@ -90,10 +90,7 @@ def test_the_symptom_is_read(words, symptom):
 @pytest.mark.parametrize(
     ("text", "flag"),
     [
-        (f"It fails.\n{CODE}", "--bad"),
         ("It fails with torch 2.1.0.", "--script"),
-        (f"Some torch: 1.9.0, 2.0.0 or 2.1.0.\n\nThere is a crash.\n{CODE}", "--bad"),
-        (f"About torch 2.1.0.\n{CODE}", "--symptom"),
         ("It fails in 1.2.3.\n```python\nprint(1)\n```", "--package"),
         (
             "We went from scipy 1.10.0 to 1.11.0 and from pandas 2.0.0 to 2.1.0.\n"

@@ -2,7 +2,6 @@
 
 import pytest
 
-from repro.errors import BadInput
 from repro.intake.bug_reports.claim.exhibits import largest_difference
 from repro.intake.bug_reports.script import assembly
 from repro.intake.bug_reports.sources import Source
@@ -44,16 +43,23 @@ def test_versions(words, good, bad):
 
 
 @pytest.mark.parametrize(
-    ("words", "flag"),
+    ("words", "good", "bad", "doubts"),
     [
-        ("# Odd result on master\nIn numpy 1.26 it gives 3.", "--bad"),
-        ("# Results\nIt is wrong in numpy 1.24.0. It is fine in 2.0.1.\n\nnumpy: 2.0.1", "--good and --bad"),
-        ("# mean no longer warns\nFrom numpy 1.24.0 to 1.25.0 the RuntimeWarning went.", "as --bad"),
+        ("# Odd result on master\nIn numpy 1.26 it gives 3.", "1.26", None, []),
+        (
+            "# Results\nIt is wrong in numpy 1.24.0. It is fine in 2.0.1.\n\nnumpy: 2.0.1",
+            "1.24.0",
+            "2.0.1",
+            ["version_unclear"],
+        ),
+        ("# Results\nSome numpy: 1.9.0, 2.0.0 or 2.1.0.", None, "2.1.0", ["version_unclear"]),
+        ("# mean no longer warns\nFrom numpy 1.24.0 to 1.25.0 the RuntimeWarning went.", "1.24.0", "1.25.0", []),
+        ("# Wrong sum\nPyTorch Version (e.g., 1.0): master", None, None, []),
     ],
 )
-def test_a_doubtful_report_stops_with_its_flag(words, flag):
-    with pytest.raises(BadInput, match=flag):
-        read(f"{words}\n{CODE}")
+def test_a_doubtful_report_is_tried_and_keeps_its_doubts(words, good, bad, doubts):
+    report = read(f"{words}\n{CODE}")
+    assert (report.good, report.bad, [doubt.code for doubt in report.doubts]) == (good, bad, doubts)
     assert read(f"{words}\n{CODE}", good="2.1.0", bad="1.24.0").bad == "1.24.0"
 
 
@@ -79,10 +85,15 @@ def test_the_same_code_with_two_outputs_is_about_output():
     assert report.symptom == "output"
 
 
-def test_an_assert_is_the_symptom_where_nothing_else_is_said():
-    report = read("# sum\nnumpy: 2.0.0\n```\nimport numpy\nassert numpy.ones(2).sum() == 2\n```")
-    assert (report.symptom, report.fails_with.type) == ("failure", "AssertionError")
-    assert report.origins["symptom"].line == 5
+def test_a_graph_break_is_looked_for_in_the_log():
+    report = read("# Graph break in zip\n```\nimport torch\ntorch.compile(zip)([])\n```")
+    assert (report.logs, report.script.split("\n")[1]) == ("graph_breaks", "os.environ['TORCH_LOGS'] = 'graph_breaks'")
+
+
+def test_no_block_and_no_version_is_dropped_from_a_long_report():
+    filler = "".join(f"numpy 1.20.{n} works.\n```\nstep {n}\n```\n" for n in range(510))
+    report = read(f"{filler}It crashes with numpy 1.26.0.\n{CODE}")
+    assert (report.bad, bool(report.script_lines)) == ("1.26.0", True)
 
 
 def test_any_of_the_listed_errors_is_the_failure():

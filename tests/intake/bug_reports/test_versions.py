@@ -2,7 +2,6 @@
 
 import pytest
 
-from repro.errors import BadInput
 from repro.intake.bug_reports.sources import Source
 from repro.intake.bug_reports.understand import Overrules, understand
 
@@ -164,5 +163,4 @@ def test_versions_with_no_name_are_those_of_the_package_that_is_listed_with_one(
 
 
 def test_a_number_that_no_imported_package_has_had_is_not_its_version():
-    with pytest.raises(BadInput, match="--bad"):
-        read("It fails in 103.2.", "```python\nimport pandas\nprint(1)\n```")
+    assert read("It fails in 103.2.", "```python\nimport pandas\nprint(1)\n```").bad is None

@@ -13,8 +13,8 @@ from repro.analysis.wording import with_remarks, withdrawn
 from repro.model.matrix import Cell
 from repro.model.plan import PlannedClaim, Verification, cell_id
 from repro.model.reach import traced
-from repro.model.run import Trial
 from repro.model.reasons import reason
+from repro.model.run import Trial
 from repro.model.verification import Need, Sighting
 
 ROUNDS_BESIDE = 5
