@@ -12,7 +12,7 @@ from repro.model.explanation import Explanation
 from repro.model.manifest import Original
 from repro.model.matrix import Verdict
 from repro.model.results import ClaimResult, Results
-from repro.model.verification import REPORTED_SCRIPT, Answer, Symptom
+from repro.model.verification import REPORTED_SCRIPT, Against, Answer, Newest, Symptom
 from repro.report import words
 from repro.report.explanation import explanation_document, explanation_lines
 from repro.report.replay import SIDE_BY_SIDE, pair_up, render_replay_table, replay_document, replay_lines
@@ -114,6 +114,14 @@ class VerifyResult(RunResult):
         return self.answer.bad
 
     @property
+    def against(self) -> Against | None:
+        return self.answer.against
+
+    @property
+    def newest(self) -> Newest | None:
+        return self.answer.newest
+
+    @property
     def edits(self) -> list[str]:
         return self.answer.edits
 
@@ -124,7 +132,7 @@ class VerifyResult(RunResult):
     @property
     def script(self) -> Path:
         """The script as it was run."""
-        return self.folder / "scripts" / Path(REPORTED_SCRIPT).stem / REPORTED_SCRIPT
+        return self.folder / "scripts" / Path(REPORTED_SCRIPT).stem / self.answer.script_name
 
     @property
     def comment(self) -> Path:

@@ -10,7 +10,7 @@ from repro.errors import BadInput, Unavailable
 from repro.model.matrix import MODES, Cell, modes_of, variables_of
 from repro.model.metrics import kind_of
 from repro.model.placeholders import fill
-from repro.model.plan import INPUT, LENT, LENT_SMALL, MODELS, PlannedScenario
+from repro.model.plan import INPUT, LENT, LENT_SMALL, MODELS, SCRIPT, PlannedScenario
 from repro.model.reach import TRACE
 from repro.model.sides import Checkout
 from repro.model.symptoms import SYMPTOMS
@@ -147,6 +147,8 @@ class Worker:
         params = {key: value for key, value in cell.items() if key not in MODES}
         params |= {name: path for name, path in places.data.items() if not name.startswith("-")}
         given, _ = params.pop(INPUT, None), params.pop(TRACE, None)
+        if script := params.pop(SCRIPT, None):
+            command = ["python", str(script)]
         timeout = min(self._scenario.timeout, 1e8) * (SLOWER_WHEN_TRACED if trace else 1)
         request = {
             "input": given,

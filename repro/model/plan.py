@@ -47,6 +47,8 @@ class Data(Record):
 
 INPUT = "-input"
 """A cell's text under this name is no factor. The trial finds it in the file that REPRO_INPUT names."""
+SCRIPT = "-script"
+"""Nor is this one. It names the file of the program that the trial runs in place of its script."""
 MODELS = "-models"
 """The name that a worker is given the models by, among the data. No data can have it."""
 LENT, LENT_SMALL = "-project/", "-small"
@@ -192,6 +194,16 @@ class Bisection(Record):
     """With pytest: what to follow if `claim` finds nothing."""
 
 
+class Release(Record):
+    """One on which a report is tried."""
+
+    label: str
+    environment: Name
+    stand_in: str | None = None
+    is_other: bool = False
+    """It is not the version that the report is about."""
+
+
 class Verification(Record):
     """The question of a pasted report. The scenario's first claim is on its symptom."""
 
@@ -202,7 +214,12 @@ class Verification(Record):
     bad: str
     """The releases that are run."""
     other_version: bool = False
-    """`bad` stands in for a version that is on no registry."""
+    """`bad` stands in for a version that is on no registry, or that the report does not name."""
+    stand_ins: list[Release] = []
+    """They are tried in turn after `bad`, while none has shown the symptom."""
+    newest: Release | None = None
+    given: bool = False
+    """`bad` is no release, but the name of the environment that --with gives."""
     guessed_build: str | None = None
     """That the report does not show its build of torch, and which is used."""
     blocking_needs: list[Need] = []
@@ -211,6 +228,10 @@ class Verification(Record):
     """The most trials in which to look for the symptom on one version."""
     versions: list[Version] = []
     """The releases to search, oldest first. There are none without --bisect."""
+
+    @property
+    def label(self) -> str:
+        return self.bad if self.given else f"{self.understood.package} {self.bad}"
 
 
 class PlannedScenario(ScenarioTerms):

@@ -131,8 +131,6 @@ class Sign(Record):
 
     code: Literal["fails", "catches", "warns", "logs", "prints", "check_fails", "results_differ", "silent", "leaks"]
     symptom: Symptom
-    given: bool = False
-    """`bad` is the name of the environment that --with gives."""
     against: Against | None = None
     quotes: list[str] = []
     """The exception or the warning, or the lines of output."""
@@ -164,6 +162,8 @@ class Answer(Record):
     bad: str
     """The release that the verdict is on."""
     against: Against | None = None
+    given: bool = False
+    """`bad` is the name of the environment that --with gives."""
     sighting: Sighting | None = None
     also_tried: list[str] = []
     """The other releases that stood in for the reporter's, and did not show it."""

@@ -32,7 +32,7 @@ _COMMENTS = {
     "pullrequestreview-": "pulls/{number}/reviews",
 }
 _GITHUB = "https://github.com"
-_SAVE_IT = "Save the report with `gh issue view ADDRESS --json title,body,url,comments,createdAt > report.json`, and give that."
+_SAVE_IT = "Save it with `gh issue view ADDRESS --json title,body,url,comments,createdAt > a.json`, and give that."
 
 
 @dataclass(frozen=True)

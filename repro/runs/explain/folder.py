@@ -15,7 +15,7 @@ from repro.execution.recording import Sides, with_sides
 from repro.files import write_whole
 from repro.model.explanation import Explanation
 from repro.model.matrix import ENVIRONMENT, Cell
-from repro.model.plan import PlannedClaim, PlannedScenario
+from repro.model.plan import SCRIPT, PlannedClaim, PlannedScenario
 from repro.model.reasons import reason
 from repro.model.results import Results
 from repro.model.run import Run
@@ -77,6 +77,11 @@ def explain_subject(folder: RunFolder, run: Run, subject: Subject, options: Opti
         )
     if any(trial.start == "cold" for trial in run.trials if trial.scenario == subject.scenario.name):
         program = program.model_copy(update={"cold": program.cold or "the run's trials did", "preload": []})
+    if script := claim.candidate.get(SCRIPT):
+        sides = {
+            side: {k: v for k, v in getattr(claim, side).items() if k != SCRIPT} for side in ("baseline", "candidate")
+        }
+        program, claim = program.model_copy(update={"script": script}), claim.model_copy(update=sides)
     scenario = subject.scenario.model_copy(
         update={"claims": [claim], "bisection": None, "verification": None, "fix": None, "program": program}
     )

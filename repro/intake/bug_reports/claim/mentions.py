@@ -34,8 +34,8 @@ _OTHERS = re.compile(
     re.I,
 )
 _LEADS_TO_VERSION = re.compile(
-    r"(?:\b(?:in|on|with|from|to|since|under|using|versions?|releases?|and|or|vs\.?|than|until|before|after|but|for|as of"
-    r"|while|whereas|not|only|both|current|at|unlike|through|latest|stable|nightly|installed|running|tried)"
+    r"(?:\b(?:in|on|with|from|to|since|under|using|versions?|releases?|and|or|vs\.?|than|until|before|after|but"
+    r"|for|as of|while|whereas|not|only|both|current|at|unlike|through|latest|stable|nightly|installed|running|tried)"
     r"|^|[(,/<>=→|:&-])\W{0,3}$",
     re.I,
 )
