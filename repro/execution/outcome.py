@@ -211,7 +211,7 @@ def read_outcome(reply: dict[str, Any], ran_on: RanOn, timeout: float, contents:
 def _swallowed(reply: dict[str, Any], folders: Folders, failure: Failure | None) -> list[Swallowed]:
     def read(error: dict[str, Any]) -> Swallowed:
         frames = folders.frames(error.get("frames", ()))
-        return Swallowed(**{"kind": "exception", "how": "child"} | error | {"frames": frames})
+        return Swallowed.model_validate({"kind": "exception", "how": "child"} | error | {"frames": frames})
 
     children = [probe for pid, probe in reply["probes"].items() if pid != reply["pid"] and "exception" in probe]
     # Libraries try things out in children, so a child's exception counts only if it met the program's own code.
