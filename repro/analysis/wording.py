@@ -48,7 +48,7 @@ PROBLEMS = {
     "not_a_number": Wording("gave {value} for {metric}, which is no number", "Print it as a JSON number."),
     "no_gpu_used": Wording("used no GPU, so it has no peak_gpu_bytes", "Run it on a GPU."),
     "no_metric": Wording(
-        "gave no metric named {metric}", "Print it in a JSON line, or correct the claim's 'metric'. {suggestion}"
+        "gave no metric named {metric}", "Print or log it, give a pattern, or correct the metric. {suggestion}"
     ),
     "no_curve": Wording("gave no curve of {metric}", "Print it with a numeric 'step', or leave out 'at'."),
     "no_step": Wording("has no {metric} at step {step:g}", "Choose a step that it prints."),
@@ -424,6 +424,8 @@ REASONS = {
     "load_moves_ratio": Wording(
         f"{_BUSY} The ratio is not the program's own: without the waiting for a core, it would be about {{ratio:.2g}}."
     ),
+    "parts_at": Wording("The curves stay apart from step or epoch {step:g}."),
+    "seeds_varied": Wording("An edit: the seed that is fixed at {places} was varied by round, equally on both sides."),
     "one_draw": Wording(
         "Every round gave the same values, so this is one draw: the script fixes its seed, or nothing in it is random."
     ),

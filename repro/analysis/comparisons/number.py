@@ -1,13 +1,13 @@
 """A number that each trial gives: a time, a size, a loss."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean, median
 from typing import Any
 
 from repro.analysis.comparisons.base import Comparator, Compared, Finding, Rounds
+from repro.analysis.comparisons.curves import Curve, parts_at, points_of
 from repro.analysis.observations import NON_FINITE, Evidence, NoValue, Observation, Pair, unfinished, whole_pairs
 from repro.analysis.statistics.effects import (
     Effect,
@@ -201,6 +201,7 @@ class NumberComparator(Comparator):
         is_cleared = found.verdict == "not_reproduced"
         if is_cleared and case.rounds.passed_over and not earlier_value_worse(case):
             found = with_remarks(found, case.rounds.passed_over)
+        found = _with_course(found, case)
         if _is_one_draw(case):
             found = with_remarks(found, reason("one_draw"))
         elif is_cleared and self._follows_seed and found.rounds < SEEDS_TO_CLEAR:
@@ -220,6 +221,17 @@ class NumberComparator(Comparator):
         return narrowed
 
 
+def _with_course(found: Comparison, case: Compared[Any]) -> Comparison:
+    """With the step from which the curves stay apart, and the seeds that were varied."""
+    trials, metric = [(b[0], c[0]) for _, b, c in case.evidence.shared_rounds(*case.cells)], case.claim.metric
+    curves = [(b.curves[metric], c.curves[metric]) for b, c in trials if metric in b.curves and metric in c.curves]
+    if found.verdict == "reproduced" and (step := parts_at(curves, case.claim.better)) is not None:
+        found = with_remarks(found.model_copy(update={"parts_at": step}), reason("parts_at", step=step))
+    if seeds := sorted({place for pair in trials for trial in pair for place in trial.seeds}):
+        found = with_remarks(found, reason("seeds_varied", places=", ".join(seeds[:5])))
+    return found
+
+
 def _knows_direction(claim: PlannedClaim) -> bool:
     return claim.better == "higher" or claim.better_stated or kind_of(claim.metric).better == "lower"
 
@@ -235,9 +247,6 @@ def _plain_mean_bound(values: Scaled) -> float:
     excesses = values.excesses()
     plain = [math.expm1(min(excess, 700)) for excess in excesses] if values.logarithmic else excesses
     return mean_interval(plain, ERROR_RATE, 0).high if len(plain) > 1 else fmean(plain)
-
-
-Curve = list[tuple[float, Value]]
 
 
 def read_number(trial: Trial, claim: PlannedClaim, part: Curve | None = None) -> Observation:
@@ -260,7 +269,7 @@ def _values(trial: Trial, claim: PlannedClaim, part: Curve | None) -> list[Value
     if metric not in trial.metrics:
         if metric == "peak_gpu_bytes":
             return NoValue("no_gpu_used")
-        offered = {*trial.metrics, *SYMPTOMS.values()} - {metric}
+        offered = {*trial.metrics, *trial.found, *SYMPTOMS.values()} - {metric}
         return NoValue("no_metric", {"metric": metric}, {"suggestion": nearest(metric, offered)})
     if claim.at == "last":
         return [part[-1][1] if part else trial.metrics[metric]]
@@ -292,11 +301,7 @@ def to_common_step(first: Trial, second: Trial, metric: str) -> tuple[Curve, Cur
 
 def _lengths(curve: Curve) -> dict[tuple[float, int], int]:
     """The curve's length at each point, by the point's step and by how often that step has come."""
-    times, lengths = Counter[float](), {}
-    for length, (step, _) in enumerate(curve, 1):
-        times[step] += 1
-        lengths[step, times[step]] = length
-    return lengths
+    return {point: length for length, (point, _) in enumerate(points_of(curve), 1)}
 
 
 def fixed_time(case: Compared[NumberComparator]) -> Finding:
