@@ -94,9 +94,18 @@ REASONS = {
         "Make the test steady.",
     ),
     "not_alone": Wording(
-        "The sides differed in the first run, and in none of {trials} more runs without the other tests.",
-        "The test is flaky, or it depends on the tests before it.",
+        "The sides differed in one run, and in none of {trials} more runs.", "The test is flaky. Make it steady."
     ),
+    "test_changed": Wording(
+        "The candidate changes what this test expects. On the candidate, the baseline's version fails with {failure}",
+        "Check that the new behaviour is meant.",
+    ),
+    "test_deleted": Wording("The candidate deletes this test, or no longer selects it."),
+    "test_loosened": Wording("The candidate loosens this test, and the baseline's version no longer passes."),
+    "test_skipped": Wording("The candidate skips this test, and the baseline's version no longer passes."),
+    "test_xfailed": Wording("The candidate marks this test xfail, and the baseline's version no longer passes."),
+    "test_new": Wording("The baseline does not run this test."),
+    "test_in_suite": Wording("It shows only when the other tests run too."),
     "test_fails": Wording("It fails with {failure}"),
     "fails_outside_tests": Wording("It fails outside any test: {failure}"),
     "test_fixed": Wording("It is fixed. On the baseline it fails with {failure}"),

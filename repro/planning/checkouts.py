@@ -79,14 +79,23 @@ class Checkouts:
         return Tree(typed, commit, self.repository.at(commit))
 
     def take_tests_from(self, tree: Tree) -> None:
-        """Every side runs these tests, with the packages that they need."""
+        """The sides that are added next run these tests, with the packages that they need."""
         folder, files, project = self._project(tree)
+        self._tests = tree, folder, self._for_tests(project, files)
+        self._say(
+            *(
+                f"Not used, of the project: {skipped}."
+                for skipped in project.skipped
+                if f"/whl/{project.build}" not in skipped
+            )
+        )
+
+    def _for_tests(self, project: Pins, files: Files) -> list[Pin]:
         needed = requirements_of_tests(project, files, self._question.program if self._question.is_pytest else None)
         if lacks_torch([*needed, *project.requirements()], files):
             needed.append(Pin("torch"))
             self._say("The project imports torch and does not declare it, so each side gets one.")
-        self._tests = tree, folder, needed
-        self._say(*(f"Not used, of the project: {skipped}." for skipped in project.skipped))
+        return needed
 
     def project_name(self, tree: Tree) -> str:
         return as_name(self._project(tree)[2].name or self.repository.top.name)
@@ -113,14 +122,16 @@ class Checkouts:
         tests, tests_folder, for_tests = self._tests
         own, offline = tree or tests, self._question.offline
         folder, files, project = self._project(own)
-        is_pinned = project.name in pinned_names(stated)
+        is_pinned = project.name in (pinned := pinned_names(stated))
         if tree and is_pinned:
             raise BadInput(f"{project.name} is given twice on one side: as {tree.label}, and as a pin.")
         checkout = Checkout(label=own.label, commit=own.commit, project=folder)
         if is_pinned or (tree is None and ("interpreter" in stated or "image" in stated)):
             stated, remarks = with_requirements(stated, Pins(), for_tests, "the project", offline, torch)
         else:
-            needed = [*project.requirements(), *for_tests]
+            needed = [*project.requirements(), *(for_tests if own is tests else self._for_tests(project, files))]
+            own_names = {pin.name for pin in needed}
+            needed += [pin for pin in for_tests if pin.name not in own_names]
             stated, remarks = with_requirements(stated, project, needed, "the project", offline, torch)
             code = "built" if project.is_package else "plain"
             checkout = checkout.model_copy(update={"tree": self._store.add(own.files, "own"), "code": code})
@@ -129,11 +140,32 @@ class Checkouts:
                     "sources": stated.get("sources", {}) | {self.project_name(tests): self._source(own, files)}
                 }
         self._say(*remarks)
-        self._checkouts[name] = checkout
-        self._files[name] = (
-            own.files if own is tests else with_tests(own.files, tests.files, tests_folder, project.name)
-        )
+        if "interpreter" not in stated and "image" not in stated:
+            declared = {pin.name for pin in project.requirements(project.for_tests())} | pinned
+            checkout = checkout.model_copy(update={"added": sorted({pin.name for pin in for_tests} - declared)})
+        self._checkouts[name], self._files[name] = checkout, own.files
+        if own is not tests:
+            is_pytest = self._question.is_pytest
+            self._files[name] = with_tests(own.files, tests.files, tests_folder, project.name, pytest=is_pytest)
         return checked(stated, own.label)
+
+    def differs_in_tests(self, name: str, tree: Tree, other: Tree) -> bool:
+        """Whether the environment `name` is more than `tree` as it is, for having the tests of `other`."""
+        sides = (self._project(one) for one in (tree, other))
+        own, others = ({pin.name for pin in self._for_tests(project, files)} for _, files, project in sides)
+        return self._files[name] != tree.files or not others <= own
+
+    def pair(self, name: str, with_baseline_tests: str, tree: Tree) -> None:
+        """Both environments are `tree`, each with one side's tests."""
+        for one in (name, with_baseline_tests):
+            files = self._files[one].items()
+            borrowed = [
+                p for p, blob in files if p.endswith(".py") and blob.mode != "link" and tree.files.get(p) != blob
+            ]
+            other = with_baseline_tests if one == name else None
+            self._checkouts[one] = self._checkouts[one].model_copy(
+                update={"borrowed": borrowed, "with_baseline_tests": other}
+            )
 
     def _source(self, tree: Tree, files: Files) -> dict[str, Any]:
         setup = files["setup.py"].text if "setup.py" in files else ""
@@ -179,9 +211,9 @@ class Checkouts:
         ]
 
     def _in_trees(self, program: Program, root: Path) -> Program:
-        """A file that the command names is each side's own, and is lent to a side that lacks it."""
+        """What the command names is each side's own, and is lent to a side that lacks it; a script with its modules."""
         words = program.command or ["python", str(self._question.script)]
-        top, lent = self.repository.top, Files()
+        top, lent, helpers, folders = self.repository.top, Files(), Files(), dict[str, Files]()
         named = {Path(os.path.abspath(named_path(word))) for word in words}
         scripts = {path for path in named if path.suffix in (".py", ".sh") and path.is_file()}
         places: dict[Path, str] = {}
@@ -190,10 +222,18 @@ class Checkouts:
                 real = path.parent.resolve() / path.name
                 inside = self.stands_inside and real.is_relative_to(top)
                 places[path] = real.relative_to(top).as_posix() if inside else f"{OUTSIDE}/{path.name}"
-                if path in named or not (inside and path.with_name("__init__.py").exists()):
+                if path in named:
                     lent[places[path]] = read_blob(path.resolve())
+                elif not (inside and path.with_name("__init__.py").exists()):
+                    helpers[places[path]] = read_blob(path.resolve())
+            elif self.stands_inside and path.is_relative_to(top) and not named.isdisjoint(path.parents):
+                folder = next(parent for parent in path.parents if parent in named).relative_to(top).as_posix()
+                folders.setdefault(folder, {})[path.relative_to(top).as_posix()] = read_blob(path)
         for name, files in self._files.items():
-            whole = with_files(files, {path: blob for path, blob in lent.items() if path not in files})
+            given = lent | (helpers if any(places[script] not in files for script in scripts) else {})
+            for folder, inner in folders.items():
+                given |= {} if below(files, folder) else inner
+            whole = with_files(files, {path: blob for path, blob in given.items() if path not in files})
             self._checkouts[name] = self._checkouts[name].model_copy(update={"files": self._store.add(whole, "trial")})
         for place in sorted(places[script] for script in scripts):
             if len({files.get(place, lent[place]).sha256 for files in self._files.values()}) > 1:

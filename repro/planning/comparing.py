@@ -13,10 +13,11 @@ from repro.model.environment import HOST, EnvironmentSpec
 from repro.model.lock import Lock
 from repro.model.matrix import FAILED
 from repro.model.plan import Planned
-from repro.planning.checkouts import COMMIT, WORKING_TREE, Checkouts
+from repro.planning.checkouts import COMMIT, WORKING_TREE, Checkouts, Tree
 from repro.planning.pins import has_pins, read_spec
 from repro.planning.planner import Side
 from repro.planning.question import Question, as_name
+from repro.planning.tree_files import names_tests
 from repro.progress import Progress
 
 _FILES = re.compile(r"(?:^|,)\s*(\./?|git:[^,]*?|patch\s*=[^,]*?)\s*(?=,|$)")
@@ -43,7 +44,8 @@ def plan_comparison(
     checkouts = Checkouts(question, scratch or Path(), progress)
     has_trees = question.is_pytest or any(side.tree for side in sides)
     has_files = has_trees or any(side.patch for side in sides)
-    specs = _of_trees(checkouts, sides) if has_trees else {side.name: side.spec for side in sides}
+    sides = _of_trees(question, checkouts, sides, has_fix=bool(fix)) if has_trees else sides
+    specs = {side.name: side.spec for side in sides}
     if not any(_NAMES_A_BUILD.search(text) for text in typed):
         specs |= of_one_build(
             {side.name: specs[side.name] for side in sides if not side.named}, offline=question.offline
@@ -66,7 +68,8 @@ def plan_comparison(
         measures,
         sides[0],
         sides[1],
-        fix=_with_shared_settings(sides) if fix else None,
+        fix=_with_shared_settings(sides[: len(typed)]) if fix else None,
+        others=sides,
         attach=checkouts.attach if has_files else None,
         locks=_locked_alike(specs, locks, progress, offline=question.offline) if has_files else locks,
     )
@@ -113,16 +116,30 @@ def _side(question: Question, tree: str | None, patch: Path | None, pins: str) -
     return replace(side, name=as_name("-".join(filter(None, parts))), tree=tree, patch=patch)
 
 
-def _of_trees(checkouts: Checkouts, sides: list[Side]) -> dict[str, EnvironmentSpec]:
-    """The tests are those of the last side that is a tree."""
+def _of_trees(question: Question, checkouts: Checkouts, sides: list[Side], *, has_fix: bool) -> list[Side]:
+    """The sides, with the tests of the last that is a tree; and then the first two with the baseline's own tests."""
     trees = [checkouts.tree(side.tree) if side.tree else None for side in sides]
-    checkouts.take_tests_from(next(filter(None, reversed(trees)), None) or checkouts.tree(WORKING_TREE))
+    tests = next(filter(None, reversed(trees)), None) or checkouts.tree(WORKING_TREE)
     torch = next((side.spec.torch for side in sides if side.spec.torch), None)
-    specs = {}
-    for side, tree in zip(sides, trees, strict=True):
+    # Failures of a whole command can be judged only as they are: a lent test that fails would hide every other.
+    as_they_are = question.metric == FAILED and not (question.is_pytest or has_fix or names_tests(question.program))
+
+    def planned(side: Side, tree: Tree | None, tests: Tree, suffix: str = "") -> Side:
         stated = {} if side.spec == _LEFT_TO_THE_PROJECT else side.spec.model_dump(mode="json", exclude_defaults=True)
-        specs[side.name] = checkouts.add(side.name, tree, stated, torch)
-    return specs
+        checkouts.take_tests_from(tests)
+        return replace(side, name=side.name + suffix, spec=checkouts.add(side.name + suffix, tree, stated, torch))
+
+    checkouts.take_tests_from(tests)  # Metadata that cannot be read is refused here, and elsewhere left to the build.
+    found = [planned(s, tree, tree if tree and as_they_are else tests) for s, tree in zip(sides, trees, strict=True)]
+    before, after = trees[:2]
+    if not (question.is_pytest and question.metric == FAILED and len(sides) == 2 and before and after):
+        return found
+    if sides[0].name == sides[1].name or not checkouts.differs_in_tests(sides[0].name, before, after):
+        return found
+    for side, tree, suffix in zip(sides, (before, after), ("-as-it-is", "-baseline-tests"), strict=True):
+        found.append(planned(side, tree, before, suffix))
+        checkouts.pair(side.name, side.name + suffix, tree)
+    return found
 
 
 def _with_shared_settings(sides: list[Side]) -> Side:

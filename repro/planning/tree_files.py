@@ -1,7 +1,9 @@
 """Which files each side's trials get, and how a run stores several trees without repeating a file."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from repro.environments.projects.trees import Blob, Files, Limit, tree_hash
@@ -12,28 +14,55 @@ _TEST_FILE = re.compile(r"(^|/)(tests?|test_[^/]*|[^/]*_tests?)\.py$")
 _HAS_TESTS = re.compile(rb"(?m)^((async )?def test|class Test|class .*Test\w*[,)]|(import|from) (pytest|unittest)\b)")
 _TEST_FOLDER = re.compile(r"(testing|bench|benches|benchmarks?)/")
 _CONFIGURATION = re.compile(r"pyproject\.toml|setup\.cfg|tox\.ini|\.?pytest\.(ini|toml)")
+_PYTEST_SECTION = re.compile(r"(?ms)^\[(?:tool[.:])?pytest\b.*?(?=^\[|\Z)")
 
 
-def with_tests(own: Files, other: Files, project: str, name: str | None) -> Files:
-    """`own`, with the tests of `other` in place of its own, and the data files that only `other` has."""
+def names_tests(command: Sequence[str]) -> bool:
+    return any(word.endswith(".py") and (_TEST.search(word) or _TEST_FILE.search(word)) for word in command)
+
+
+def with_tests(own: Files, other: Files, project: str, name: str | None, *, pytest: bool) -> Files:
+    """`own`, with the tests of `other` in place of its own, and the new data files that only those tests name."""
     prefix = "" if project == "." else f"{project}/"
 
     def is_test(path: str) -> bool:
         inside = path.removeprefix(prefix)
+        if _CONFIGURATION.fullmatch(inside):
+            return pytest and _pytest_settings(own.get(path)) != _pytest_settings(other.get(path))
         is_folder = _TEST_FOLDER.match(inside) and inside.partition("/")[0] != name
         # By its name alone, a module such as t_test.py would be the candidate's on both sides.
         is_file = _TEST_FILE.search(inside) and _HAS_TESTS.search((other.get(path) or own[path]).content)
-        return bool(_TEST.search(inside) or is_file or is_folder or _CONFIGURATION.fullmatch(inside))
+        return bool(_TEST.search(inside) or is_file or is_folder)
 
-    def is_code(path: str) -> bool:
-        top = path.removeprefix(prefix).partition("/")[0]
-        return top in ("src", "lib") or f"{prefix}{top}/__init__.py" in other or top == (name or "").replace("-", "_")
-
-    new = {
-        path: blob for path, blob in other.items() if path not in own and not path.endswith(".py") and not is_code(path)
-    }
+    tests = {path: blob for path, blob in other.items() if is_test(path)}
     kept = {path: blob for path, blob in own.items() if not is_test(path)}
-    return with_files(kept, new | {path: blob for path, blob in other.items() if is_test(path)})
+    new = {path: blob for path, blob in other.items() if not (path in own or path in tests or path.endswith(".py"))}
+    if new:
+        code = {path: blob for path, blob in other.items() if path not in tests}
+        only_of_tests, of_code = _words(tests), _words(kept) | _words(code)
+        names = {path: set(path.removeprefix(prefix).split("/")) for path in new}
+        new = {
+            p: blob
+            for p, blob in new.items()
+            if names[p] & only_of_tests - of_code and p.rpartition("/")[2] not in of_code
+        }
+    return with_files(kept, new | tests)
+
+
+def _pytest_settings(file: Blob | None) -> list[str]:
+    return [section.strip() for section in _PYTEST_SECTION.findall(file.text.replace("\r", ""))] if file else []
+
+
+def _words(files: Files) -> set[str]:
+    return set().union(*(_quoted_words(blob) for path, blob in files.items() if path.endswith(".py")))
+
+
+@lru_cache(maxsize=2**15)
+def _quoted_words(blob: Blob) -> frozenset[str]:
+    """The parts of the paths that a module may open."""
+    return frozenset(
+        part for text in re.findall(r"""["']([\w./-]+)(?=["'{*])""", blob.text) for part in text.split("/")
+    )
 
 
 def with_files(files: Files, more: Files) -> Files:

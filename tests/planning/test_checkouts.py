@@ -55,7 +55,8 @@ def test_the_working_tree_is_taken_as_it_is_and_left_as_it_is(repo, tmp_path):
             "calc/__init__.py": BROKEN,
             "calc/new.py": "",
             "tests/test_old.py": None,
-            "tests/test_new.py": "",
+            "tests/test_new.py": "open('data/a.csv')",
+            "cache/b.json": "",
             "data/a.csv": "",
         }
     )
@@ -63,10 +64,12 @@ def test_the_working_tree_is_taken_as_it_is_and_left_as_it_is(repo, tmp_path):
     repo.write({"reports/no-trials/plan.json": "", "reports/no-trials/.busy": ""})
     write_index(repo.folder / "reports")
     state = repo.state()
-    before, after = trial_files(planned(tmp_path))
-    shared = {".gitignore": "*.log", "tests/test_new.py": "", "data/a.csv": ""}
-    assert before == shared | {"calc/__init__.py": ADD}
-    assert after == shared | {"calc/__init__.py": BROKEN, "calc/new.py": ""}
+    before, after, as_it_is, with_old_tests = trial_files(planned(tmp_path))
+    old = {".gitignore": "*.log", "calc/__init__.py": ADD}
+    new = old | {"calc/__init__.py": BROKEN, "calc/new.py": "", "data/a.csv": "", "cache/b.json": ""}
+    tests = {"tests/test_new.py": "open('data/a.csv')"}
+    assert (before, after) == (old | tests | {"data/a.csv": ""}, new | tests)
+    assert (as_it_is, with_old_tests) == (old | {"tests/test_old.py": ""}, new | {"tests/test_old.py": ""})
     assert repo.state() == state
 
 
@@ -82,7 +85,7 @@ def test_a_module_that_is_only_named_like_a_test_stays_with_its_side(repo, tmp_p
     tests = {"calc/add_test.py": "def test_add(): ...", "calc/tests.py": "class A(TestCase): ...", "Tests/aid.py": ""}
     repo.commit({"calc/t_test.py": ADD, "calc/test_functions.py": ADD})
     repo.write({"calc/t_test.py": BROKEN, "calc/test_functions.py": BROKEN, **tests})
-    before, _ = trial_files(planned(tmp_path))
+    before, *_ = trial_files(planned(tmp_path))
     assert before.items() >= {"calc/t_test.py": ADD, "calc/test_functions.py": ADD, **tests}.items()
 
 
@@ -111,8 +114,23 @@ def test_a_test_that_was_removed_does_not_come_back_from_a_build(repo, tmp_path,
 def test_pins_combine_with_what_each_tree_declares(repo, tmp_path):
     repo.commit({"pyproject.toml": PYPROJECT + 'dependencies = ["six"]'})
     repo.write({"pyproject.toml": PYPROJECT + 'dependencies = ["six", "torch"]\n[dependency-groups]\ntest = ["mock"]'})
-    before, after = planned(tmp_path, "git:main, torch=2.5.1").plan.environments.values()
+    before, after, as_it_is, _ = planned(tmp_path, "git:main, torch=2.5.1").plan.environments.values()
+    assert as_it_is.pip == ["pytest", "six"]
     assert (before.torch, before.pip) == (after.torch, after.pip) == ("2.5.1", ["mock", "pytest", "six"])
+
+
+def test_each_side_keeps_its_own_pins_of_what_the_tests_need(repo, tmp_path):
+    repo.commit({"requirements-test.txt": "mock==4.0.3"})
+    repo.write({"requirements-test.txt": "mock==5.1.0"})
+    before, after = planned(tmp_path).plan.environments.values()
+    assert (before.pip, after.pip) == (["mock==4.0.3", "pytest"], ["mock==5.1.0", "pytest"])
+
+
+def test_a_program_on_the_baseline_gets_only_the_new_files_that_the_command_names(repo, tmp_path):
+    repo.commit({"main.py": "try: import fast\nexcept ImportError: open('cache/features.json')"})
+    repo.write({"cache/features.json": "", "fast.py": "", "tests/test_new.py": "", "in/a.csv": "", "new.toml": ""})
+    before, after = trial_files(planned(tmp_path, program=["python", "main.py", "in", "--config=new.toml"]))
+    assert after.keys() - before.keys() == {"cache/features.json", "fast.py", "tests/test_new.py"}
 
 
 def test_no_argument_leads_to_the_checkout(repo, tmp_path):
@@ -194,8 +212,8 @@ def test_a_branch_against_main_from_the_command_line(repo, tmp_path):
     )
     assert found["suite"]["passed"] == 2
     assert [
-        len(t.suite.passed) + len(t.suite.failed) for t in RunFolder(repo.folder / "reports/latest").read().trials[:3]
-    ] == [3, 3, 1]
+        len(t.suite.passed) + len(t.suite.failed) for t in RunFolder(repo.folder / "reports/latest").read().trials[4:5]
+    ] == [1]
 
 
 @pytest.mark.slow

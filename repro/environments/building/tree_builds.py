@@ -1,14 +1,14 @@
 """The build of a tree: what decides it, and its files in the cache.
 
 Trials import a tree's Python files from the tree itself, as after `pip install -e`. A build adds the rest: metadata,
-generated files and compiled extensions. So two pure-Python trees that differ only in their modules share one build.
+generated files and compiled extensions. Two trees that differ only in their modules share a build if it only copies
+those. Any other build is shared only if all the files that it gets are equal.
 """
 
 import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import lru_cache
 from pathlib import Path
 
 from repro.analysis.investigations.bisection.isolation import held_pair
@@ -34,8 +34,10 @@ _OWN_STEPS = re.compile(
     r"""cmdclass|force-include|hooks\.custom|\bsources\b|\bto\s*=|backend-path|package.dir(?!\W*(src|lib)\b)"""
     r"|\bscripts\s*=|script-files|shared-(scripts|data)|data.files"
 )
-_BUILD_SCRIPT = re.compile(r"[^/]*(setup|build)[^/]*\.py")
-_VERSION_LINE = re.compile(rb"(?im)^[ \t_]*version\w*\s*[:=].*")
+_RUNS_CODE = re.compile(r"\bdynamic\b|\battr\s*[:=]|\bhooks\b|\bbuild\s*=|\btool\.poetry\.build\b")
+_ONLY_COPY = re.compile(r"(?i)(setuptools|wheel|hatchling|flit.core|poetry.core|pdm.backend|uv.build)\s*([<>=~!;].*)?")
+_BUILD_FILES = re.compile(r"(.*/)?(CMakeLists\.txt|meson\.build|Makefile|.*\.cmake)|[^/]*\.(py|toml|cfg|in)")
+_FOR_OTHER_TOOLS = re.compile(r"(?ms)^\[(tool[.:])?(pytest|ruff|mypy|coverage|flake8|isort|black)\b.*?(?=^\[|\Z)")
 
 
 def source_of(files: Files, version: str | None) -> Source:
@@ -66,20 +68,30 @@ def _is_compiled(files: Files) -> bool:
     return has_sources or any(map(_COMPILERS.search, build_requires(files)))
 
 
+def _given(files: Files) -> Files:
+    """What a build gets, and so all that it can read. It gets tests and documents only if it names them."""
+    scripts = (blob.text for path, blob in _built(files).items() if _BUILD_FILES.fullmatch(path))
+    text = _FOR_OTHER_TOOLS.sub("", "\n[]\n".join(scripts))
+    unnamed = tuple(folder for folder in NOT_BUILT if not re.search(rf"\b{folder[:-1]}\b", text))
+    return {p: blob for p, blob in files.items() if not p.startswith(unnamed) or p.endswith(COMPILED_SUFFIXES)}
+
+
+def _only_copies_modules(files: Files) -> bool:
+    """Whether the build is a known backend's, with nothing to run, compile or look up in a module."""
+    texts = [files[name].text for name in METADATA if name in files]
+    if "setup.py" in files or "pdm_build.py" in files or _is_compiled(files):
+        return False
+    has_steps = any(_OWN_STEPS.search(text) or _RUNS_CODE.search(text) for text in texts)
+    return not has_steps and all(map(_ONLY_COPY.fullmatch, build_requires(files)))
+
+
 def build_key(files: Files) -> str:
-    own_steps = any(_OWN_STEPS.search(files[name].text) for name in METADATA if name in files)
-    whole = own_steps or "pdm_build.py" in files or _is_compiled(files)
+    shares = _only_copies_modules(files)
 
-    def part(path: str, blob: Blob) -> str:
-        is_module = path.endswith(".py") and blob.mode != "link" and not _BUILD_SCRIPT.fullmatch(path)
-        return _version_lines(blob) if is_module and not whole else blob.sha256
+    def part(path: str, blob: Blob) -> list[str]:
+        return [blob.mode] if shares and path.endswith(".py") and blob.mode != "link" else [blob.mode, blob.sha256]
 
-    return digest({path: part(path, blob) for path, blob in _built(files).items()})
-
-
-@lru_cache(maxsize=2**15)
-def _version_lines(blob: Blob) -> str:
-    return repr(_VERSION_LINE.findall(blob.content))
+    return digest({path: part(path, blob) for path, blob in _given(files).items()})
 
 
 def cache_entry(key: str) -> str:
@@ -109,10 +121,7 @@ def _ready_to_build(source: Source, checkout: Checkout, scripts: Path) -> Iterat
         index = parse_stored(Index, (scripts / INDEX).read_bytes(), scripts / INDEX)
         stored = index.files_of(checkout.tree or "").items()
         whole = {path: Blob((scripts / place).read_bytes(), mode) for path, (mode, place) in stored}
-        files = below(whole, checkout.project)
-        # The run may be a stranger's, and the cache is found by this key.
-        if build_key(files) != source.commit:
-            raise Unavailable(f"The files of {checkout.label} are not those that were planned.", "Start a new run.")
+        files = _given(below(whole, checkout.project))
         if any(is_closed(scripts / place) for _, (_, place) in stored):
             folder.parent.chmod(0o700)  # The files themselves must be open to the container that builds them.
         _write(files, folder)

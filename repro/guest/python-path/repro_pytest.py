@@ -144,7 +144,7 @@ def pytest_runtest_makereport(item: Any, call: Any) -> Any:
         facts["unfit"] = _is_unfit(item, call.excinfo)
     if call.when == "call":
         facts["random"] = getattr(item, "repro_states", None) != _random_states()
-        benchmark = getattr(item, "funcargs", {}).get("benchmark")
+        benchmark: Any = getattr(item, "funcargs", {}).get("benchmark")
         if type(benchmark).__module__.startswith("pytest_benchmark"):
             facts["untimed"] = benchmark.disabled
             if benchmark.stats and benchmark.stats.stats.data:

@@ -90,6 +90,10 @@ class ChangeView(ClaimsView):
             yield f"Failing on both sides, and so not compared: {words.listed(suite.failing, limit=5)}."
         if suite.failure_outside_tests:
             yield words.sentence(f"On both sides, pytest fails outside any test: {suite.failure_outside_tests}")
+        if suite.repeated:
+            yield f"To find new flakiness, the candidate ran quick or random tests {suite.repeated} more times."
+        if suite.adapted:
+            yield f"Changed along with the names that they use: {words.listed(suite.adapted, limit=5)}."
         if suite.one_sided:
             yield f"On one side only, and so not compared: {words.listed(suite.one_sided, limit=5)}."
 

@@ -1,5 +1,6 @@
 """The verdicts on made-up runs of pytest, through the real round loop."""
 
+import itertools
 import random
 from collections import Counter
 
@@ -216,6 +217,36 @@ def test_a_failure_that_is_not_seen_again_is_not_cleared():
     first = iter(["failed"])
     _, results, _ = play(["a"], lambda test, side: next(first, "passed") if side == "new" else "passed")
     assert (results.claims[0].verdict, results.claims[0].because.code) == ("inconclusive", "not_alone")
+
+
+@pytest.mark.slow
+def test_a_test_that_now_fails_at_times_is_a_regression():
+    runs_of_it = itertools.count()
+    _, results, _ = play(
+        "ab", lambda *where: "failed" if where == ("a", "new") and next(runs_of_it) % 4 == 0 else "passed"
+    )
+    assert verdicts(results) == {"a": "reproduced"}
+
+
+@pytest.mark.parametrize("before", [None, "skipped"])
+def test_a_test_that_the_baseline_does_not_run_may_not_fail(before):
+    _, results, _ = play("ab", lambda test, side: "passed" if test == "b" else before if side == "old" else "failed")
+    assert (verdicts(results), results.claims[0].remarks[0].code) == ({"a": "reproduced"}, "test_new")
+
+
+class UnderXdist(Pytest):
+    def run_trial(self, cell, number, seed):
+        trial = super().run_trial(cell, number, seed)
+        if self.chosen is None:
+            suite = trial.suite.model_copy(update={"seconds": {}, "untimed": list(trial.suite.seconds)})
+            self.run.trials[-1] = trial.model_copy(update={"suite": suite})
+        return self.run.trials[-1]
+
+
+def test_a_benchmark_that_the_whole_suite_does_not_time_is_timed_alone():
+    chance = random.Random(0)
+    _, results, _ = play("a", lambda _, side: chance.uniform(1, 1.02) * (50 if side == "new" else 1), runner=UnderXdist)
+    assert verdicts(results) == {"a": "reproduced"}
 
 
 def test_a_steady_failure_is_not_called_flaky_when_the_rounds_run_out():

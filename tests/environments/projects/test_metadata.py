@@ -15,19 +15,21 @@ def files(texts):
     [
         ({}, {"calc/a.py": "x = 2"}, True),
         ({}, {"tests/test_new.py": ""}, True),
-        ({}, {"calc/a.py": "__version__ = '2'"}, False),
         ({}, {"calc/b.py": ""}, False),
-        ({}, {"setup.py": "setup(name='b')"}, False),
         ({"calc/fast.c": ""}, {"calc/a.py": "x = 2"}, False),
-        ({"setup.py": "setup(scripts=['bin/go.py'])", "bin/go.py": "x = 1"}, {"bin/go.py": "x = 2"}, False),
+        ({"setup.py": "from calc.a import x"}, {"calc/a.py": "x = 2"}, False),
+        ({"setup.py": "setup()", "tox.ini": "tests"}, {"tests/test_new.py": ""}, True),
+        ({"setup.py": "open('docs/table.csv')"}, {"docs/table.csv": "1"}, False),
+        ({"setup.py": "glob('**/*.c')"}, {"tests/a.c": ""}, False),
         ({"setup.cfg": "console_scripts = go = calc.a:go"}, {"calc/a.py": "x = 2"}, True),
-        ({"setup.py": "setup(package_dir={'': 'src'})"}, {"calc/a.py": "x = 2"}, True),
-        ({"setup.py": "setup(package_dir={'other': 'calc'})"}, {"calc/a.py": "x = 2"}, False),
-        ({"pyproject.toml": "[build-system]\nrequires = ['mypy']"}, {"calc/a.py": "x = 2"}, False),
+        ({"setup.cfg": "version = attr: calc.a.x"}, {"calc/a.py": "x = 2"}, False),
+        ({"pyproject.toml": "[project]\ndynamic = ['version']"}, {"calc/a.py": "x = 2"}, False),
+        ({"pyproject.toml": "[tool.pytest]\ntestpaths = ['tests']"}, {"tests/test_new.py": ""}, True),
+        ({"pyproject.toml": "[build-system]\nrequires = ['some-plugin']"}, {"calc/a.py": "x = 2"}, False),
     ],
 )
 def test_a_build_is_shared_only_if_the_edit_cannot_change_it(base, edit, is_shared):
-    before = {"setup.py": "setup()", "calc/a.py": "x = 1"} | base
+    before = {"pyproject.toml": "[project]", "calc/a.py": "x = 1"} | base
     assert (build_key(files(before)) == build_key(files(before | edit))) == is_shared
 
 

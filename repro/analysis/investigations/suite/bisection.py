@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from repro.analysis.investigations.bisection.investigation import BisectionInvestigation
 from repro.analysis.investigations.bisection.result import bisect
+from repro.analysis.investigations.suite.branch import Suites
 from repro.analysis.investigations.suite.comparison import SuiteComparison, of_test
 from repro.analysis.investigations.suite.investigation import judge_suite
 from repro.analysis.investigations.suite.outcomes import SuiteTrial, evidence_on
@@ -31,26 +32,37 @@ class SuiteBisectionInvestigation(BisectionInvestigation):
         ends = [c.model_copy(update={"baseline": c.baseline | ENDS, "candidate": c.candidate | ENDS}) for c in stated]
         suite, worse, found = SuiteComparison(first, ends[0].baseline, ends[0].candidate), [], list[ClaimResult]()
         for claim, at_ends in zip(stated, ends, strict=True):
-            found += judge_suite(first, suite, [at_ends], len(stated))
+            found += judge_suite(first, Suites(suite), [at_ends], len(stated))
             worse = sorted((one for one in found if one.verdict == "reproduced"), key=lambda one: -(one.effect or 0))
             if first.open_cells():
                 break
             if worse:
-                return results.model_copy(update={"bisection": self._follow(judge, locks, claim, worse)})
+                return results.model_copy(update={"bisection": self._follow(judge, locks, claim, worse, suite)})
         for wanted in first.open_cells():
             judge.want(*wanted)
         return results.model_copy(update={"bisection": self._nothing_to_follow(first, ends[0], found)})
 
     def _follow(
-        self, judge: Judge, locks: Mapping[str, Lock], claim: PlannedClaim, worse: list[ClaimResult]
+        self,
+        judge: Judge,
+        locks: Mapping[str, Lock],
+        claim: PlannedClaim,
+        worse: list[ClaimResult],
+        suite: SuiteComparison,
     ) -> BisectionResult:
         if TEST not in worse[0].across:
             if claim.metric == FAILED:
                 judge = judge.on(Evidence(SuiteTrial(trial).outside_tests for trial in judge.evidence.all_trials))
             return bisect(judge, self._plan.model_copy(update={"claim": claim}), locks)
         test = str(worse[0].across[TEST])
-        evidence = evidence_on(test, map(SuiteTrial, judge.evidence.all_trials))
-        found = bisect(judge.on(evidence), self._plan.model_copy(update={"claim": of_test(claim, test)}), locks)
+        trials, followed = [SuiteTrial(trial) for trial in judge.evidence.all_trials], of_test(claim, test)
+        evidence = evidence_on(test, trials, claim.metric)
+        if claim.metric == FAILED and suite.screened[test].baseline == "passed":
+            # A commit that skips the test is then neither good nor bad.
+            evidence = Evidence(filter(None, (one.of_test(test) for one in trials)))
+        if claim.metric == FAILED and suite.needs_the_suite(test):
+            followed = followed.model_copy(update={"test": None})
+        found = bisect(judge.on(evidence), self._plan.model_copy(update={"claim": followed}), locks)
         others = [str(one.across.get(TEST)) for one in worse[1:]]
         also = f" Worse at the bad end too, and not searched: {', '.join(others[:5])}{', ...' if others[5:] else ''}."
         conclusion = f"{found.conclusion} This follows {test}." + (also if others else "")

@@ -3,6 +3,7 @@
 The first run of a test on both sides only screens it. A test whose outcomes differ there becomes a claim, and is
 judged on later rounds alone. Those are independent of the choice, so the claims that were chosen share the error
 rate, however many tests the suite has. A file that only one side can import is one claim, in place of its tests.
+If nothing differs, the candidate repeats the tests that are quick or random, which screens for new flakiness.
 """
 
 from dataclasses import dataclass
@@ -25,14 +26,19 @@ from repro.analysis.observations import Evidence, NoValue, unfinished, whole_pai
 from repro.analysis.statistics.intervals import Sampling
 from repro.analysis.verdicts import Decision, without_figures
 from repro.model.matrix import FAILED, Cell, Verdict
-from repro.model.plan import PlannedClaim
+from repro.model.plan import PlannedClaim, environment_of
 from repro.model.reasons import Reason, reason
 from repro.model.results import ClaimResult, Comparison
-from repro.model.suite import TEST, SuiteResult
+from repro.model.suite import TEST, Suite, SuiteResult
 from repro.model.symptoms import TIME
+from repro.model.units import Margin
 
 ROUNDS_TO_CALL_FLAKY = 6
 """A test may then be dropped, if the sides have differed in no more than a third of its rounds."""
+ROUNDS_TO_FAIL_AGAIN = 15
+"""How long a test that never fails on the baseline is given to fail a second time on the candidate."""
+ANY_RISE = Margin(amount=0.01, relative=False)
+MORE_SCREENINGS, SCREENING_SECONDS, QUICK_SUITE_SECONDS = 11, 60, 1
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,21 @@ class Screened:
     """If it fails on both sides, in different ways. What stops the baseline may then hide a regression."""
     fault: NoValue | None = None
     """If it fails on both sides, on one at least for want of something in the environment."""
+
+    @property
+    def broke(self) -> bool:
+        return self.candidate == "failed" != self.baseline
+
+    @property
+    def mended(self) -> bool:
+        return (self.baseline, self.candidate) == ("failed", "passed")
+
+    @property
+    def differs(self) -> bool:
+        is_lost = (self.baseline, self.candidate) == ("passed", "skipped")
+        return bool(
+            self.failures or self.fault or is_lost or (self.baseline == "failed") != (self.candidate == "failed")
+        )
 
 
 def _environment_fault(test: str, *sides: SuiteTrial) -> NoValue | None:
@@ -72,6 +93,9 @@ class SuiteComparison:
             for cell in (baseline, candidate, *others)
         ]
         self._pairs = [(number, sides[0][number], sides[1][number]) for number in sorted(sides[0].keys() & sides[1])]
+        self._of_candidate = [
+            one for number, one in sorted(sides[1].items()) if self._pairs and number >= self._pairs[0][0]
+        ]
         self._trials = [one for side in sides for one in side.values()]
 
         whole = [next((one for one in side.values() if one.suite.chosen is None), None) for side in sides[2:]]
@@ -100,18 +124,45 @@ class SuiteComparison:
                     failures, fault = _unlike_failures(test, before, after), _environment_fault(test, before, after)
                     found[test] = Screened(number, one, other, failures, fault)
                     break
-        return found
+        return found | {
+            test: Screened(one.trial.round, "passed", "failed")
+            for one in reversed(self._repeats)
+            for test in one.suite.failed
+            if test in found and found[test].baseline == found[test].candidate == "passed"
+        }
+
+    @cached_property
+    def _to_repeat(self) -> list[str] | None:
+        """None for all the tests."""
+        first = self._of_candidate[0].suite if self._of_candidate else Suite()
+        checkouts = self._judge.scenario.program.checkouts
+        before, after = (checkouts.get(environment_of(cell)) for cell in self._cells)
+        if first.duration is None or not (before and after) or (before.tree, before.patch) == (after.tree, after.patch):
+            return []
+        return None if first.duration < QUICK_SUITE_SECONDS else sorted(first.random)
+
+    @cached_property
+    def _repeats(self) -> list[SuiteTrial]:
+        return [one for one in self._of_candidate[1:] if one.suite.chosen == self._to_repeat][:MORE_SCREENINGS]
+
+    def screen_again(self, claim: PlannedClaim) -> None:
+        took = [one.trial.metrics.get("wall_seconds") for one in self._repeats]
+        most = min(MORE_SCREENINGS, self._judge.scenario.rounds - 1)
+        if len(took) < most and sum(one for one in took if isinstance(one, float)) < SCREENING_SECONDS:
+            for one in [claim] if self._to_repeat is None else [of_test(claim, test) for test in self._to_repeat]:
+                self._judge.want(one, self._cells[1])
+
+    def stated(self, claim: PlannedClaim) -> PlannedClaim:
+        """The claim, on these two cells."""
+        return claim.model_copy(update={"baseline": self._cells[0], "candidate": self._cells[1]})
+
+    def first(self, side: int) -> SuiteTrial:
+        """The first run of the baseline (0) or the candidate (1)."""
+        return self._first[side]
 
     @cached_property
     def differing(self) -> list[str]:
-        def differs(outcomes: set[Outcome]) -> bool:
-            return len(outcomes) == 2 and ("failed" in outcomes or "absent" not in outcomes)
-
-        return [
-            t
-            for t, seen in self.screened.items()
-            if seen.failures or seen.fault or differs({seen.baseline, seen.candidate})
-        ]
+        return [test for test, seen in self.screened.items() if seen.differs]
 
     @cached_property
     def claimed(self) -> list[str]:
@@ -128,7 +179,7 @@ class SuiteComparison:
 
     @cached_property
     def benchmarks(self) -> list[str]:
-        timed = {test for one in self._trials for test in one.suite.seconds}
+        timed = {test for one in self._trials for test in (*one.suite.seconds, *one.suite.untimed)}
         return [test for test in self.screened if test in timed and self.screened[test].baseline == "passed"]
 
     def both(self, outcome: Outcome) -> list[str]:
@@ -142,9 +193,17 @@ class SuiteComparison:
 
     @cached_property
     def _failures_outside_tests(self) -> list[str | None]:
-        """The baseline's and the candidate's, in the first round."""
-        failures = (one.outside_tests.failure for _, *pair in self._pairs[:1] for one in pair)
-        return [str(failure).partition("\n")[0] if failure else None for failure in failures] or [None, None]
+        """The baseline's and the candidate's, in the runs that screen."""
+        again = self._repeats if self._to_repeat is None else []
+        sides = [before for _, before, _ in self._pairs[:1]], [*self._of_candidate[:1], *again]
+        failures = (next(filter(None, (one.outside_tests.failure for one in side)), None) for side in sides)
+        return [str(failure).partition("\n")[0] if failure else None for failure in failures]
+
+    @property
+    def always_turns_red(self) -> bool:
+        """Whether pytest passed in every whole run of the baseline, and failed in every one of the candidate."""
+        runs = self.whole_runs()
+        return [{bool(t.failure) for t in runs.trials(cell).values()} for cell in self._cells] == [{False}, {True}]
 
     def with_its_failure(self, result: ClaimResult) -> ClaimResult:
         """For a claim on the whole run."""
@@ -154,6 +213,10 @@ class SuiteComparison:
         return result.model_copy(
             update=wording.noted([reason("fails_outside_tests", failure=failure), *result.remarks])
         )
+
+    @property
+    def is_screened(self) -> bool:
+        return bool(self._first) and all(test in self.screened for test in self.tests)
 
     def screen(self, claim: PlannedClaim) -> Comparison | None:
         """Ask for the runs that are missing. Returns what keeps the suite from being compared, if anything does."""
@@ -165,7 +228,7 @@ class SuiteComparison:
                 self._judge.want(one, *self._cells)
             return without_figures(claim, "not_run", reason("not_tried"))
         differing = (self.screened[test] for test in self.differing if test not in self._collectors)
-        if self.both("passed") or any("passed" in (seen.baseline, seen.candidate) for seen in differing):
+        if self.both("passed") or any(seen.broke or "passed" in (seen.baseline, seen.candidate) for seen in differing):
             return None
         if fault := next((seen.fault for seen in self.screened.values() if seen.fault), None):
             return without_figures(claim, "not_run", fault.reason("side_skipped", side="both"), 1)
@@ -181,26 +244,43 @@ class SuiteComparison:
             because = reason("no_test_ran", why=skipped or str(last.trial.failure or "none was collected"))
         return because.model_copy(update={"remedy_data": {"log": last.trial.log or "its log"}})
 
-    def judge_test(self, stated: PlannedClaim, test: str, sampling: Sampling) -> ClaimResult:
-        claim, seen = of_test(stated, test), self.screened[test]
-        judge = self._judge.on(evidence_on(test, self._trials, after_round=seen.round))
+    def needs_the_suite(self, test: str) -> bool:
+        """Whether the sides have not differed in a later run of this test alone, and have in each run of all."""
+        seen, shown = self.screened[test], dict[bool, set[bool]]()
+        for number, before, after in self._pairs:
+            if number > seen.round and (one := before.outcome(test)) and (other := after.outcome(test)):
+                again = Screened(number, one, other)
+                shown.setdefault(after.suite.chosen is None, set()).add(again.broke if seen.broke else again.mended)
+        return shown.get(False) == {False} and False not in shown.get(True, ())
+
+    def judge_test(self, stated: PlannedClaim, test: str, sampling: Sampling, fate: str | None = None) -> ClaimResult:
+        """`fate` is the code of what the candidate did to the test."""
+        claim, seen = of_test(self.stated(stated), test), self.screened[test]
+        judge = self._judge.on(evidence_on(test, self._trials, FAILED, after_round=seen.round))
         if seen.fault:
             because = seen.fault.reason("side_skipped", side="both")
             return self._result(judge, claim, without_figures(claim, "not_run", because, 1))
-        if {seen.baseline, seen.candidate} != {"passed", "failed"}:
-            because = reason("outcomes_differ", baseline=seen.baseline, candidate=seen.candidate)
-            if seen.failures:
-                because = reason("fails_differently", baseline=seen.failures[0], candidate=seen.failures[1])
-            return self._result(judge, claim, without_figures(claim, "inconclusive", because, 1))
-        broke = seen.candidate == "failed"
-        worse = claim if broke else claim.model_copy(update={"baseline": claim.candidate, "candidate": claim.baseline})
-        decision = self._unless_flaky(judge, worse, sampling)
+        because = reason("outcomes_differ", baseline=seen.baseline, candidate=seen.candidate)
+        if seen.failures:
+            because = reason("fails_differently", baseline=seen.failures[0], candidate=seen.failures[1])
+        elif fate == "test_changed":
+            because = reason(fate, failure=str(self.first(1).failure(test)))
+        unsure = without_figures(claim, "inconclusive", because, 1)
+        if fate == "test_changed" or not (seen.broke or seen.mended):
+            return self._result(judge, claim, unsure)
+        turned = {} if seen.broke else {"baseline": claim.candidate, "candidate": claim.baseline}
+        decision = self._unless_flaky(judge, worse := claim.model_copy(update=turned), sampling)
+        in_suite = self.needs_the_suite(test)
         if not decision.final:
-            judge.want(claim, *self._cells)
-        found = decision.comparison if broke else cured(decision.comparison)
+            judge.want(claim.model_copy(update={"test": None}) if in_suite else claim, *self._cells)
+            if not decision.comparison.rounds and seen.baseline in ("absent", "skipped"):
+                return self._result(judge, claim, unsure)
+        found = decision.comparison if seen.broke else cured(decision.comparison)
         if decision.verdict == "reproduced":
             failed = next(t.failure for t in judge.evidence.trials(worse.candidate).values() if t.failure)
-            notes = [reason("test_fails" if broke else "test_fixed", failure=str(failed).partition("\n")[0])]
+            fate = fate or ("test_new" if seen.baseline in ("absent", "skipped") else None)
+            notes = [reason(code) for code in (fate, "test_in_suite" if in_suite else None) if code]
+            notes.append(reason("test_fails" if seen.broke else "test_fixed", failure=str(failed).partition("\n")[0]))
             if test in self._collectors and (count := sum(one != test and holds(test, one) for one in self.tests)):
                 notes.append(reason("stops_tests", count=count))
             said = wording.noted(notes)
@@ -208,11 +288,14 @@ class SuiteComparison:
         return self._result(judge, claim, found, sampling)
 
     def _unless_flaky(self, judge: Judge, claim: PlannedClaim, sampling: Sampling) -> Decision:
-        comparator = judge.comparator(claim)
-        decision = judge.so_far(comparator, claim.baseline, claim.candidate, sampling)
-        pairs = whole_pairs(comparator.observe(judge.evidence, claim.baseline, claim.candidate).pairs)
+        pairs = whole_pairs(judge.comparator(claim).observe(judge.evidence, claim.baseline, claim.candidate).pairs)
         before, after = (int(sum(pair[side] for pair in pairs)) for side in (0, 1))
         is_dropped = len(pairs) >= ROUNDS_TO_CALL_FLAKY and 3 * (after - before) <= len(pairs)
+        if not before:  # A test that never failed is worse even if it now fails seldom.
+            is_dropped = not after and len(pairs) >= ROUNDS_TO_FAIL_AGAIN
+            if len(pairs) >= ROUNDS_TO_FAIL_AGAIN and after:
+                claim = claim.model_copy(update={"margin": ANY_RISE})
+        decision = judge.so_far(judge.comparator(claim), claim.baseline, claim.candidate, sampling)
         is_steady = (before, after) == (0, len(pairs))
         if decision.verdict in ("reproduced", "not_run") or is_steady or not (decision.final or is_dropped):
             return decision
@@ -224,7 +307,7 @@ class SuiteComparison:
         return Decision(found, True)
 
     def judge_benchmark(self, stated: PlannedClaim, test: str, sampling: Sampling) -> ClaimResult:
-        claim, judge = of_test(stated, test), self._judge.on(evidence_on(test, self._trials))
+        claim, judge = of_test(self.stated(stated), test), self._judge.on(evidence_on(test, self._trials, TIME))
         decision = judge.compare(claim, *self._cells, sampling)
         result = self._result(judge, claim, decision.comparison, sampling)
         return result.model_copy(update={"metric": TIME, "unit": "seconds"})
@@ -257,6 +340,7 @@ class SuiteComparison:
             skipped=len(self.both("skipped")),
             failing=self.both("failed"),
             one_sided=[test for test in absent if test not in self.differing],
+            repeated=0 if self._to_repeat == [] or self.differing else len(self._repeats),
             benchmarks=len(self.benchmarks),
             failure_outside_tests=before and after,
         )

@@ -2,42 +2,47 @@
 
 from collections.abc import Mapping, Sequence
 
+from repro.analysis.investigations.base import ClaimScope
 from repro.analysis.investigations.fix import FixInvestigation, fix_result, judge_with_fix, overall
+from repro.analysis.investigations.suite.branch import BranchSuites, Suites
 from repro.analysis.investigations.suite.comparison import SuiteComparison
 from repro.analysis.judge import Judge
 from repro.analysis.statistics.intervals import Sampling
 from repro.model.lock import Lock
-from repro.model.matrix import FAILED
+from repro.model.matrix import ENVIRONMENT, FAILED
 from repro.model.plan import PlannedClaim, PlannedScenario
 from repro.model.results import ClaimResult, Results
 from repro.model.suite import FixResult
 from repro.model.symptoms import TIME
 
 
-def judge_suite(
-    judge: Judge, suite: SuiteComparison, claims: Sequence[PlannedClaim], shares: int = 1
-) -> list[ClaimResult]:
+def judge_suite(judge: Judge, suites: Suites, claims: Sequence[PlannedClaim], shares: int = 1) -> list[ClaimResult]:
     """A claim on `failed` stands for the tests, and one on `time` for the benchmarks. Any other is on the whole run."""
-    if unable := suite.screen(claims[0]):
+    if unable := suites.screen(claims[0]):
         return [judge.result(claims[0], unable)]
-    tests = [(claim, test) for claim in claims if claim.metric == FAILED for test in suite.claimed]
-    timed = [(claim, test) for claim in claims if claim.metric == TIME for test in suite.benchmarks]
-    timed = [(claim, test) for claim, test in timed if not (tests and test in suite.differing)]
-    is_whole = {FAILED: suite.fails_outside_tests, TIME: not suite.benchmarks}
+    shared, own = suites.shared, suites.as_they_are
+    tests = [(claim, one) for claim in claims if claim.metric == FAILED for one in suites.tests()]
+    timed = [(claim, one) for claim in claims if claim.metric == TIME for one in suites.benchmarks()]
+    timed = [(claim, one) for claim, one in timed if not (tests and one.test in one.suite.differing)]
+    is_whole = {FAILED: own.fails_outside_tests, TIME: not suites.benchmarks()}
     whole = [claim for claim in claims if is_whole.get(claim.metric, True) and not claim.only_benchmarks]
-    if not (tests or timed or whole) and (doubt := suite.doubt(claims[0])):
+    sampling = Sampling(shares * max(1, len(tests) + len(timed) + len(whole)), judge.scenario.rounds)
+    found = [one.suite.judge_test(claim, one.test, sampling, one.fate) for claim, one in tests]
+    if claims[0].metric == FAILED and not (judge.open_cells() or whole or _has_worse(found)) and own.always_turns_red:
+        # No one test accounts for it: each run fails another, say.
+        found.append(judge_with_fix(judge.on(own.whole_runs()), own.stated(claims[0]), sampling))
+    found += [one.suite.judge_benchmark(claim, one.test, sampling) for claim, one in timed]
+    for claim in whole:
+        suite = own if claim.metric == FAILED else shared
+        runs = suite.whole_runs(outside_tests=claim.metric == FAILED)
+        found.append(suite.with_its_failure(judge_with_fix(judge.on(runs), suite.stated(claim), sampling)))
+    if not found and (doubt := shared.doubt(claims[0])):
         return [judge.result(claims[0], doubt)]
-    sampling = Sampling(shares * (len(tests) + len(timed) + len(whole)), judge.scenario.rounds)
-    return [
-        *(suite.judge_test(claim, test, sampling) for claim, test in tests),
-        *(suite.judge_benchmark(claim, test, sampling) for claim, test in timed),
-        *(
-            suite.with_its_failure(
-                judge_with_fix(judge.on(suite.whole_runs(outside_tests=claim.metric == FAILED)), claim, sampling)
-            )
-            for claim in whole
-        ),
-    ]
+    return found
+
+
+def _has_worse(found: list[ClaimResult]) -> bool:
+    return any(one.verdict == "reproduced" for one in found)
 
 
 class SuiteInvestigation(FixInvestigation):
@@ -47,17 +52,32 @@ class SuiteInvestigation(FixInvestigation):
     def handles(scenario: PlannedScenario) -> bool:
         return scenario.program.pytest
 
+    def _with_baseline_tests(self) -> list[str]:
+        """The environments of the baseline and the candidate with the baseline's own tests, if those differ."""
+        sides = (self.scenario.program.checkouts.get(name) for name in self.scenario.claims[0].environments)
+        return [side.with_baseline_tests for side in sides if side and side.with_baseline_tests]
+
+    def claims(self) -> list[ClaimScope]:
+        return [ClaimScope(one.claim, [*one.environments, *self._with_baseline_tests()]) for one in super().claims()]
+
     def investigate(self, judge: Judge, locks: Mapping[str, Lock], results: Results) -> Results:
         claims, fix = self.scenario.claims, self.scenario.fix
         baseline, candidate = claims[0].baseline, claims[0].candidate
         third = [fix] if fix is not None and fix != candidate else []
         suite = SuiteComparison(judge, baseline, candidate, *third)
-        found = judge_suite(judge, suite, claims, 1 + len(third))
+        suites = Suites(suite)
+        if names := self._with_baseline_tests():
+            before, after = baseline | {ENVIRONMENT: names[0]}, candidate | {ENVIRONMENT: names[1]}
+            own, kept = SuiteComparison(judge, before, candidate), SuiteComparison(judge, before, after)
+            suites = BranchSuites(suite, own, kept, is_fix=fix is not None)
+        found = judge_suite(judge, suites, claims, 1 + len(third))
+        if claims[0].metric == FAILED and fix is None and not (judge.open_cells() or _has_worse(found)):
+            suites.as_they_are.screen_again(claims[0])
         if third and claims[0].metric == FAILED:
             found += _broken_by_fix(
                 judge, claims[0].model_copy(update={"name": "fix", "baseline": candidate, "candidate": fix})
             )
-        changes: dict[str, object] = {"claims": [*results.claims, *found], "suite": suite.summary(found)}
+        changes: dict[str, object] = {"claims": [*results.claims, *found], "suite": suites.summary(found)}
         if fix is not None:
             changes["fix"] = overall([one.fix for one in found if one.fix] + ([] if third else _lone(suite, found)))
         return results.model_copy(update=changes)

@@ -91,5 +91,9 @@ class SuiteTrial:
         return self.trial.model_copy(update={"failure": failure, "skipped": skipped.get(outcome), "metrics": metrics})
 
 
-def evidence_on(test: str, trials: Iterable[SuiteTrial], after_round: int = 0) -> Evidence:
-    return Evidence(filter(None, (one.of_test(test) for one in trials if one.trial.round > after_round)))
+def evidence_on(test: str, trials: Iterable[SuiteTrial], metric: str, after_round: int = 0) -> Evidence:
+    """As for pytest's exit status, a test that is skipped or absent does not fail."""
+    later = [one for one in trials if one.trial.round > after_round]
+    if metric != FAILED:
+        return Evidence(filter(None, (one.of_test(test) for one in later if test not in one.suite.untimed)))
+    return Evidence(trial.model_copy(update={"skipped": None}) for one in later if (trial := one.of_test(test)))
