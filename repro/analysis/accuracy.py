@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from repro.analysis.judge import Judge
+from repro.analysis.modes import EAGER
 from repro.analysis.observations import unfinished
 from repro.analysis.wording import with_remarks
 from repro.model.accuracy import Accuracy, Refereed
-from repro.model.matrix import COMPILE, FAILED, OBSERVE, VARIABLE, Cell
+from repro.model.matrix import FAILED, OBSERVE, VARIABLE, Cell
 from repro.model.observed import Numbers, SeenTensor
 from repro.model.plan import PlannedClaim
 from repro.model.reasons import Reason, reason
@@ -115,7 +116,7 @@ def _tensors(trial: Trial) -> dict[tuple[str, str, int, int], SeenTensor]:
 
 
 def shared_results(baseline: Trial, candidate: Trial) -> int:
-    return sum(key[0] == "returned" for key in _tensors(baseline).keys() & _tensors(candidate).keys())
+    return sum(key[0] not in ("drawn", "given") for key in _tensors(baseline).keys() & _tensors(candidate).keys())
 
 
 def disputes(baseline: Trial, candidate: Trial, reference: Trial | None = None) -> Iterator[Dispute]:
@@ -144,7 +145,7 @@ def observed(cell: Cell) -> Cell:
 
 
 def reference_of(baseline: Cell) -> Cell:
-    return baseline | {COMPILE: "off", OBSERVE: "float64"}
+    return baseline | EAGER | {OBSERVE: "float64"}
 
 
 def one_round_of(judge: Judge, claim: PlannedClaim, *cells: Cell) -> list[Trial]:
@@ -164,6 +165,9 @@ class Ruling:
     accuracy: Accuracy | None = None
     telling: Dispute | None = None
     tf32: bool = False
+
+    def differs(self, rtol: float | None = None, atol: float | None = None) -> bool:
+        return any(not one.is_close(rtol, atol) for one in self.disputes)
 
     def added_to(
         self, found: Comparison, baseline: str = "the baseline", candidate: str = "the candidate"
@@ -199,7 +203,8 @@ def _says_something_else(baseline: Trial, candidate: Trial) -> bool:
     return len(set(texts)) > 1
 
 
-def _ruling(trials: Sequence[Trial]) -> Ruling:
+def ruling_from(trials: Sequence[Trial]) -> Ruling:
+    """From the observed trials of the baseline and the candidate, and the reference."""
     if not trials:
         return Ruling()
     baseline, candidate, _ = trials
@@ -223,10 +228,10 @@ def rule_on(judge: Judge, claim: PlannedClaim, baseline: Cell, candidate: Cell) 
     def against(cell: Cell) -> list[Trial]:
         return one_round_of(judge, claim, observed(baseline), observed(cell), reference_of(baseline))
 
-    ruling = _ruling(trials := against(candidate))
+    ruling = ruling_from(trials := against(candidate))
     if ruling.accuracy == "wrong" and any(trials[1].ran_on.tf32.values()):
         exact = against(candidate | _WITHOUT_TF32)
-        again = _ruling(exact)
+        again = ruling_from(exact)
         if (
             exact
             and _tensors(exact[1]).keys() >= _tensors(trials[1]).keys()

@@ -1,8 +1,18 @@
 """Whether a side's modes took effect. Two sides on which they did not ran alike, which shows nothing."""
 
+import re
+
 from repro.analysis.comparisons.base import Case, Finding
 from repro.model.matrix import COMPILE, DEVICE, Cell
 from repro.model.run import Trial
+
+EAGER: Cell = {COMPILE: "off"}
+ON_THE_CPU: Cell = {DEVICE: "cpu"}
+
+
+def compiles(source: str) -> bool:
+    """Whether a trial with `compile=off` is worth making. That trial shows whether the program does compile."""
+    return re.search(r"(?<!\bre)[.@ =(]compile\b|dynamo\.optimize|@optimize\b", source) is not None
 
 
 def _sides(case: Case, mode: str) -> list[tuple[str, Cell, list[Trial]]]:

@@ -19,6 +19,7 @@ from repro.execution.scenario import ScenarioRunner
 from repro.execution.workers import WorkerPool
 from repro.model.lock import Lock
 from repro.model.machine import Gpu
+from repro.model.matrix import Cell
 from repro.model.plan import INPUT, PlannedScenario, Program
 from repro.model.run import Failure, Obstacle, Run, Trial
 from repro.model.traces import Recorded, Trace
@@ -65,11 +66,24 @@ class Sides:
         self.timeout, self._longest = scenario.timeout, 0.0
         self.faults: set[str] = set()
 
-    def run(self, side: Side, mode: str, source: str | None = None, **request: Any) -> Recorded:
-        """`mode` is "plain" or an observer of the recorder. `source` is a script to run in place of the program."""
+    def run(
+        self,
+        side: Side,
+        mode: str,
+        source: str | None = None,
+        *,
+        settings: Cell | None = None,
+        limited: bool = False,
+        **request: Any,
+    ) -> Recorded:
+        """`mode` is "plain" or an observer of the recorder. `source` is a script to run in place of the program.
+
+        `settings` are added to the side's cell. A script then has the program's time limit, unless it is `limited`.
+        """
         self.trials += 1
         cell, root = getattr(self.claim, side), "/".join([".", *(".." for _ in Path(self.program.workdir).parts)])
-        limit = math.ceil(SCRIPT_SECONDS + SCRIPT_FACTOR * self._longest) if source is not None else None
+        cell, limited = cell | (settings or {}), limited or (source is not None and settings is None)
+        limit = math.ceil(SCRIPT_SECONDS + SCRIPT_FACTOR * self._longest) if limited else None
         request |= {"room": MOST_SKETCHES, "limit": limit}
         given = json.dumps({"mode": mode, "source": source, "script": self.program.script, "root": root, **request})
         began = time.monotonic()
@@ -115,6 +129,7 @@ def with_sides(
     *,
     backend: str,
     offline: bool,
+    caches: Path | None = None,
 ) -> None:
     """`run` has one scenario with one claim, and no trials. Raises Unavailable if a side cannot run here."""
     (scenario,), last = run.plan.scenarios, _LastTrial(store)
@@ -135,7 +150,7 @@ def with_sides(
         )
         run.obstacles += placement.obstacles
         pool.prepare([] if run.obstacles else names)
-        (caches := scratch / "caches").mkdir()
+        (caches := (caches or scratch) / f"caches-{scenario.name}").mkdir(mode=0o700, exist_ok=True)
         workers = WorkerPool(launched, _with_launcher(scripts, scenario, scratch), caches, pool, machine, progress)
 
         def start(gpus: list[Gpu]) -> None:

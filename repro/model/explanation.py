@@ -7,9 +7,18 @@ from typing import Literal
 
 from repro.model.base import Record, Versioned
 from repro.model.reasons import Reason
+from repro.model.run import RanOn
 
 MOST_LINES = 25
 """Of a minimal script."""
+Stage = Literal["dynamo", "aot_autograd", "decompositions", "inductor"]
+STAGES: dict[str, Stage] = {
+    "eager": "dynamo",
+    "aot_eager": "aot_autograd",
+    "aot_eager_decomp_partition": "decompositions",
+    "inductor": "inductor",
+}
+"""The backends of torch.compile, in order, each with the stage that it adds."""
 
 
 class Place(Record):
@@ -47,10 +56,23 @@ class Parting(Record):
 
 class MinimalScript(Record):
     source: str
-    route: Literal["call", "reducer"]
+    route: Literal["call", "reducer", "graph"]
     baseline: str
     """What it printed on that side."""
     candidate: str
+
+
+class CompilerFault(Record):
+    """The symptom comes with torch.compile, and goes without it."""
+
+    stage: Stage | None
+    backends: dict[str, bool | None]
+    """Whether each one that was tried shows the symptom. None if it fails in another way."""
+    subsystem: str | None = None
+    graph_pass: str | None = None
+    operator: str | None = None
+    log: str = ""
+    ran_on: RanOn
 
 
 class Explanation(Versioned):
@@ -68,6 +90,7 @@ class Explanation(Versioned):
     leads: list[Place] = []
     """Calls that differ, but were not shown to cause the symptom."""
     parting: Parting | None = None
+    compiler: CompilerFault | None = None
     script: MinimalScript | None = None
     no_script: Reason | None = None
     remarks: list[Reason] = []

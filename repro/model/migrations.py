@@ -42,7 +42,7 @@ STEPS: dict[str, dict[int, list[Step]]] = {
     "history": {2: []},
     "submission": {2: [_rename_terms]},
     "original": {},
-    "explanation": {},
+    "explanation": {2: []},
     "triage": {2: []},
 }
 

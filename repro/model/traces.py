@@ -125,6 +125,20 @@ class Recipe(BaseModel):
     settings: Settings
 
 
+class Step(BaseModel):
+    """One node of a graph that torch.compile captured."""
+
+    name: str
+    uses: list[str] = []
+    call: str | None = None
+    """As Python source, like `value` and `setup`. None for an input."""
+    operator: str | None = None
+    setup: str | None = None
+    value: str | None = None
+    is_tensor: bool = True
+    is_output: bool = False
+
+
 class Trace(BaseModel):
     """One process. Each way of recording fills its own fields."""
 
@@ -149,6 +163,9 @@ class Trace(BaseModel):
     replaced: dict[str, int] = {}
     shown: dict[str, tuple[str, str]] = {}
     recipe: Recipe | None = None
+    graphs: list[list[Step]] = []
+    applications: dict[str, list[str]] = {}
+    """For each subsystem of the compiler, in the order of their turns: what it was applied to."""
 
 
 @dataclass(frozen=True)

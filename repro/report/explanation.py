@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from repro.model.explanation import Explanation, Parting, Place, SourceLine
 from repro.model.reasons import Reason
-from repro.report import markdown
+from repro.report import compiler, markdown
 from repro.report.html import render
 
 SENTENCES = {
@@ -58,6 +58,7 @@ SENTENCES = {
     "cannot_write": "The call is given {argument}, and reducing the program gave no short script.",
     "not_alone": "The call alone does not show the symptom, and reducing the program gave no short script.",
     "not_verified": "No script of {lines} lines or fewer showed the symptom without the recorder.",
+    "no_short_graph": "No part of a graph showed it, and reducing the program gave none of {lines} lines or fewer.",
     "recorder_fault": "The recorder could not read some calls: {fault}",
 }
 _COPY = """document.getElementById("copy").onclick = async ({target}) => {
@@ -82,6 +83,8 @@ def where(place: Place | SourceLine) -> str:
 
 
 def headline(explanation: Explanation) -> str:
+    if explanation.compiler:
+        return compiler.conclusion(explanation.compiler)
     if explanation.places:
         return f"{explanation.symptom}: {where(explanation.places[0])}"
     return f"{explanation.symptom}: no place found" if explanation.symptom else "Nothing was explained"
@@ -101,7 +104,7 @@ def notes(explanation: Explanation) -> list[str]:
     found = [sentence(explanation.no_place), *map(sentence, explanation.remarks)]
     found += [parting_sentence(explanation.parting)] if explanation.parting else []
     found += [f"Also seen: {', '.join(explanation.also_seen)}. --metric chooses."] if explanation.also_seen else []
-    if explanation.places and explanation.no_script:
+    if (explanation.places or explanation.compiler) and explanation.no_script:
         found.append(f"There is no minimal script. {sentence(explanation.no_script)}")
     return list(filter(None, found))
 
@@ -111,11 +114,17 @@ def explanation_document(explanation: Explanation, minimal: str | None) -> dict[
     for place, stored in zip(explanation.places, document["places"], strict=True):
         stored["notes"] = [sentence(reason) for reason in place.evidence]
     reasons = {"reason": sentence(explanation.no_place or explanation.no_script) or None}
+    document["stage"] = explanation.compiler and explanation.compiler.stage
     return document | {"minimal": minimal, "minimal_reason": sentence(explanation.no_script) or None} | reasons
+
+
+def _ablation(explanation: Explanation) -> list[tuple[str, str]]:
+    return compiler.ablation(explanation.compiler) if explanation.compiler else []
 
 
 def explanation_lines(explanation: Explanation) -> list[str]:
     lines = [] if explanation.places else [headline(explanation)]
+    lines += [f"  {run}: {result}" for run, result in _ablation(explanation)]
     for place in explanation.places:
         lines += [f"{explanation.symptom}: {where(place)}", *(f"  {name}: {text}" for name, text in facts(place))]
         lines += [f"  {sentence(reason)}" for reason in place.evidence]
@@ -128,7 +137,7 @@ def explanation_lines(explanation: Explanation) -> list[str]:
 
 
 def render_comment(explanation: Explanation) -> str:
-    blocks = ["### Where it happens"]
+    blocks = ["### Where it happens", *([markdown.text(headline(explanation))] if explanation.compiler else [])]
     for place in explanation.places:
         details = [*(f"{name}: {text}" for name, text in facts(place)), *map(sentence, place.evidence)]
         blocks += [f"At {markdown.text(where(place))}", "\n".join(f"- {markdown.text(line)}" for line in details)]
@@ -137,6 +146,7 @@ def render_comment(explanation: Explanation) -> str:
         blocks += ["### Minimal script", markdown.block(script.source.rstrip(), "python")]
         for label, printed in ((explanation.baseline, script.baseline), (explanation.candidate, script.candidate)):
             blocks += [f"With {markdown.text(label or '')}:", markdown.block(printed)]
+    blocks += compiler.comment_blocks(explanation.compiler) if explanation.compiler else []
     return "\n\n".join(blocks) + "\n"
 
 
@@ -154,6 +164,7 @@ def render_explanation(explanation: Explanation, sources: Mapping[str, str]) -> 
         explanation=explanation,
         headline=headline(explanation),
         notes=notes(explanation),
+        ablation=_ablation(explanation),
         sources={name: text.split("\n") for name, text in sources.items()},
         marked={(place.file, place.line) for place in marked_lines(explanation)},
         where=where,

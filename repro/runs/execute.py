@@ -1,6 +1,5 @@
 """Run, or resume, the plan in a run's folder."""
 
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -36,6 +35,8 @@ class Options:
     """Those known in advance. What they hold for stays in the plan, and is neither built nor run."""
     origins: Mapping[str, Path] = field(default_factory=dict)
     """As in `Planned`."""
+    caches: Path | None = None
+    """A folder for the compile caches that scenarios share, where an explanation is to use them too."""
 
 
 def execute(folder: RunFolder, options: Options, progress: Progress = SILENT) -> None:
@@ -64,7 +65,8 @@ def execute(folder: RunFolder, options: Options, progress: Progress = SILENT) ->
             )
             for obstacle in placement.obstacles:
                 environments.add_obstacle(obstacle)
-            scripts, caches = folder.readable_scripts(scenario.name, scratch), Path(tempfile.mkdtemp(dir=scratch))
+            scripts = folder.readable_scripts(scenario.name, scratch)
+            (caches := (options.caches or scratch) / f"caches-{scenario.name}").mkdir(mode=0o700, exist_ok=True)
             origin = options.origins.get(scenario.name)
             workers = WorkerPool(scenario, scripts, caches, environments, machine, progress, origin)
             runner = partial(ScenarioRunner, run, scenario, folder, environments, workers, placement)

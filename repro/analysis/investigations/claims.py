@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from repro.analysis.accuracy import with_accuracy
 from repro.analysis.comparisons import Comparator
 from repro.analysis.investigations.base import ClaimScope, Investigation
 from repro.analysis.judge import Judge
@@ -209,7 +210,7 @@ def judge_claim(judge: Judge, claim: PlannedClaim) -> ClaimResult:
     sampling = Sampling(judge.scenario.family, claim.rounds or judge.scenario.rounds)
     decision = judge.compare(claim, claim.baseline, claim.candidate, sampling)
     causes = explain(judge, claim, decision.comparison) if decision.verdict == "reproduced" else {}
-    return judge.result(claim, decision.comparison, **causes)
+    return judge.result(claim, with_accuracy(judge, claim, decision.comparison), **causes)
 
 
 class ClaimsInvestigation(Investigation):

@@ -35,7 +35,7 @@ class Minimizer:
     def script(self, program: str | None) -> MinimalScript | Reason:
         """`program` is the text of the scenario's script, if it has one."""
         first = self._from_call()
-        return first if isinstance(first, MinimalScript) else (program and self._reduced(program)) or first
+        return first if isinstance(first, MinimalScript) else (program and self.reduced(program)) or first
 
     def failing_script(self) -> MinimalScript | None:
         """For a program whose own check fails on a wrong value: the call, and a check of the baseline's result."""
@@ -49,7 +49,9 @@ class Minimizer:
         baseline, candidate = self._sides.both("plain", source)
         if baseline.trial.failure or not candidate.trial.failure or candidate.trial.failure.type != "AssertionError":
             return None
-        return MinimalScript(source=source, route="call", baseline=_printed(baseline), candidate=_printed(candidate))
+        return MinimalScript(
+            source=source, route="call", baseline=printed_by(baseline), candidate=printed_by(candidate)
+        )
 
     def _shows(self, source: str) -> bool:
         if source not in self._known:
@@ -100,9 +102,9 @@ class Minimizer:
             baseline, candidate = self._sides.both("plain", source)
             if not self._search.shows_plainly(baseline, candidate):
                 return None
-        return MinimalScript(source=source, route=route, baseline=_printed(baseline), candidate=_printed(candidate))
+        return MinimalScript(source=source, route=route, baseline=printed_by(baseline), candidate=printed_by(candidate))
 
-    def _reduced(self, program: str) -> MinimalScript | None:
+    def reduced(self, program: str) -> MinimalScript | None:
         kept, deadline = list[str](), time.monotonic() + SECONDS_TO_REDUCE
 
         def check(source: str) -> bool:
@@ -134,7 +136,7 @@ class Minimizer:
         return not imported & modules and "REPRO_" not in source and not any(path.name in source for path in paths)
 
 
-def _printed(recorded: Recorded) -> str:
+def printed_by(recorded: Recorded) -> str:
     trial = recorded.trial
     lines = [trial.printed.text.rstrip()[-MOST_PRINTED:] if trial.printed else ""]
     lines += [f"{warning.category}: {warning.message}"[:MOST_PRINTED] for warning in trial.warned[:3]]

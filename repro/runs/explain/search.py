@@ -10,6 +10,7 @@ from repro.model.explanation import MinimalScript
 from repro.model.reasons import Reason, reason
 from repro.progress import Progress
 from repro.runs.explain.base import Located, SymptomLocator
+from repro.runs.explain.compiler import CompilerSearch, may_be_the_compilers
 from repro.runs.explain.costs import MemorySearch, TimeSearch
 from repro.runs.explain.events import FailureSearch, WarningSearch
 from repro.runs.explain.minimal import Minimizer
@@ -27,6 +28,10 @@ FEWEST_TRIALS, MOST_TRIALS = 3, 10
 
 def search(sides: Sides, symptoms: Sequence[str], program: str | None, progress: Progress) -> dict[str, Any]:
     """The fields of an Explanation. Of several symptoms, the first that shows and has a place is explained."""
+    if may_be_the_compilers(sides.claim.candidate, symptoms, program) and (
+        fields := CompilerSearch(sides, program, progress).explain(symptoms)
+    ):
+        return fields
     if sides.claim.baseline == sides.claim.candidate and "failure" not in symptoms:
         return {"no_place": reason("one_side"), "no_script": reason("no_place")}
     with progress.task("Running both sides"):

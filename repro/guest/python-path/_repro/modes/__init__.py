@@ -36,8 +36,6 @@ def start() -> None:
     if value_of("device") == "cpu":  # A use of the card that is not redirected must fail.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
         os.environ.pop("REPRO_NEEDS_GPU", None)
-    if value_of("subsystem"):  # A cached graph would skip the compiler.
-        os.environ.update(TORCHINDUCTOR_FX_GRAPH_CACHE="0", TORCHINDUCTOR_AUTOGRAD_CACHE="0")
     for name in _CHANGED:
         imported(name)
 
@@ -74,6 +72,8 @@ def _redirect(module: "Any", name: str) -> None:
 def _change_inductor(config: "Any") -> None:
     if value_of("observe"):  # Its own random numbers are not eager's.
         config.fallback_random = True
+    if value_of("subsystem"):  # A cached graph would skip the compiler. Its kernels are cached by their source.
+        notes.attempt(lambda: setattr(config, "fx_graph_cache", False))
     if value_of("subsystem") == "emulate_precision_casts:0":
         notes.attempt(lambda: setattr(config, "emulate_precision_casts", True))
 
@@ -101,11 +101,14 @@ def finish() -> "Dict[str, Any]":
     """The modes that took effect in this process, and what they recorded."""
     counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", None)
     if value_of("subsystem") or value_of("compile") == "repro_graphs":
-        found = {"applications": _loaded("compiling", "applications"), "graphs": _loaded("graphs", "graphs") or []}
+        found = {
+            "applications": _loaded("compiling", "applications") or {},
+            "graphs": _loaded("graphs", "graphs") or [],
+        }
         if any(found.values()):
             import json
 
-            with open(os.path.join(os.environ["REPRO_ARTIFACTS"], "compiler.json"), "w") as stream:
+            with open(os.path.join(os.environ["REPRO_ARTIFACTS"], "explain-compiler.json"), "w") as stream:
                 json.dump(found, stream)
     graphs = int(counters["stats"]["unique_graphs"]) if counters is not None else 0
     return {"modes": sorted(_met), "graphs": graphs, "tensors": _loaded("observing", "records") or []}
