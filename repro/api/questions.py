@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -77,14 +78,14 @@ def run_question(
 ) -> RunResult:
     """`plan` is given a scratch folder, and the plan of the run that is being resumed."""
     out, resume, options = optional_path(terms.get("out")), terms.get("resume", False), options_of(terms)
-    with scratch_folder() as scratch:
-        planned = plan(scratch, resumed_plan(out) if resume else None)
+    with scratch_folder() as scratch, scratch_folder() as caches:
+        planned, options = plan(scratch, resumed_plan(out) if resume else None), replace(options, caches=caches)
         result = RunResult.of(*run_plan(planned, options, progress, out=out, resume=resume))
-    if not explain:
-        return result
-    from repro.api.explaining import with_explanation
+        if not explain:
+            return result
+        from repro.api.explaining import with_explanation
 
-    return with_explanation(result, options, progress)
+        return with_explanation(result, options, progress)
 
 
 def unwanted_verdicts(typed: str | Sequence[str] | None, *, has_fix: bool = False) -> set[str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from pydantic import JsonValue
 
 from repro.escapes import without_escapes
+from repro.model.accuracy import Accuracy
 from repro.model.environment import EnvironmentSpec
 from repro.model.matrix import Cell, Verdict
 from repro.model.results import BisectionResult, ClaimResult, Comparison, Transition
@@ -38,6 +39,9 @@ _CAVEATS = {
     "only_candidate_times_out",
     "parts_at",
     "rounding",
+    "only_rounding",
+    "tf32_rounding",
+    "wrong_result",
     "seeds_varied",
     "some_seeds",
 }
@@ -123,7 +127,15 @@ def tally(claims: Iterable[Comparison]) -> str:
 
 
 def verdict(claim: ClaimResult) -> str:
-    return VERDICTS[claim.verdict] + (" (stand-in)" if claim.stand_in else "")
+    return label(claim.verdict, claim.stand_in, claim.accuracy)
+
+
+def label(verdict: Verdict, stand_in: bool, accuracy: Accuracy | None) -> str:
+    return (
+        VERDICTS[verdict]
+        + (", but only rounding" if accuracy == "rounding" else "")
+        + (" (stand-in)" if stand_in else "")
+    )
 
 
 def is_difference(comparison: Comparison, metric: str) -> bool:
