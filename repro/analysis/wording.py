@@ -64,6 +64,10 @@ PROBLEMS = {
 
 _IN_SOME = "{subject} {what} in {count} of {rounds} rounds."
 _BUSY = "The machine was busy: other programs used {others:.1f} of its {cores} cores."
+_AGAINST_FLOAT64 = (
+    "Against float64, the result of line {line} has an RMSE of {candidate_error} with {candidate}, "
+    "and of {baseline_error} with {baseline}: {nearer} is nearer."
+)
 REASONS = {
     # Why a claim is not run, or is inconclusive.
     "obstacle": Wording("{reason}", "{remedy}"),
@@ -199,6 +203,21 @@ REASONS = {
         "There is too much output to keep whole, and the part that was left out may differ.",
         "Print less and write fewer files, or save the result as an array.",
     ),
+    "absent_from_reference": Wording("It does not happen with {baseline}."),
+    "differs_from_reference": Wording(
+        "At line {line}, {candidate} gives {candidate_gives}, where {baseline} gives {baseline_gives}."
+    ),
+    "agrees_with_reference": Wording(
+        "The results of {candidate} agree with those of {baseline}, in all {rounds} rounds."
+    ),
+    "sometimes_differs_from_reference": Wording(
+        "The results of {candidate} and of {baseline} differ in {count} of {rounds} rounds, for an unknown reason.",
+        "Give --script with a script that fixes its inputs.",
+    ),
+    "not_on_the_cpu": Wording("It was tried on the CPU, which did not show the report's failure."),
+    "only_rounding": Wording(f"That is rounding. {_AGAINST_FLOAT64}"),
+    "tf32_rounding": Wording(f"That is the rounding of TF32, and ends when TF32 is turned off. {_AGAINST_FLOAT64}"),
+    "wrong_result": Wording(f"That is more than rounding. {_AGAINST_FLOAT64}"),
     "nothing_compiled": Wording(
         "The sides differ in `compile`, but that changed nothing on the {side}: no compiled function ran.",
         "Check that the program calls what torch.compile returns, and that TORCHDYNAMO_DISABLE is not set.",
