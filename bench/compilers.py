@@ -53,7 +53,8 @@ torch::Tensor function(torch::Tensor x) {
     return y;
 }
 """
-function = load_inline("inline_cuda", "torch::Tensor function(torch::Tensor x);", source, ["function"]).function
+declaration = "torch::Tensor function(torch::Tensor x);"
+function = load_inline("inline_cuda", declaration, source, functions=["function"]).function
 '''
 KERNELS = {
     "triton": TRITON,
