@@ -27,6 +27,7 @@ ENOUGH: dict[Verdict, str] = VERDICTS | {"reproduced": "Enough", "not_reproduced
 _CAVEATS = {
     "imports_left_out",
     "lines_unreached",
+    "swallowed",
     "slower_as_a_whole",
     "under_smallest_memory",
     "busy_machine",
