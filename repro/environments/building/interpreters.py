@@ -25,6 +25,8 @@ import json, os, site
 variables = {name: os.environ[name] for name in sys.argv[1:] if os.environ.get(name)}
 if getattr(site, "USER_SITE", None) in sys.path:
     variables["PYTHONUSERBASE"] = site.USER_BASE
+if os.path.isdir(sys.base_prefix + "/conda-meta"):  # conda's torch looks for its headers there.
+    variables["CONDA_PREFIX"] = sys.base_prefix
 folders = [sys.prefix, sys.base_prefix, sys.exec_prefix, sys.base_exec_prefix]
 print("\\n" + json.dumps({"program": sys.executable, "folders": folders + sys.path, "variables": variables}))
 """
