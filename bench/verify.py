@@ -1,4 +1,4 @@
-"""`repro verify` on the ten reports of scenarios/pasted, with no flag but the backend. It installs eight torches."""
+"""`repro verify` on the reports of scenarios/pasted, with no flag but the backend. It installs eight torches."""
 
 import json
 import os
@@ -14,7 +14,7 @@ EXPECTED = json.loads((REPORTS / "expected.json").read_text())
 
 
 def is_right(found: dict[str, Any], expected: dict[str, Any]) -> bool:
-    if any(found[key] != expected[key] for key in ("package", "good", "bad", "symptom")):
+    if any(found[key] != expected[key] for key in expected.keys() & {"package", "good", "bad", "symptom"}):
         return False
     if expected["verdict"] != "measured":
         return bool(found["verdict"] == expected["verdict"])

@@ -34,7 +34,8 @@ def run_rounds(run: Run, scenario: PlannedScenario, runner: TrialRunner, progres
         try:
             while wanted := investigation.wanted(evidence, run.obstacles, run.locks):
                 needed = [(comparator_of(claim, scenario.method), cell) for claim, cell in wanted]
-                shares = served < MOST_ROUNDS_A_WORKER and all(_shares_workers(one) for one, _ in needed)
+                shares = investigation.keeps_workers(evidence) or all(_shares_workers(one) for one, _ in needed)
+                shares &= served < MOST_ROUNDS_A_WORKER
                 # Nothing is measured in a traced trial, so the last round's workers will do.
                 if served and not (shares or all(TRACE in cell for _, cell in needed)):
                     runner.end_round()

@@ -4,6 +4,7 @@ import functools
 import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -70,6 +71,7 @@ class WorkerPool:
         self._withheld = withheld_variables(scenario, environments.spec, progress)
         self._gpus: dict[str, Cards] = {}
         self._unable: set[str] = set()
+        self._launched: set[str] = set()
         self._supplied: list[tuple[str, Supply]] = []
         self.tests: list[str] | None = None
         """Those that trials of pytest run. None for all."""
@@ -307,7 +309,12 @@ class WorkerPool:
         return self._prestarted.take(name) or self._start_worker(name)
 
     def _start_worker(self, name: str) -> Worker:
-        channel = self._environments[name].backend.launch(self._launch(name))
+        launch, is_first = self._launch(name), name not in self._launched
+        self._launched.add(name)
+        if is_first and self._scenario.verification and not self._cold:
+            # It may serve every round, so its order of a set must be that of the other side.
+            launch = replace(launch, env={"PYTHONHASHSEED": "1", **launch.env})
+        channel = self._environments[name].backend.launch(launch)
         contents = self._environments[name].contents
         can_have = [need for need in SUPPLIES if (name, need) not in self._supplied]
         can_have = can_have if self._environments[name].can_be_supplied else []

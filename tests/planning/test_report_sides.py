@@ -53,8 +53,21 @@ def plan(tmp_path, monkeypatch):
 )
 def test_the_reporters_build_is_used_and_any_other_is_a_stand_in(plan, words, source, stand_in):
     planned = plan(words)
-    [spec], [claim] = planned.environments.values(), planned.scenarios[0].claims
+    [claim] = planned.scenarios[0].claims
+    spec = planned.environments[claim.candidate["environment"]]
     assert (spec.torch_from or spec.index[-3:], bool(claim.stand_in), claim.requires.gpus) == (source, stand_in, 0)
+
+
+@pytest.mark.parametrize(
+    ("day", "tried"), [("01", ["2.5.0.dev20240801", "2.4.1", "2.5.0"]), ("02", ["2.4.1", "2.5.0"])]
+)
+def test_a_nightly_comes_before_its_stand_ins_while_the_index_has_it(plan, tmp_path, day, tried):
+    wheel(tmp_path / "pytorch/nightly/cpu", "torch", "2.5.0.dev20240801+cpu", tag="cp39-cp39-linux_x86_64")
+    planned = plan(f"torch 2.5.0.dev202408{day}+cpu")
+    found, is_listed = planned.scenarios[0].verification, day == "01"
+    assert [found.bad, *(one.label for one in found.stand_ins)] == tried
+    assert (found.other_version, bool(planned.scenarios[0].claims[0].stand_in)) == (not is_listed, not is_listed)
+    assert (planned.environments[f"torch-{found.bad}"].index or "").endswith("/nightly/cpu") == is_listed
 
 
 @pytest.mark.parametrize(("build", "stand_in"), [("conda", True), ("pypi", False)])

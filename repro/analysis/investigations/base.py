@@ -49,6 +49,10 @@ class Investigation(Protocol):
         """Those that it may search, oldest first."""
         return []
 
+    def keeps_workers(self, evidence: Evidence) -> bool:
+        """Whether the next round may have the last one's workers, although its sides have two."""
+        return False
+
     def environments(self) -> list[str]:
         return list(dict.fromkeys(name for scope in self.claims() for name in scope.environments))
 

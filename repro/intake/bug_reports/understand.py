@@ -6,7 +6,6 @@ all else from those choices. Another `Reading` of the same `Report` can be worke
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice, pairwise
@@ -165,11 +164,14 @@ class Reading:
 
 def understand(source: Source, flags: Overrules) -> Understood:
     """The comments below an issue are read only where its own text is not enough."""
-    with suppress(BadInput if source.comments else ()):
+    try:
         report = read_report(source, flags.script, flags.package)
         found = work_out(report, likeliest(report, flags), flags)
         if not source.comments or (found.bad and (found.symptom or found.good)):
             return found
+    except BadInput:
+        if not source.comments:
+            raise
     found = understand(replace(source, text=whole_text(source), comments=""), flags)
     return found.model_copy(update={"notes": [*found.notes, "The comments were read too."]})
 
@@ -215,15 +217,17 @@ def work_out(report: Report, reading: Reading, flags: Overrules) -> Understood:
     text, package, is_pasted = report.text, report.package, report.code is report.text
     fields, lines = _signs(report, reading)
     hangs = fields.get("fails_with") == FailsWith(kind="timeout")
-    hints = {"hangs": hangs, "logs": fields.get("logs")}
+    make = partial(make_script, symptom=fields["symptom"], hangs=hangs, logs=fields.get("logs"))
     named = {mention.package: mention.line.number for mention in reversed(report.mentions) if mention.package}
     listed = {package, *named, *(pin.name for pin in gather_pins(text, ()).pins)}
-    scripts = _scripts(report, reading, partial(make_script, symptom=fields["symptom"], **hints), listed)
+    scripts = _scripts(report, reading, make, listed)
     script, bad = scripts[0], reading.bad
     good = reading.good or (bad and _assumed_good(text, script, bad, fields))
     pins = gather_pins(text, {*needs.packages_of(script), "python", "torch", "numpy"})
     pins = Pins([*pins.pins, *flags.pins.pins], [*pins.skipped, *flags.pins.skipped]) if flags.pins else pins
-    stack = choose_stack(text, report.machines.setups, script, report.mentions, pins, package, bad and bad.version)
+    stack = choose_stack(
+        text, report.machines.setups, script, report.mentions, pins, package, bad.version if bad else None
+    )
     fields |= stack.fields | ({"build": flags.build} if flags.build else {})
     lines["package"] = named.get(package) or (script.line_of(package.replace("-", ".")) if is_pasted else None)
     lines |= {"bad": bad.line.number if bad else None} | ({"good": good.line.number} if good else {})

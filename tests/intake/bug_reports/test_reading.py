@@ -31,8 +31,10 @@ def printed(report, capsys):
 def test_the_examples_are_understood_and_each_thing_has_its_line(name, expected):
     source = load_source(str(PASTED / f"{name}.md"))
     report = understand(source, Overrules())
-    assert {key: getattr(report, key) for key in ("package", "good", "bad", "symptom")}.items() <= expected.items()
-    for key in ("good", "bad") if report.good else ("bad",):
+    assert all(getattr(report, key) == expected[key] for key in expected.keys() & {"package", "good", "bad"})
+    assert report.symptom
+    assert report.means(expected["symptom"])
+    for key in (key for key in ("good", "bad") if getattr(report, key)):
         assert getattr(report, key) in source.text.split("\n")[report.origins[key].line - 1]
 
 

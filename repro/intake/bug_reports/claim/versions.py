@@ -109,7 +109,7 @@ def choose(
             found[found.index(latest)] = neutral
     if all(one.points < 0 for one in found):
         last = max(found, key=_key, default=None)
-        return last and ChosenVersion(last.version, last.line(-1), assumed=True), None
+        return ChosenVersion(last.version, last.line(-1), assumed=True) if last else None, None
     if len(found) > 2 and not any(one.points or one.installed for one in found):
         last = max(found, key=_key)
         return None, ChosenVersion(last.version, last.line(1), called=False, unclear=True)
