@@ -7,6 +7,7 @@ from pydantic import Field
 
 from repro.errors import UnexpectedVerdict
 from repro.escapes import printable
+from repro.model.accuracy import Accuracy
 from repro.model.base import Record
 from repro.model.explanation import Explanation
 from repro.model.manifest import Original
@@ -71,6 +72,7 @@ class RunResult(Results):
         return super().document() | {
             "places": explained["places"],
             "minimal": explained["minimal"],
+            "stage": explained["stage"],
             "explanation": explained,
         }
 
@@ -100,6 +102,10 @@ class VerifyResult(RunResult):
     @property
     def symptom(self) -> Symptom | None:
         return self.answer.symptom
+
+    @property
+    def accuracy(self) -> Accuracy | None:
+        return self.answer.accuracy
 
     @property
     def package(self) -> str:
@@ -140,7 +146,7 @@ class VerifyResult(RunResult):
         return self.folder / "summary.md"
 
     def document(self) -> dict[str, object]:
-        return super().document() | {"script": str(self.script), "comment": str(self.comment)}
+        return {"stage": None} | super().document() | {"script": str(self.script), "comment": str(self.comment)}
 
     def __str__(self) -> str:
         return f"{super().__str__()}\nScript: {self.script}\nComment to paste: {self.comment}"

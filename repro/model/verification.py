@@ -3,6 +3,7 @@
 from datetime import date
 from typing import Literal
 
+from repro.model.accuracy import Accuracy
 from repro.model.base import Record
 from repro.model.matrix import FailsWith, Pattern, Reported, Verdict
 from repro.model.reasons import Reason, reason
@@ -162,6 +163,7 @@ class Answer(Record):
     bad: str
     """The release that the verdict is on."""
     against: Against | None = None
+    accuracy: Accuracy | None = None
     given: bool = False
     """`bad` is the name of the environment that --with gives."""
     sighting: Sighting | None = None

@@ -31,6 +31,7 @@ from repro.model.versions import (
 from repro.planning.pins import checked
 
 NIGHTLY, NIGHTLY_CUDA = "nightly", "nightly for CUDA"
+ON_CPU = "The script wants a GPU, and this machine has none: its CUDA devices were made the CPU."
 _NAME_ONE = "Name one with --bad, or an environment with --with."
 _NAMES = {
     "pypi": "PyPI's wheel",
@@ -46,6 +47,8 @@ class ReportEnvironments:
 
     report: Understood
     offline: bool = False
+    on_cpu: bool = False
+    """The CPU stands in for the GPU that the script needs."""
     notes: list[str] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
     """Each way in which this is not the reporter's set-up."""
@@ -55,11 +58,11 @@ class ReportEnvironments:
 
     @cached_property
     def needs_gpu(self) -> bool:
-        return any(need.kind == "gpu" for need in self.report.needs)
+        return not self.on_cpu and any(need.kind == "gpu" for need in self.report.needs)
 
     def fresh(self) -> "ReportEnvironments":
         """For another release, which may be in another build. No registry is asked twice."""
-        return ReportEnvironments(self.report, self.offline, _listings=self._listings)
+        return ReportEnvironments(self.report, self.offline, self.on_cpu, _listings=self._listings)
 
     def alone(self, version: str) -> EnvironmentSpec:
         self.choose_build([version])
@@ -150,6 +153,8 @@ class ReportEnvironments:
         report = self.report
         if report.platform:
             self.gaps.append(f"The reporter uses {report.platform}; this is Linux on x86-64.")
+        if self.on_cpu:
+            self.gaps.append(ON_CPU)
         if report.package != "torch":
             versions = [torch] if (torch := self._pinned_torch()) else []
         if not versions:
@@ -157,7 +162,12 @@ class ReportEnvironments:
         on_gpu = self.needs_gpu or report.prefers_gpu
         is_asked = "build" in report.origins and report.origins["build"].flag
         # No build for Linux is the reporter's where they use another system, and no release where they use a nightly.
-        is_other = report.platform or (report.bad and unreleased(report.bad)) or (on_gpu and report.build == "conda")
+        is_other = (
+            self.on_cpu
+            or report.platform
+            or (report.bad and unreleased(report.bad))
+            or (on_gpu and report.build == "conda")
+        )
         own = [report.build] if report.build in _NAMES and (is_asked or not is_other) else []
         others = ["pypi"] if on_gpu else ["pypi", "conda"] if report.cuda and not is_other else ["conda", "pypi"]
         options = [*own, *others]
@@ -169,7 +179,7 @@ class ReportEnvironments:
             )
         elif report.build_overruled:
             self.gaps.append(f"This is {_NAMES[self.build]} of torch, and the report shows another build.")
-        elif self.build not in own:
+        elif self.build not in own and not self.on_cpu:
             theirs = _NAMES.get(report.build, "build")
             self.gaps.append(f"The reporter's torch ({theirs}) is unavailable here; this is {_NAMES[self.build]}.")
 

@@ -1,9 +1,12 @@
 """Plan `repro verify`."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from repro.analysis.modes import compiles
+from repro.backends.machine import describe_machine
 from repro.environments.building.models import hub_names
 from repro.environments.registries.channels import package_name
 from repro.errors import BadInput, Unavailable
@@ -18,7 +21,7 @@ from repro.model.versions import numbers, unreleased
 from repro.planning.claims import each_symptom
 from repro.planning.planner import Side
 from repro.planning.question import Question, as_name
-from repro.planning.report_environments import ReportEnvironments
+from repro.planning.report_environments import ON_CPU, ReportEnvironments
 from repro.progress import Progress
 
 HANG_TIMEOUT = "40s"
@@ -63,6 +66,10 @@ def plan_verification(
     question = question.with_defaults(title=report.title or None, report=report.url, reported=report.reported)
     if report.fails_with and report.fails_with.kind == "timeout":
         question = question.with_defaults(timeout=HANG_TIMEOUT)
+    if compiles(report.script) and report.symptom in ("failure", "output", None) and not report.intermittent:
+        # A time, a size or a warning may need the compile itself, and so may a rare failure.
+        question = question.with_defaults(cache="fresh" if report.good and not report.symptom else "shared")
+    on_cpu = _cpu_stands_in(report)
     measures = _measures(_fine_enough(question, report, progress), report)
     subject = question.subject(measures, Side("good"), Side("bad"), found=list(map(str, beside)), as_reported=True)
     before = earlier.scenarios[0].verification if earlier else None
@@ -71,11 +78,16 @@ def plan_verification(
         plan, environments = before, earlier.environments
     else:
         with progress.task("Choosing the environments"):
-            plan, environments = _choose(report, question, search, newest, given)
+            plan, environments = _choose(report, question, search, newest, given, on_cpu)
     for note in plan.understood.notes[len(report.notes) :]:
         progress.note(note)
-    sides = {name: Side(name, spec) for name, spec in environments.items()}
-    bad = replace(given, spec=environments[given.name]) if given else sides[_name(report, plan.bad)]
+    modes = {"device": "cpu"} if on_cpu else {}
+    sides = {name: Side(name, spec, modes=modes) for name, spec in environments.items()}
+    bad = (
+        replace(given, spec=environments[given.name], modes={**given.modes, **modes})
+        if given
+        else sides[_name(report, plan.bad)]
+    )
     title = f"With {plan.label}, the script"
     return question.plan(
         subject,
@@ -86,6 +98,15 @@ def plan_verification(
         verification=plan.model_copy(update={"vouched_for": list(vouched_for)}),
         files={"report.md": text},
     )
+
+
+def _cpu_stands_in(report: Understood) -> bool:
+    """Only for torch's devices, and for a symptom that can be told from the report. A remote engine may have a GPU."""
+    is_remote = not os.environ.get("DOCKER_HOST", "unix:").startswith("unix:")
+    may_answer = "torch" in (report.package, *report.packages) and report.symptom not in ("time", "memory")
+    can_tell = report.fails_with or report.warns_with or report.shown or compiles(report.script)
+    wants_gpu = any(need.kind == "gpu" for need in report.needs)
+    return wants_gpu and may_answer and bool(can_tell) and not is_remote and not describe_machine().gpus
 
 
 def _measures(question: Question, report: Understood) -> dict[str, Measure]:
@@ -136,18 +157,18 @@ def _blocking(report: Understood, question: Question) -> list[Need]:
 
 
 def _choose(
-    report: Understood, question: Question, search: bool, newest: bool, given: Side | None
+    report: Understood, question: Question, search: bool, newest: bool, given: Side | None, on_cpu: bool
 ) -> tuple[Verification, Environments]:
     blocking = _blocking(report, question)
     must_list = (report.good or "").startswith("<") or not report.bad
-    chooser = ReportEnvironments(report, offline=question.offline or (bool(blocking) and not must_list))
+    chooser = ReportEnvironments(report, offline=question.offline or (bool(blocking) and not must_list), on_cpu=on_cpu)
     try:
         good = report.good and chooser.release_for(report.good, is_bad=False)
     except Unavailable as error:
         raise BadInput(error.reason, error.remedy) from error
     environments: Environments = {}
     if given:
-        stand_in = f"This is the environment {given.name}, which need not be the reporter's."
+        stand_in = f"This is the environment {given.name}, which need not be the reporter's." + f" {ON_CPU}" * on_cpu
         environments[given.name] = _with_imports(given, report).model_copy(update={"stand_in": stand_in})
         tried = [Release(label=given.name, environment=given.name, stand_in=stand_in, is_other=True)]
         environments |= {_name(report, good): chooser.fresh().alone(good)} if good else {}

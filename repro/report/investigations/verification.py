@@ -77,9 +77,18 @@ class VerificationView(View):
             return answer.reason
         if seen:
             return f"{versions}, {_sighting(seen)}."
+        if compared := self._against_reference():
+            return f"{versions}, {compared[0].lower()}{compared[1:]}"
         if answer.symptom == "output" and not against:
             return f"{versions}, the script prints what the report expects."
         return f"{versions}, {_HAPPENS[lead.claim] if lead.verdict == 'reproduced' else _DOES_NOT[answer.symptom]}."
+
+    def _against_reference(self) -> str | None:
+        lead = self.results.claims[0]
+        notes = zip(lead.notes, lead.remarks, strict=False)
+        return next(
+            (note for note, why in notes if why.code in ("differs_from_reference", "agrees_with_reference")), None
+        )
 
     def quotes(self) -> list[str]:
         """The script's line, and then the exception or the values."""
@@ -92,7 +101,7 @@ class VerificationView(View):
         # A sighting has the counts already, and comes with the failure or the warning itself.
         notes = zip(lead.notes, lead.remarks, strict=False)
         evidence = [note for note, why in notes if why.code != "seen_alone"] if answer.sighting else _evidence(lead)
-        said = [*evidence, answer.remedy]
+        said = [*(line for line in evidence if line != self._against_reference()), answer.remedy]
         if answer.also_tried:
             said.append(f"It did not show with {answer.package} {words.listed(answer.also_tried, 'or')}.")
         if answer.newest:
@@ -102,7 +111,7 @@ class VerificationView(View):
         return [words.one_line(line) for line in said if line]
 
     def _label(self) -> str:
-        return words.VERDICTS[self.answer.verdict] + (" (stand-in)" if self.answer.stand_in else "")
+        return words.label(self.answer.verdict, self.answer.stand_in, self.answer.accuracy)
 
     def title(self, top: Overview) -> str:
         return self.answer.understood.title or f"A report on {self.answer.package} {self.answer.bad}"

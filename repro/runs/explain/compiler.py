@@ -13,9 +13,11 @@ from repro.analysis.places.screen import Screen
 from repro.execution.recording import Sides
 from repro.model.explanation import MOST_LINES, STAGES, CompilerFault, MinimalScript, Place
 from repro.model.matrix import COMPILE, SUBSYSTEM, Cell
+from repro.model.plan import PlannedScenario
 from repro.model.reasons import reason
 from repro.model.run import Trial
 from repro.model.traces import Recorded, Trace
+from repro.planning.source import choose_start
 from repro.progress import Progress
 from repro.runs.explain.base import Located
 from repro.runs.explain.minimal import Minimizer, printed_by
@@ -31,6 +33,15 @@ Shows = Callable[[Trial], bool]
 def may_be_the_compilers(cell: Cell, symptoms: Sequence[str], program: str | None) -> bool:
     is_compiled = cell[COMPILE] != "off" if COMPILE in cell else compiles(program or "")
     return is_compiled and not {"failure", "output"}.isdisjoint(symptoms)
+
+
+def for_many_compiles(scenario: PlannedScenario, program: str | None, earlier: Sequence[Trial]) -> PlannedScenario:
+    """Trials share their kernels, and are forked after the import of Dynamo unless a crash may need a fresh heap."""
+    changes: dict[str, Any] = {"cache": "shared"}
+    start = choose_start(program.encode(), []) if program and len(scenario.program.files) == 1 else None
+    if start and start.preload and not any(trial.failure and trial.failure.kind != "exception" for trial in earlier):
+        changes["program"] = scenario.program.model_copy(update={"cold": None, "preload": ["torch", "torch._dynamo"]})
+    return scenario.model_copy(update=changes)
 
 
 class CompilerSearch:

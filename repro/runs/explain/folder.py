@@ -14,7 +14,7 @@ from repro.execution.data import fingerprinted, with_models
 from repro.execution.recording import Sides, with_sides
 from repro.files import write_whole
 from repro.model.explanation import Explanation
-from repro.model.matrix import ENVIRONMENT, Cell
+from repro.model.matrix import ENVIRONMENT, MODES, Cell, modes_of
 from repro.model.plan import SCRIPT, PlannedClaim, PlannedScenario
 from repro.model.reasons import reason
 from repro.model.results import Results
@@ -23,6 +23,7 @@ from repro.privacy.storing import RunSecrets
 from repro.progress import Progress
 from repro.report.explanation import explanation_document, marked_lines, render_comment, render_explanation
 from repro.runs.execute import Options
+from repro.runs.explain.compiler import for_many_compiles, may_be_the_compilers
 from repro.runs.explain.search import search
 from repro.runs.folder import RunFolder
 from repro.scratch import scratch_folder
@@ -88,6 +89,11 @@ def explain_subject(folder: RunFolder, run: Run, subject: Subject, options: Opti
     scripts, fields = folder.scripts(scenario.name), dict[str, Any]()
     source = (scripts / program.workdir / program.script).read_text(errors="replace") if program.script else None
 
+    if may_be_the_compilers(claim.candidate, subject.symptoms, source):
+        scenario = for_many_compiles(
+            scenario, source, [trial for trial in run.trials if trial.scenario == scenario.name]
+        )
+
     def work(sides: Sides) -> None:
         fields.update(search(sides, subject.symptoms, source, progress), trials=sides.trials)
 
@@ -96,7 +102,16 @@ def explain_subject(folder: RunFolder, run: Run, subject: Subject, options: Opti
         alone = Run(run.plan.model_copy(update={"scenarios": [scenario]}), locks=dict(run.locks))
         with scratch_folder() as scratch:
             readable = folder.readable_scripts(scenario.name, scratch)
-            with_sides(alone, readable, folder, work, progress, backend=options.backend, offline=options.offline)
+            with_sides(
+                alone,
+                readable,
+                folder,
+                work,
+                progress,
+                backend=options.backend,
+                offline=options.offline,
+                caches=options.caches,
+            )
     except Unavailable as error:
         fields = {
             "no_place": reason("not_run", reason=error.reason, remedy=error.remedy),
@@ -107,7 +122,8 @@ def explain_subject(folder: RunFolder, run: Run, subject: Subject, options: Opti
 
 
 def _label(cell: Cell, claim: PlannedClaim) -> str:
-    factors = [f"{name}={json.dumps(cell.get(name))}" for name in sorted(claim.changes - {ENVIRONMENT})]
+    factors = [f"{name}={json.dumps(cell.get(name))}" for name in sorted(claim.changes - {ENVIRONMENT, *MODES})]
+    factors += [f"{mode}={value}" for mode, value in modes_of(cell).items()]
     return ", ".join([str(cell[ENVIRONMENT]), *factors])
 
 

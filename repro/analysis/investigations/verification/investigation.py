@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping
 
 from repro.analysis import wording
+from repro.analysis.accuracy import fails_own_check
 from repro.analysis.investigations.base import ClaimScope, Investigation
 from repro.analysis.investigations.bisection.result import bisect
 from repro.analysis.investigations.verification.attempts import Attempt, settle
+from repro.analysis.investigations.verification.references import reference_in, with_its_cells
 from repro.analysis.investigations.verification.search import StepBack
-from repro.analysis.investigations.verification.symptom import ends_cleanly, fails_own_check
+from repro.analysis.investigations.verification.symptom import ends_cleanly
 from repro.analysis.investigations.verification.verdict import judge_symptom, sampling_of, sighting
 from repro.analysis.judge import Judge
 from repro.analysis.observations import Evidence, unfinished
@@ -80,6 +82,7 @@ class VerificationInvestigation(Investigation):
         answer = _answer(judge, attempt, judged, good).model_copy(update={"also_tried": also_tried})
         if plan.newest and decision.final:
             answer = answer.model_copy(update={"newest": _on_newest(judge, attempt, claim, answer, plan.newest)})
+        judged[0] = judged[0] if search else with_its_cells(judged[0])
         return results.model_copy(update={"claims": judged, "bisection": search, "verification": answer})
 
     def _also_seen(self, judge: Judge, watched: list[PlannedClaim], finished: bool) -> list[ClaimResult]:
@@ -121,7 +124,12 @@ def _answer(judge: Judge, attempt: Attempt, judged: list[ClaimResult], good: str
     seen = sighting(judge, attempt.claim, plan) if is_reproduced else None
     if by_version := is_reproduced and lead.baseline_cell != lead.candidate_cell and lead.effect is not None:
         seen = seen if seen and seen.symptom == lead.claim and not seen.good_count else None
-    symptom = seen.symptom if seen else lead.claim
+    reference = reference_in(lead)
+    against = reference.against if reference else seen and seen.against
+    if by_version or (seen and seen.good_trials and not seen.good_count):
+        against = "version"
+    differs = any(remark.code == "differs_from_reference" for remark in lead.remarks)
+    symptom = seen.symptom if seen else "output" if differs else lead.claim
     stand_in = lead.stand_in_reason or (plan.guessed_build if lead.verdict == "not_reproduced" else None)
     return Answer.model_validate(
         {
@@ -130,9 +138,8 @@ def _answer(judge: Judge, attempt: Attempt, judged: list[ClaimResult], good: str
             "package": report.package,
             "good": None if seen and seen.good_count else good,
             "bad": plan.bad,
-            "against": "version"
-            if by_version or (seen and seen.good_trials and not seen.good_count)
-            else seen and seen.against,
+            "against": against,
+            "accuracy": lead.accuracy,
             "sighting": seen,
             "script_name": lead.candidate_cell.get(SCRIPT, REPORTED_SCRIPT),
             "given": plan.given,

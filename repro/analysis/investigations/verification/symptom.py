@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from repro.analysis.accuracy import fails_own_check
 from repro.analysis.comparisons import Comparator
 from repro.analysis.comparisons.memory import MIB, steady_growth
 from repro.analysis.failures import class_name, innermost, is_spelled_out, is_the_bug, layers, matches, pattern_of
@@ -149,13 +150,6 @@ def _quoted(failure: Failure) -> dict[str, object]:
     frames = [frame for layer in reversed(layers(failure)) for frame in layer.frames if frame.own]
     said = [line.strip() for line in str(innermost(failure)).splitlines() if line.strip()]
     return {"quotes": [line[:500] for line in said[:3]], "line": frames[-1].line if frames else None}
-
-
-def fails_own_check(trial: Trial) -> bool:
-    """A script that shows a wrong result may assert the right one."""
-    if not trial.failure or trial.failure.type != "AssertionError":
-        return False
-    return bool(trial.failure.frames) and (trial.failure.frames[-1].own or "/testing/" in trial.failure.frames[-1].file)
 
 
 def ends_cleanly(trial: Trial, report: Understood) -> bool:

@@ -3,6 +3,7 @@
 from repro.analysis.checks import Verified, checked
 from repro.analysis.comparisons import Rounds
 from repro.analysis.investigations.verification import own_checks
+from repro.analysis.investigations.verification.references import on_the_cpu, with_reference
 from repro.analysis.investigations.verification.setup_faults import lacks
 from repro.analysis.investigations.verification.symptom import sign_of, watch_for
 from repro.analysis.judge import Judge
@@ -29,10 +30,14 @@ def sampling_of(judge: Judge, claim: PlannedClaim) -> Sampling:
 
 
 def judge_symptom(judge: Judge, claim: PlannedClaim, plan: Verification) -> Decision:
+    return on_the_cpu(judge, claim, plan, _judged(judge, claim, plan))
+
+
+def _judged(judge: Judge, claim: PlannedClaim, plan: Verification) -> Decision:
     if need := _lacking(judge, claim, plan):
         rounds = len(judge.evidence.trials(claim.candidate))
         return Decision(without_figures(claim, "not_run", need[0].because, rounds), True)
-    decision = _against_good(judge, claim, plan) if plan.good else _on_bad(judge, claim, plan)
+    decision = with_reference(judge, claim, plan, _against_good if plan.good else _on_bad)
     if decision.verdict != "not_reproduced":
         return decision
     sides = judge.scenario, judge.evidence, claim.baseline, claim.candidate
