@@ -103,6 +103,8 @@ class Lending:
         given = {os.path.relpath(name, project.folder) for name in program.files}
         if has_trees and (repository := Repository.around(top)):
             given = set(repository.tracked())
+            if any(side.label == "." and side.tree for side in program.checkouts.values()):
+                given |= repository.untracked()  # They are the working tree's, and may be what its code has made.
         search = _Search(top, given, with_code=not has_trees)
         sources = search.inside("", (top,)).sources
         if search.credentials and project.only is None:

@@ -208,6 +208,10 @@ class Repository:
         listed = self.answer("ls-files", "-z", "--cached", "--recurse-submodules") or ""
         return _without_leftovers(list(filter(None, listed.split("\0"))), ())
 
+    def untracked(self) -> set[str]:
+        """Without those that git ignores."""
+        return set(self._rows("ls-files", "-z", "--others", "--exclude-standard"))
+
     def working_tree(self) -> Files:
         limit = Limit(f"The working tree {self.top}", "List what the program does not need in .gitignore.")
         found = {}
@@ -218,7 +222,7 @@ class Repository:
 
     def _working_files(self, prefix: str, *, tracked: bool) -> Iterator[tuple[str, bool]]:
         """Each path, and whether it is untracked. So is all of a repository that merely lies in this one."""
-        untracked = set(self._rows("ls-files", "-z", "--others", "--exclude-standard"))
+        untracked = self.untracked()
         for name in _without_leftovers(sorted({*self._rows("ls-files", "-z", "--cached"), *untracked}), untracked):
             path, is_tracked = self.top / name, tracked and name not in untracked
             if path.is_symlink() or path.is_file():

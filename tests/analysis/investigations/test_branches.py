@@ -2,7 +2,9 @@
 
 import pytest
 
+import repro
 from tests.support.branches import HIDDEN, generated, judged
+from tests.support.trees import HERE, Repo
 
 pytestmark = pytest.mark.slow
 
@@ -21,3 +23,12 @@ def test_a_loosened_test_is_found_beside_a_new_feature_and_a_renamed_function(tm
     assert (by_hand, workflow, claim["across"]["test"]) == (False, True, "tests/test_lib.py::test_mean")
     assert claim["remarks"][0]["code"] == "test_loosened"
     assert answer["suite"]["adapted"] == ["tests/test_lib.py::test_scale"]
+
+
+def test_the_baseline_is_not_lent_what_the_working_tree_has_made(tmp_path, monkeypatch):
+    program = "import os\nassert os.path.exists('ignored.csv') and not os.path.exists('cache/made.json')"
+    Repo(tmp_path, {"main.py": program, ".gitignore": "*.csv"}).write({"ignored.csv": "", "cache/made.json": ""})
+    monkeypatch.chdir(tmp_path)
+    sides = {"baseline": f"git:main,{HERE}", "candidate": f".,{HERE}"}
+    [claim] = repro.compare(command=["python", "main.py"], **sides, rounds=3).claims
+    assert (claim.baseline, claim.candidate) == (0, 1)
