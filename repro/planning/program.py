@@ -104,9 +104,13 @@ def read_subject(
     *,
     found: Sequence[str] = (),
     pytest: bool = False,
-    as_reported: bool = False,
+    capture: bool = False,
+    cold: str | None = None,
 ) -> Subject:
-    """The paths of `setup` are relative to `folder`. `found` are more files, which the user did not name."""
+    """The paths of `setup` are relative to `folder`. `found` are more files, which the user did not name.
+
+    `cold` is why its trials must not be forked.
+    """
     for index, pattern in enumerate(setup.patterns):
         if not re.compile(pattern).groupindex.keys() - {"step"}:
             raise refuse(["patterns", index], "needs a named group, as in (?P<loss>\\S+).")
@@ -126,8 +130,7 @@ def read_subject(
         for module in (word for flag, word in itertools.pairwise(command) if flag == "-m"):
             named |= dict.fromkeys(_module_files(workdir, module), workdir)
     paths = {path for entry, beside in named.items() for path in _with_siblings(entry, beside)}
-    # Each round has new workers, so forking would save little, and a reported failure may depend on a fresh heap.
-    start = Start("a report's script is run as its reporter ran it") if as_reported else _start(setup, script, paths)
+    start = Start(cold) if cold else _start(setup, script, paths)
     paths |= _listed(folder, refuse, [*setup.files, *found])
     # What is named as data is never copied, even if `files` or the command names it too.
     paths = {path for path in paths if path == script or not any(path.is_relative_to(d.path) for d in data.values())}
@@ -150,7 +153,7 @@ def read_subject(
         traced=True,
         must_fork=setup.start == "fork",
         preload=[] if start.cold else list(dict.fromkeys([*start.preload, *setup.preload])),
-        capture=as_reported,
+        capture=capture,
         pytest=pytest,
     )
     return Subject(name, setup, program, root, refuse)

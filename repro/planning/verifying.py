@@ -22,8 +22,10 @@ from repro.planning.claims import each_symptom
 from repro.planning.planner import Side
 from repro.planning.question import Question, as_name
 from repro.planning.report_environments import ON_CPU, ReportEnvironments
+from repro.planning.source import choose_start
 from repro.progress import Progress
 
+AS_REPORTED = "a report's script is run as its reporter ran it"
 HANG_TIMEOUT = "40s"
 ROUNDS_TO_WATCH = 12
 PLAINLY = Margin(amount=0.5, relative=True)
@@ -71,7 +73,8 @@ def plan_verification(
         question = question.with_defaults(cache="fresh" if report.good and not report.symptom else "shared")
     on_cpu = _cpu_stands_in(report)
     measures = _measures(_fine_enough(question, report, progress), report)
-    subject = question.subject(measures, Side("good"), Side("bad"), found=list(map(str, beside)), as_reported=True)
+    needs = {"found": list(map(str, beside)), "capture": True, "cold": None if _forks(report) else AS_REPORTED}
+    subject = question.subject(measures, Side("good"), Side("bad"), **needs)
     before = earlier.scenarios[0].verification if earlier else None
     asked = search, newest or search, given is not None
     if earlier and before and _as_read(before.understood) == _as_read(report) and _asked(before) == asked:
@@ -98,6 +101,13 @@ def plan_verification(
         verification=plan.model_copy(update={"vouched_for": list(vouched_for)}),
         files={"report.md": text},
     )
+
+
+def _forks(report: Understood) -> bool:
+    """On one version, one cold trial is enough. A crash, a hang or a rare failure may depend on a fresh heap."""
+    shown = report.fails_with
+    is_plain = report.symptom == "failure" and shown and shown.kind == "exception" and not report.intermittent
+    return bool(report.good and is_plain) and not any(choose_start(code.encode(), []).cold for code in report.scripts)
 
 
 def _cpu_stands_in(report: Understood) -> bool:
@@ -212,7 +222,7 @@ def _with_imports(given: Side, report: Understood) -> EnvironmentSpec:
 
 def _releases(chooser: ReportEnvironments, good: str | None, environments: Environments) -> list[Release]:
     """The reporter's version, or else those that stand in for it. Their environments and the good one's are added."""
-    report, found = chooser.report, []
+    report, found = chooser.report, list[Release]()
     exact = chooser.release_for(report.bad, is_bad=True) if report.bad else None
     if is_other := exact is None or (bool(unreleased(str(report.bad))) and exact != report.bad):
         labels = chooser.stand_ins()

@@ -49,11 +49,19 @@ class VerificationInvestigation(Investigation):
     def versions(self) -> list[Version]:
         return self._plan.versions
 
+    def keeps_workers(self, evidence: Evidence) -> bool:
+        """While every trial of one version fails and none of the other does. To clear one takes fresh workers."""
+        claim = self.scenario.claims[0]
+        bad, good = (
+            [t.failure is None for t in evidence.every_trial(cell)] for cell in (claim.candidate, claim.baseline)
+        )
+        return not self.scenario.program.cold and bool(bad) and not any(bad) and all(good)
+
     def unobstructed(self, obstacles: Iterable[Obstacle]) -> PlannedScenario | None:
         """Without the good version, the bad one can still show the symptom."""
         claim = self.scenario.claims[0]
         judge = Judge(self.scenario, Evidence(), obstacles)
-        others = ({ENVIRONMENT: one.environment} for one in self._plan.stand_ins)
+        others = (claim.candidate | {ENVIRONMENT: one.environment} for one in self._plan.stand_ins)
         blocked = all(judge.obstacle(claim, cell) for cell in (claim.candidate, *others))
         return None if blocked or self._plan.blocking_needs else self.scenario
 

@@ -110,9 +110,5 @@ def _inputs(call: Print) -> set[str]:
     return {ast.unparse(node) for node in (*given, *owners)}
 
 
-def asserts(script: str) -> bool:
-    return "assert" in script
-
-
 def catches(script: str) -> bool:
     return re.search(r"(?m)^\s*except\b(?! \(?(?:Import|Module))", script) is not None

@@ -16,7 +16,7 @@ from repro.analysis.swallowed import is_programs_own
 from repro.analysis.verdicts import Watch
 from repro.model.plan import Verification
 from repro.model.run import Failure, Trial
-from repro.model.verification import Sign, Understood
+from repro.model.verification import Against, Sign, Understood
 
 SMALLEST_LEAK = 32 * MIB
 MOST_QUOTED = 6
@@ -70,21 +70,19 @@ def _failure(plan: Verification, trial: Trial) -> Iterator[Sign]:
     if report.fails_with:
         is_it = is_the_bug(trial, report.fails_with)
     else:
-        # In another release than the reporter's, a name may be gone, or not there yet.
-        is_misfit = (plan.other_version or report.symptom is None) and class_name(failure) in _SCRIPT_DOES_NOT_FIT
+        # In another release than the reporter's, a name or an argument may be gone, or not there yet.
+        is_misfit = (plan.other_version or not report.symptom) and class_name(failure) in (
+            *_SCRIPT_DOES_NOT_FIT,
+            "TypeError",
+        )
         is_meant = report.symptom in ("failure", None) and not is_misfit and failure.kind != "timeout"
         is_it = is_meant and is_the_bug(trial, None)
     is_quoted = _is_quoted(failure, report) and is_the_bug(trial, None)
-    is_it = is_it or is_quoted
-    if fails_own_check(trial) and (is_it or (report.means("output") and not report.fails_with)):
-        symptom = "failure" if is_it else "output"
-        yield Sign(code="check_fails", symptom=symptom, against="script", **_quoted(failure))
-    elif is_it:
-        yield Sign(
-            code="fails",
-            symptom="failure",
-            against="shown" if report.fails_with or is_quoted else None,
-            **_quoted(failure),
+    if fails_own_check(trial) and (is_it or is_quoted or (report.means("output") and not report.fails_with)):
+        yield _about(failure, Sign(code="check_fails", symptom="failure" if is_it else "output", against="script"))
+    elif is_it or is_quoted:
+        yield _about(
+            failure, Sign(code="fails", symptom="failure", against="shown" if report.fails_with or is_quoted else None)
         )
 
 
@@ -103,7 +101,7 @@ def _caught(report: Understood, trial: Trial) -> Iterator[Sign]:
     for one in trial.swallowed:
         is_its_own = is_programs_own(one, trial) and one.how != "logged"
         if (shown and matches(one, shown) and (is_its_own or is_spelled_out(one, shown))) or (is_any and is_its_own):
-            yield Sign(code="catches", symptom="failure", against="shown" if shown else "script", **_quoted(one))
+            yield _about(one, Sign(code="catches", symptom="failure", against="shown" if shown else "script"))
     if shown and shown.message and not trial.failure and not re.search(shown.message, report.script):
         lines = (line for text in streams for line in text.splitlines() if re.search(shown.message, line))
         yield from (Sign(code="catches", symptom="failure", against="shown", quotes=[line[-500:]]) for line in lines)
@@ -114,10 +112,10 @@ def _caught(report: Understood, trial: Trial) -> Iterator[Sign]:
 
 
 def _warning(report: Understood, trial: Trial, comparator: Comparator) -> Iterator[Sign]:
-    said = {f"{one.category}: {one.message}": one for one in trial.warned}
+    said = [f"{one.category}: {one.message}" for one in trial.warned]
     found = [text for text in said if report.warns_with and re.search(report.warns_with, text)]
     if found or (report.symptom == "warning" and comparator.value(trial) == 1):
-        against = "shown" if report.warns_with else None
+        against: Against | None = "shown" if report.warns_with else None
         yield Sign(code="warns", symptom="warning", against=against, quotes=[text[:500] for text in found or said][:1])
 
 
@@ -146,10 +144,12 @@ def _ending(report: Understood, trial: Trial) -> Iterator[Sign]:
         yield Sign(code="silent", symptom="output", against="script", quotes=_lines(trial)[-2:])
 
 
-def _quoted(failure: Failure) -> dict[str, object]:
+def _about(failure: Failure, sign: Sign) -> Sign:
     frames = [frame for layer in reversed(layers(failure)) for frame in layer.frames if frame.own]
     said = [line.strip() for line in str(innermost(failure)).splitlines() if line.strip()]
-    return {"quotes": [line[:500] for line in said[:3]], "line": frames[-1].line if frames else None}
+    return sign.model_copy(
+        update={"quotes": [line[:500] for line in said[:3]], "line": frames[-1].line if frames else None}
+    )
 
 
 def ends_cleanly(trial: Trial, report: Understood) -> bool:
