@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Callable
 
-from bench import branches, explain, overhead, peers, reading, regressions, scale, simulate, triage, verify
+from bench import branches, compiled, explain, overhead, peers, reading, regressions, scale, simulate, triage, verify
 from repro.errors import nearest
 
 BENCHMARKS: dict[str, Callable[[], object]] = {
@@ -22,8 +22,9 @@ BENCHMARKS: dict[str, Callable[[], object]] = {
     "regressions": regressions.measure,
     "verify": verify.measure,
     "explain": explain.measure,
+    "compiled": compiled.measure,
 }
-ON_REQUEST = {"explain", "projects", "verify", "regressions"}
+ON_REQUEST = {"compiled", "explain", "projects", "verify", "regressions"}
 
 for unknown in set(sys.argv[1:]) - BENCHMARKS.keys():
     sys.exit(f"No benchmark is named '{unknown}'. {nearest(unknown, BENCHMARKS)}")
