@@ -7,6 +7,7 @@ import glob
 import json
 import os
 import sys
+import time
 import zlib
 from typing import Any, Dict, Iterator, List, Optional, Set
 
@@ -15,7 +16,9 @@ from _repro.scratch import Scratch, read_plain
 from _repro.statements import Script, changes, mark_what_ran, statements_of
 
 MOST_LISTED = 50
-MOST_LINES = 500
+MOST_LINES = 2000
+MOST_SECONDS = 30
+"""For comparing statements. After that, a changed file counts as run if it was read."""
 _MOST_BYTES = 64 << 20
 _LONG_AGO = 86400 * 365
 _SETTINGS = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".csv", ".tsv", ".npy", ".npz", ".pt", ".sh")
@@ -65,6 +68,7 @@ class Reach:
         keeps_access_times = _content(self.path) is None or _was_opened(self.path)
         self._opened = {path for path in self._files if _was_opened(path) or not keeps_access_times}
         self._workdir, self._home = workdir, home
+        self._deadline, self._room = time.monotonic() + MOST_SECONDS, MOST_LINES
         functions = collections.defaultdict(list)
         for package, function in self._facts["function"]:
             functions[package].append(function)
@@ -111,7 +115,8 @@ class Reach:
 
     def _change(self, path: str) -> Optional[Dict[str, Any]]:
         name, theirs = self._shown(path), self._theirs[path]
-        mine = self._statements(path, self._mine[path]) if path.endswith(".py") else None
+        is_python = path.endswith(".py") and time.monotonic() < self._deadline
+        mine = self._statements(path, self._mine[path]) if is_python else None
         others = statements_of(theirs or b"") if mine is not None else None
         is_needed = theirs is not None and os.path.basename(name) not in _OF_THE_BUILD and not name.startswith(".")
         was_opened = path in self._opened or not self._is_inside(path)
@@ -123,7 +128,8 @@ class Reach:
             return {"file": name, "ran": was_opened or compiled, "edited": is_needed}
         found = [(one, kind, ran or bool(unseen and was_opened)) for one, kind, ran in changes(mine, others)]
         source = (self._mine[path] or b"").decode("utf-8", "replace").split("\n")
-        unreached = [line for one, _, ran in found if not ran for line in one.lines][:MOST_LINES]
+        unreached = [line for one, _, ran in found if not ran for line in one.lines][: max(1, self._room)]
+        self._room -= len(unreached)
         change = {
             "file": name,
             "ran": any(ran and kind != "declaration" for _, kind, ran in found),
@@ -184,7 +190,7 @@ def _differences(scratch: Scratch, mine: Dict[str, Any], other: Dict[str, Any]) 
     if mine.get("files") and other.get("files"):
         with open(os.path.join(scratch.scripts, side.FOLDER, "index.json"), encoding="utf-8") as stream:
             trees = json.load(stream)["trees"]
-        own, theirs = (side._files_of(trees, one["files"]) for one in (mine, other))
+        own, theirs = (side.files_of(trees, one["files"]) for one in (mine, other))
         for name in (name for name in own if is_patched or own[name] != theirs.get(name)):
             path = os.path.normpath(os.path.join(scratch.work, name))
             content = _content(os.path.join(scratch.scripts, theirs[name][1])) if name in theirs else None

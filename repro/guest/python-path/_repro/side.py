@@ -19,8 +19,8 @@ class Side:
         self._scripts, self._work = scripts, work
         with open(os.path.join(scripts, FOLDER, "index.json"), encoding="utf-8") as stream:
             index = json.load(stream)
-        self._files = _files_of(index["trees"], checkout["files"])
-        self._own = _files_of(index["trees"], checkout["tree"])
+        self._files = files_of(index["trees"], checkout["files"])
+        self._own = files_of(index["trees"], checkout["tree"])
         """The tree that was built, before it was given another side's tests."""
         self.has_own_code = checkout["code"] != "installed"
         self._built: List[Tuple[str, str]] = []
@@ -93,7 +93,7 @@ class Side:
                 modules[module] = self._modules.get(module) or self._patch.mirrors.get(folder, folder)
 
 
-def _files_of(trees: Dict[str, Any], name: Optional[str]) -> Dict[str, List[str]]:
+def files_of(trees: Dict[str, Any], name: Optional[str]) -> Dict[str, List[str]]:
     files: Dict[str, Any] = {}
     trees = dict(trees)
     while name in trees:
