@@ -250,6 +250,7 @@ def fails_own_check(trial: Trial) -> bool:
 
 def with_accuracy(judge: Judge, claim: PlannedClaim, found: Comparison) -> Comparison:
     """For a reproduced claim on a result of torch. The verdict never depends on these trials."""
+    program = judge.scenario.program  # These trials would store values of its data, which is never published.
     before, after = (list(judge.evidence.trials(cell).values()) for cell in (claim.baseline, claim.candidate))
     is_on_a_result = claim.metric == OUTPUT or (claim.metric == FAILED and any(map(fails_own_check, after)))
     has_torch = any(
@@ -260,7 +261,8 @@ def with_accuracy(judge: Judge, claim: PlannedClaim, found: Comparison) -> Compa
         or not is_on_a_result
         or not has_torch
         or claim.is_alone
-        or judge.scenario.program.pytest
+        or program.pytest
+        or program.data
     ):
         return found
     try:

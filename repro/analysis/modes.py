@@ -16,7 +16,7 @@ def compiles(source: str) -> bool:
 
 
 def _sides(case: Case, mode: str) -> list[tuple[str, Cell, list[Trial]]]:
-    if case.baseline.get(mode) == case.candidate.get(mode):
+    if {case.baseline.get(mode), case.candidate.get(mode)} in ({None}, {"off"}):
         return []
     named = zip(("baseline", "candidate"), case.cells, strict=True)
     return [(side, cell, list(case.evidence.trials(cell).values())) for side, cell in named]

@@ -219,11 +219,11 @@ REASONS = {
     "tf32_rounding": Wording(f"That is the rounding of TF32, and ends when TF32 is turned off. {_AGAINST_FLOAT64}"),
     "wrong_result": Wording(f"That is more than rounding. {_AGAINST_FLOAT64}"),
     "nothing_compiled": Wording(
-        "The sides differ in `compile`, but that changed nothing on the {side}: no compiled function ran.",
+        "`compile=` took no effect: no compiled function ran on the {side}.",
         "Check that the program calls what torch.compile returns, and that TORCHDYNAMO_DISABLE is not set.",
     ),
     "same_device": Wording(
-        "The sides differ in `device`, but the {side} used {used}.",
+        "`device=` took no effect: the {side} used {used}.",
         "Run a program that uses CUDA, on a machine that has a GPU.",
     ),
     "wrong_version": Wording(

@@ -42,8 +42,15 @@ def contents_of(spec: EnvironmentSpec, lock: Lock | None, checkout: Checkout | N
 
 def read_seen(reply: dict[str, Any], contents: Contents) -> Seen | None:
     """None unless the program is Python, and ran to where it could say what it had imported."""
+    probes = reply["probes"].values()
+    of_modes: dict[str, Any] = {
+        "modes": sorted({mode for probe in probes for mode in probe.get("modes", ())}),
+        "tensors": max((probe.get("tensors", []) for probe in probes), key=len, default=[]),
+        "graphs": sum(probe.get("graphs", 0) for probe in probes),
+    }
     if "ended" not in reply["probes"].get(reply["pid"], {}):
-        return None
+        # Of a shell script, only what its Python children compiled is known.
+        return Seen(environment=contents.key, **of_modes) if any(of_modes.values()) else None
     origins = [item for probe in reply["probes"].values() for item in probe.get("origins", {}).items()]
     packages = {name: NamedPackage(version=version) for name, version in contents.packages.items()}
     for name, folders in reply["provided"].items():
@@ -56,10 +63,4 @@ def read_seen(reply: dict[str, Any], contents: Contents) -> Seen | None:
             imported=bool(imported) if folders else None,
             instead=instead and instead.removeprefix(reply["work"] + "/"),
         )
-    return Seen(
-        environment=contents.key,
-        packages=packages,
-        modes=sorted({mode for probe in reply["probes"].values() for mode in probe.get("modes", ())}),
-        tensors=max((probe.get("tensors", []) for probe in reply["probes"].values()), key=len),
-        graphs=sum(probe.get("graphs", 0) for probe in reply["probes"].values()),
-    )
+    return Seen(environment=contents.key, packages=packages, **of_modes)

@@ -52,7 +52,8 @@ class CompilerSearch:
         self._run = cache(self._run_once)
         self._settings: Cell = observed({})
         self._shows: Shows = lambda trial: False
-        self._symptom, self._backend, self._tolerance = "failure", "inductor", None
+        self._symptom, self._backend = "failure", "inductor"
+        self._tolerance: float | None = None
 
     def _run_once(
         self, source: str | None = None, backend: str | None = None, subsystem: str | None = None

@@ -8,6 +8,7 @@ from repro.analysis.investigations.bisection.comparer import Pending, negated, s
 from repro.analysis.investigations.bisection.lineage import Lineage
 from repro.analysis.investigations.bisection.result import concluded
 from repro.analysis.investigations.bisection.search import Change, State, transition
+from repro.analysis.investigations.verification.references import with_reference
 from repro.analysis.investigations.verification.symptom import ends_cleanly, watch_for
 from repro.analysis.investigations.verification.verdict import sampling_of
 from repro.analysis.judge import Judge
@@ -121,6 +122,10 @@ class StepBack:
         judge, plan = self._judge, self._plan
         watch = watch_for(plan, judge.comparator(self._claim))
         on_bad = list(map(watch.shows, judge.evidence.trials(self._claim.candidate).values()))[: plan.rounds_alone]
+        if 1 not in on_bad:  # Only eager mode or the CPU told that the result is wrong.
+            cell, few = self._cell(number), plan.model_copy(update={"rounds_alone": FEWEST_TO_CLEAR})
+            claim = self._claim.model_copy(update={"baseline": cell, "candidate": cell})
+            return with_reference(judge, claim, few, lambda judge, *_: judge.alone(claim, cell, FEWEST_TO_CLEAR, watch))
         budget = max(
             FEWEST_TO_CLEAR, CHANCES * len(on_bad) // on_bad.count(1.0), plan.rounds_alone * watch.intermittent
         )

@@ -51,7 +51,7 @@ def redirect(module: Any, name: str, watch: Optional[Callable[[Any, Any], Any]])
 
 def _backend(name: str) -> Any:
     """A name that torch does not know is no failure of the program."""
-    from torch._dynamo import list_backends
+    from torch._dynamo import list_backends  # type: ignore[import-not-found,unused-ignore]
 
     if name == "repro_graphs":
         from _repro.modes.graphs import record

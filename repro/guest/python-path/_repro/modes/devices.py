@@ -69,7 +69,7 @@ def _taking_devices(torch: Any) -> Iterator[Tuple[Any, str]]:
 def keep_default_devices_working() -> None:
     """torch notes its factories by identity, when it first needs them."""
     with contextlib.suppress(ImportError):
-        from torch.utils import _device
+        from torch.utils import _device  # type: ignore[import-not-found,unused-ignore]
 
         _device._device_constructors()
 

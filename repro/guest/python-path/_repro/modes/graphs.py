@@ -2,10 +2,9 @@
 
 import functools
 import math
-import operator
 from typing import Any, Dict, List
 
-import torch
+import torch  # type: ignore[import-not-found,unused-ignore]
 
 from _repro.notes import attempt
 
@@ -88,7 +87,7 @@ def _call(module: Any, node: Any) -> Dict[str, Any]:
             "setup": made,
         }
     name = _function(node.target)
-    sign = _SIGNS.get(node.target.__name__) if getattr(operator, node.target.__name__, None) is node.target else None
+    sign = _SIGNS.get(name[len("operator.") :]) if name.startswith("operator.") else None
     call = "{} {} {}".format(texts[0], sign, texts[1]) if sign else "{}({})".format(name, ", ".join(texts))
     return {"operator": name, "call": call}
 

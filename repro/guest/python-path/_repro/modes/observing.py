@@ -11,7 +11,7 @@ import random
 import sys
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
-import torch
+import torch  # type: ignore[import-not-found,unused-ignore]
 
 from _repro.modes import is_own
 from _repro.modes.devices import DRAWS, keep_default_devices_working, replace

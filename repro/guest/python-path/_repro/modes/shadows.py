@@ -7,7 +7,7 @@ input, is copied as it is, and so both computations start from the same values.
 import weakref
 from typing import Any, Callable, Dict, List, Optional, Tuple
 
-import torch
+import torch  # type: ignore[import-not-found,unused-ignore]
 
 _CASTS = ("half", "bfloat16", "float")
 _WIDER = {torch.float16: torch.float64, torch.bfloat16: torch.float64, torch.float32: torch.float64}
