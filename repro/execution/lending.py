@@ -47,7 +47,8 @@ class _Found(NamedTuple):
 class _Search:
     """Finds the fewest files and folders that hold all there is to lend, and nothing else."""
 
-    def __init__(self, top: Path, given: set[str], *, with_code: bool) -> None:
+    def __init__(self, top: Path, given: set[str], only: list[str] | None, *, with_code: bool) -> None:
+        self._only = only
         self._top, self._given, self._with_code = top, given, with_code
         self._repros = {cache_folder().resolve(), Path(tempfile.gettempdir()).resolve()}
         self.credentials: list[str] = []
@@ -64,7 +65,9 @@ class _Search:
         parts = [self._entry(f"{path}/{e.name}".lstrip("/"), e, above) for e in entries if e.name not in skipped]
         sources = {name: place for part in parts for name, place in part.sources.items()}
         is_safe, is_apart = not skipped and all(p.is_safe for p in parts), all(p.is_apart for p in parts)
-        is_whole = path and is_safe and (is_apart or len(sources) > MOST_APART)
+        is_whole = (
+            path and is_safe and (is_apart or len(sources) > MOST_APART if self._only is None else path in self._only)
+        )
         return _Found({path: above[-1]} if is_whole else sources, is_safe, is_apart)
 
     def _entry(self, path: str, entry: os.DirEntry[str], above: tuple[Path, ...]) -> _Found:
@@ -105,7 +108,7 @@ class Lending:
             given = set(repository.tracked())
             if any(side.label == "." and side.tree for side in program.checkouts.values()):
                 given |= repository.untracked()  # They are the working tree's, and may be what its code has made.
-        search = _Search(top, given, with_code=not has_trees)
+        search = _Search(top, given, project.only, with_code=not has_trees)
         sources = search.inside("", (top,)).sources
         if search.credentials and project.only is None:
             names = ", ".join(search.credentials[:5])

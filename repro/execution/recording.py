@@ -6,7 +6,7 @@ import re
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -17,11 +17,15 @@ from repro.execution.placement import Job, place, run_jobs
 from repro.execution.runner import RunStore
 from repro.execution.scenario import ScenarioRunner
 from repro.execution.workers import WorkerPool
+from repro.model.base import parse_stored
 from repro.model.lock import Lock
 from repro.model.machine import Gpu
-from repro.model.matrix import Cell
-from repro.model.plan import INPUT, PlannedScenario, Program
+from repro.model.matrix import VARIABLE, Cell
+from repro.model.metrics import kind_of
+from repro.model.plan import INPUT, PlannedScenario, Program, environment_of
 from repro.model.run import Failure, Obstacle, Run, Trial
+from repro.model.sides import INDEX, Index
+from repro.model.steps import Followed, StepEvent
 from repro.model.traces import Recorded, Trace
 from repro.progress import Progress
 from repro.scratch import scratch_folder
@@ -33,6 +37,8 @@ MOST_SKETCHES = 60_000
 """How many arguments and results a trace holds in detail."""
 SCRIPT_SECONDS, SCRIPT_FACTOR = 10, 10
 """A minimal script may run for these seconds, and this many times as long as the program does."""
+FOLLOW = VARIABLE + "REPRO_FOLLOW"
+_STEPS = re.compile(r"explain-([\w-]+)\.steps")
 _ARTIFACT = re.compile(r"explain-([\w-]+)\.(json|current|recipe)")
 
 
@@ -65,6 +71,9 @@ class Sides:
         self.claim, self.program, self.trials = scenario.claims[0], scenario.program, 0
         self.timeout, self._longest = scenario.timeout, 0.0
         self.faults: set[str] = set()
+        before, after = (files_of(self.program, last.scripts(scenario.name), getattr(self.claim, s)) for s in SIDES)
+        self.changed = sorted(name for name in before | after if before.get(name) != after.get(name))
+        """The files that differ, where the sides are trees."""
 
     def run(
         self,
@@ -84,10 +93,11 @@ class Sides:
         cell, root = getattr(self.claim, side), "/".join([".", *(".." for _ in Path(self.program.workdir).parts)])
         cell, limited = cell | (settings or {}), limited or (source is not None and settings is None)
         limit = math.ceil(SCRIPT_SECONDS + SCRIPT_FACTOR * self._longest) if limited else None
-        request |= {"room": MOST_SKETCHES, "limit": limit}
+        request |= {"room": MOST_SKETCHES, "limit": limit, "changed": self.changed}
         given = json.dumps({"mode": mode, "source": source, "script": self.program.script, "root": root, **request})
         began = time.monotonic()
-        trial = self._runner.run_trial(cell | {INPUT: given}, self.trials, self._run.plan.seed + 1)
+        follow = {FOLLOW: json.dumps(request["follow"])} if "follow" in request else {}
+        trial = self._runner.run_trial(cell | follow | {INPUT: given}, self.trials, self._run.plan.seed + 1)
         if trial is None:
             raise _first_obstacle(self._run)
         if trial.skipped is not None:
@@ -101,8 +111,37 @@ class Sides:
         self.faults |= {fault for trace in traces.values() for fault in trace.faults if source is None}
         return Recorded(trial.model_copy(update={"cell": cell}), traces, self._last.log.decode(errors="replace"))
 
+    def follow(self, side: Side, **request: Any) -> Followed:
+        """The events of a training run, in whichever processes it has. A line that a crash cut short is left out."""
+        self.run(side, "plain", follow=request)
+        followed: Followed = {}
+        for name, content in self._last.artifacts.items():
+            for line in content.splitlines() if (found := _STEPS.fullmatch(name)) else ():
+                with suppress(ValueError):
+                    event = StepEvent.model_validate(json.loads(line))
+                    followed.setdefault(found[1], []).append(event)
+        return followed
+
+    def choose_test(self, symptoms: Sequence[str]) -> Sequence[str]:
+        """Later trials run only the claim's test, or the first that only the candidate fails. Returns what to seek."""
+        test = self.claim.test
+        if test is None:
+            before, after = (side.trial.suite for side in self.both("plain"))
+            test = next((one for one in after.failed if one in before.passed), None) if before and after else None
+        self._runner.choose_tests([test] if test else None)
+        return ["failure"] if test and "failure" in symptoms else symptoms
+
     def both(self, mode: str, source: str | None = None, **request: Any) -> tuple[Recorded, Recorded]:
         return self.run("baseline", mode, source, **request), self.run("candidate", mode, source, **request)
+
+
+def files_of(program: Program, scripts: Path, cell: Cell) -> dict[str, str]:
+    """Where each file that the cell's trials get is stored in `scripts`."""
+    checkout = program.checkouts.get(environment_of(cell))
+    if checkout is None or checkout.files is None:
+        return {name: name for name in program.files}
+    index = parse_stored(Index, (scripts / INDEX).read_bytes(), scripts / INDEX)
+    return {name: place for name, (_, place) in index.files_of(checkout.files).items() if place in program.files}
 
 
 def read_traces(artifacts: Mapping[str, bytes]) -> dict[str, Trace]:
@@ -133,7 +172,7 @@ def with_sides(
 ) -> None:
     """`run` has one scenario with one claim, and no trials. Raises Unavailable if a side cannot run here."""
     (scenario,), last = run.plan.scenarios, _LastTrial(store)
-    launched = scenario.model_copy(update={"program": _launched(scenario.program)})
+    launched = scenario.model_copy(update={"program": _launched(scenario.program, scenario.claims[0].metric)})
     names = scenario.claims[0].environments
     with (
         scratch_folder() as scratch,
@@ -174,17 +213,22 @@ def _first_obstacle(run: Run) -> Unavailable:
     return Unavailable(run.obstacles[0].reason, run.obstacles[0].remedy)
 
 
-def _launched(program: Program) -> Program:
+def _launched(program: Program, metric: str) -> Program:
     changes: dict[str, Any] = {"capture": True, "must_fork": True}
     if program.command is None:
         return program.model_copy(update=changes | {"script": LAUNCHER})
     first, *rest = program.command
     arguments = ["-m", first, *rest] if first == "pytest" else rest if re.fullmatch(r"python3?", first) else []
     if not arguments or (arguments[0].startswith("-") and arguments[0] != "-m"):
+        if kind_of(metric).learned:  # Training is followed in every Python process, however it was started.
+            return program.model_copy(update=changes)
         raise Unavailable(
             f"The command `{' '.join(program.command)}` cannot be recorded.",
             "Give a script, or a command like `python FILE ...` or `python -m MODULE ...`.",
         )
+    if program.pytest:  # Its rewriting of assertions would load the tests past the recorder.
+        at = arguments.index("pytest") + 1
+        arguments[at:at] = ["--assert=plain", "-p", "_repro.explain.tests"]
     return program.model_copy(update=changes | {"command": ["python", LAUNCHER, *arguments]})
 
 

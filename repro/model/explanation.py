@@ -33,6 +33,13 @@ class Place(Record):
     """It happens in the backward pass of this call."""
     worker: bool = False
     """It happens in a child process, such as a DataLoader's worker."""
+    parts: Literal["batches", "random_state", "computation"] | None = None
+    """What parts here, in a training run."""
+    step: int | None = None
+    """How many updates came before."""
+    module: str | None = None
+    """Its path in the model, and its class."""
+    rank: int | None = None
     arguments: list[str] = []
     baseline: str | None = None
     """What the call gave or cost on that side."""

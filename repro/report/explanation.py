@@ -35,7 +35,15 @@ SENTENCES = {
     "keeps_memory": "More memory is still allocated when it returns, summed over its {calls} calls.",
     "results_stay": "Its results hold more memory at one time.",
     "never_freed": "The results of its {calls} calls pile up, and are not freed.",
+    "calls_change": "This call leads into the changed file.",
+    "leaves_band": "The {what} differ by {distance}. Rounding accounts for {band}.",
+    "inside_library": "The call is made at {file}:{line}.",
+    "same_draws": "The sides also draw other random numbers. For this comparison they were given the same.",
+    "other_random_state": "The {what} differ, and so does the random state of {generators}.",
+    "only_random_state": "Given the same random numbers, the sides agree up to rounding, as far as update {steps}.",
     # Why there is no place.
+    "no_training": "The program calls no module or optimizer of torch, so its training cannot be followed.",
+    "within_band": "As far as update {steps}, the sides differ by no more than rounding. No later event stands out.",
     "not_reproduced": "No claim of this run is reproduced, so there is nothing to explain.",
     "one_side": "Only a failure can be placed without a good version to compare with.",
     "not_run": "It was not run. {reason} {remedy}",
@@ -53,6 +61,7 @@ SENTENCES = {
     "spread": "No one place accounts for it. The calls that stand out have {percent}% of it together.",
     # Why there is no minimal script.
     "no_place": "There is no place to make it from.",
+    "whole_training": "It takes the training run to show this.",
     "no_call": "The line makes no call into a library, and reducing the program gave no short script.",
     "not_captured": "The call did not happen again, and reducing the program gave no short script.",
     "cannot_write": "The call is given {argument}, and reducing the program gave no short script.",
@@ -61,6 +70,7 @@ SENTENCES = {
     "no_short_graph": "No part of a graph showed it, and reducing the program gave none of {lines} lines or fewer.",
     "recorder_fault": "The recorder could not read some calls: {fault}",
 }
+_PARTS = {"batches": "the batches", "random_state": "the random state", "computation": "a computation"}
 _COPY = """document.getElementById("copy").onclick = async ({target}) => {
   const script = document.getElementById("minimal");
   getSelection().selectAllChildren(script);
@@ -79,6 +89,10 @@ def where(place: Place | SourceLine) -> str:
         return f"{text}, {place.call}"
     call = f"the backward pass of {place.call}" if place.backward else place.call
     share = None if place.share is None else f"{place.share:.0%} of the rise"
+    if place.parts:
+        rank = None if place.rank is None else f"on rank {place.rank}"
+        module = place.module and f"in {place.module}"
+        return f"step {place.step}, {_PARTS[place.parts]}: " + ", ".join(filter(None, [text, module, call, rank]))
     return ", ".join(filter(None, [text, call, "in a worker process" if place.worker else None, share]))
 
 

@@ -89,10 +89,10 @@ def test_a_mixed_cell_that_fails_in_another_way_is_no_cause(terms, bug, other):
 
 
 @pytest.mark.slow
-def test_a_fixed_seed_is_one_draw(tmp_path):
+def test_a_fixed_seed_that_cannot_be_varied_is_one_draw(tmp_path):
     script = """
         import random
-        random.seed(42)
+        random.seed("forty-two")
         P["side"] and random.random()
         say(loss=1.15 - 0.3 * random.random())
     """

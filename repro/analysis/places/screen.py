@@ -17,7 +17,7 @@ from repro.model.plan import PlannedClaim, Program
 from repro.model.run import Failure, Trial
 from repro.model.symptoms import MEMORY, SYMPTOMS, TIME, WARNINGS
 
-ORDER = ("failure", "output", "time", "memory", "warning")
+ORDER = ("failure", "training", "output", "time", "memory", "warning")
 """Where several show, the first is explained."""
 
 
@@ -26,6 +26,11 @@ def symptom_of(metric: str) -> str:
     named = {value: symptom for symptom, value in SYMPTOMS.items()}
     kind = kind_of(metric)
     return named.get(metric) or ("time" if kind.timing else "memory" if kind is MEMORY_KIND else "output")
+
+
+def symptoms_of(metric: str) -> list[str]:
+    """A loss is followed through torch's training steps. In a program without torch it is output."""
+    return ["training", "output"] if kind_of(metric).learned else [symptom_of(metric)]
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,13 @@ class Screen:
         self.candidate.append(candidate.model_copy(update=number))
 
     def shows(self, symptom: str) -> bool:
+        if symptom == "training":
+            metric = self.claim.metric
+            return any(
+                b.ran_on.torch
+                and (b.metrics.get(metric), b.curves.get(metric)) != (c.metrics.get(metric), c.curves.get(metric))
+                for b, c in self._finished()
+            )
         if symptom in ("time", "memory"):
             return bool((rise := self.rise(symptom)) and rise.is_clear)
         return bool({"failure": self.failure, "output": self.differing, "warning": self.warnings}[symptom]())

@@ -15,9 +15,11 @@ from repro.runs.explain.costs import MemorySearch, TimeSearch
 from repro.runs.explain.events import FailureSearch, WarningSearch
 from repro.runs.explain.minimal import Minimizer
 from repro.runs.explain.outputs import OutputSearch
+from repro.runs.explain.training import TrainingSearch
 
 LOCATORS: dict[str, type[SymptomLocator]] = {
     "failure": FailureSearch,
+    "training": TrainingSearch,
     "output": OutputSearch,
     "time": TimeSearch,
     "memory": MemorySearch,
@@ -35,6 +37,8 @@ def search(sides: Sides, symptoms: Sequence[str], program: str | None, progress:
     if sides.claim.baseline == sides.claim.candidate and "failure" not in symptoms:
         return {"no_place": reason("one_side"), "no_script": reason("no_place")}
     with progress.task("Running both sides"):
+        if sides.program.pytest:
+            symptoms = sides.choose_test(symptoms)
         screen = _screened(sides, symptoms)
     seen = [symptom for symptom in symptoms if screen.shows(symptom)]
     if "memory" in seen and "time" in seen and not screen.prints_timing():
@@ -75,6 +79,8 @@ def search(sides: Sides, symptoms: Sequence[str], program: str | None, progress:
 def _script(
     sides: Sides, screen: Screen, finder: SymptomLocator, symptom: str, found: Found, program: str | None
 ) -> MinimalScript | Reason:
+    if symptom == "training":
+        return reason("whole_training")
     is_wrong_value = symptom == "failure" and found.size
     checked = is_wrong_value and Minimizer(sides, OutputSearch(sides, screen), "output", found).failing_script()
     return checked or Minimizer(sides, finder, symptom, found).script(program)
@@ -85,7 +91,7 @@ def _screened(sides: Sides, symptoms: Sequence[str]) -> Screen:
     screen = Screen(sides.claim, sides.program)
     for count in range(1, MOST_TRIALS + 1):
         screen.add(*(side.trial for side in sides.both("plain")))
-        if "failure" in symptoms and screen.shows("failure"):
+        if any(symptom in symptoms and screen.shows(symptom) for symptom in ("failure", "training")):
             break
         if count < FEWEST_TRIALS or list(symptoms) == ["failure"]:
             continue

@@ -91,7 +91,7 @@ def test_the_page_marks_the_line_and_copies_the_script(tmp_path):
     script = MinimalScript(source="import torch\nprint(1 < 2)\n", route="call", baseline="1", candidate="<b>2</b>")
     places = [Place(file="program.py", line=2, call="second"), Place(file="private.txt", line=1)]
     explanation = Explanation(run="r", baseline="a", candidate="b", symptom="output", places=places, script=script)
-    write_explanation(explanation, tmp_path, tmp_path, ["program.py"])
+    write_explanation(explanation, tmp_path, tmp_path, {"program.py": "program.py"})
     with chromium() as browser:
         page = browser.new_context(permissions=["clipboard-read", "clipboard-write"]).new_page()
         page.goto((tmp_path / "index.html").as_uri())

@@ -180,7 +180,7 @@ def _read_file(path: str, earlier: Optional[Tuple[int, int]], found: Found) -> N
         _read_events(path, found)
     elif name.endswith(".wandb"):
         _read_wandb(path, found)
-    elif path.endswith(_LOGS):
+    elif path.endswith(_LOGS) and "wandb" not in folders:
         _read_text(path, earlier, found)
     elif "metrics" in folders:
         _read_mlflow_file(path, found)
@@ -307,7 +307,8 @@ def find(
             source.add_line(line)
     best, metrics, curves, warnings = _best(sources), stated["metrics"], stated["curves"], stated["warnings"]
     own = {frozenset(_meaning(name)) for name in metrics}
-    names = [*metrics, *(name for name in best if frozenset(_meaning(name)) not in own)]
+    others = (name for name in best if frozenset(_meaning(name)) not in own)
+    names = [*metrics, *sorted(others, key=lambda name: len(best[name].points[name]) == 1)]
     for asked, name in [(asked, meant_by(asked, names)) for asked in wanted]:
         if name is None:
             continue

@@ -11,7 +11,7 @@ import sys
 import types
 from typing import Any, Dict, List
 
-from _repro.explain import compiling
+from _repro.explain import compiling, tests
 from _repro.explain.costs import Memory, Times
 from _repro.explain.events import Events
 from _repro.explain.recipes import Capture
@@ -60,7 +60,13 @@ def _run(arguments: List[str], recorder: Any) -> None:
     """As `python ARGUMENTS` would."""
     if arguments[0] == "-m":
         sys.argv, sys.path[0] = arguments[1:], os.getcwd()
-        runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
+        try:
+            runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
+        except SystemExit as leaving:
+            if not (leaving.code and tests.raised):
+                raise
+        if tests.raised:
+            raise tests.raised[0]
         return
     path = os.path.abspath(arguments[0])
     sys.argv, sys.path[0] = [path, *arguments[1:]], os.path.dirname(path)

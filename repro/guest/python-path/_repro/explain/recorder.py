@@ -92,7 +92,9 @@ class Recorder:
             json.dump(found, stream)
 
     def is_own(self, path: Any) -> bool:
-        return isinstance(path, str) and path.startswith(self.root + os.sep)
+        """A file that differs between the sides counts as a library's: calls into it are compared, not its lines."""
+        is_inside = isinstance(path, str) and path.startswith(self.root + os.sep)
+        return is_inside and path[len(self.root) + 1 :] not in self.request.get("changed", ())
 
     def _defines(self, thing: Any) -> bool:
         code = getattr(thing, "__code__", None)
