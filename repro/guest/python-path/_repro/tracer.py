@@ -73,7 +73,7 @@ class Factors(dict):  # type: ignore[type-arg]
 
 def _is_helper(code: "Any") -> bool:
     """`repro_helper.params` only adds defaults. It is made to give `Factors` in its turn."""
-    return os.path.basename(code.co_filename) == "repro_helper.py"
+    return os.path.basename(str(code.co_filename)) == "repro_helper.py"
 
 
 def _reading(name: str, by_key: bool) -> "Any":
