@@ -74,14 +74,8 @@ def test_output_with_no_fence(words):
     assert (report.shown, report.wanted) == (["[0, 2]"], ["[1, 2]"])
 
 
-@pytest.mark.parametrize(
-    "words",
-    [
-        "It stops with `TypeError: the size must be whole` whenever I call it.",
-        "I get TypeError: the size must be whole each time that I call it.",
-    ],
-)
-def test_the_words_after_a_quoted_error_are_not_its_message(words):
+def test_the_words_after_a_quoted_error_are_not_its_message():
+    words = "It stops with `TypeError: the size must be whole` whenever I call it."
     assert re.search(script("import math\nprint(1)", words).fails_with.message, "the size must be whole")
 
 

@@ -96,12 +96,6 @@ def test_no_block_and_no_version_is_dropped_from_a_long_report():
     assert (report.bad, bool(report.script_lines)) == ("1.26.0", True)
 
 
-def test_any_of_the_listed_errors_is_the_failure():
-    errors = "ImportError: no name 'a' here\nImportError: no name 'b' here"
-    message = read(f"With numpy 2.0.0:\n{errors}\n{CODE}").fails_with.message
-    assert message.split("|") == [r"(?s)no\W+name\W+a\W+here", r"no\W+name\W+b\W+here"]
-
-
 @pytest.mark.parametrize(
     ("words", "platform"),
     [

@@ -22,7 +22,7 @@ HANGS = (
     r"|(?:infinite|endless) loop|(?:blocks?|runs?|waits?) (?:forever|indefinitely)"
 )
 NEGATED = re.compile(
-    r"(?:\b(?:no|not|without|never|nor|instead of|rather than|should)\b|n't\b)(?: [\w']+){0,3} ?$", re.I
+    r"(?:\b(?:no|not|without|never|nor|instead of|rather than|should|expect\w*)\b|n't\b)(?: [\w']+){0,3} ?$", re.I
 )
 _EXCEPTION = re.compile(
     r"(?:^|[\s`'\"(:])(?:[\w.]+\.)?(?P<type>(?:[A-Z]\w*)?(?:Error|Exception)|Unsupported|BackendCompilerFailed|StopIteration)"
@@ -30,10 +30,9 @@ _EXCEPTION = re.compile(
 )
 _WARNING = re.compile(r"\b(?P<type>[A-Z]\w*Warning)\b(?::\s+(?P<message>\S.*))?")
 _NAMED_EXCEPTION = re.compile(r"\b(?!Error\b)[A-Z]\w+Error\b")
-_PREFIX = re.compile(r"^\s*(?:\[rank\d+\]: ?|E {2,12}|Error(?: message)?: (?=[\w.]+(?:Error|Exception)\b))")
 _WRAPS = re.compile(r"raised:|Original Traceback|following error:")
 _NEXT_TRACEBACK = re.compile(r"(?<!error:)\nTraceback \(most")
-MOST_ALTERNATIVES, MOST_WRAPPED_LINES = 8, 300
+MOST_WRAPPED_LINES = 300
 _INTERMITTENT = (
     r"\b(?:sometimes|occasional\w*|intermittent\w*|flaky|sporadic\w*|randomly|at random|rare(?:ly)?|now and then"
     r"|some runs|non-?deterministic\w*|not always|race|sooner or later"
@@ -41,7 +40,6 @@ _INTERMITTENT = (
     r"|(?:\d+|one|once) (?:out of|in) (?:every )?\d+ (?:runs|tri\w+|times)"
     r"|(?:a few|several|multiple|many) (?:times|runs)(?! (?:as|slower|more|longer|faster)))\b"
 )
-_WANTED = re.compile(r"\b(?:expect\w*|should|correct|desired|want)\b", re.I)
 
 
 def shown_failure(output: Sequence[ReportLine]) -> tuple[FailsWith, ReportLine] | None:
@@ -49,22 +47,16 @@ def shown_failure(output: Sequence[ReportLine]) -> tuple[FailsWith, ReportLine] 
     for line in output:
         if re.search(SIGNALS, line.text[:300], re.I) and not re.search(r"SIG_DFL|signal\.|Error:", line.text):
             return FailsWith(kind="signal"), line
-    texts = [_PREFIX.sub("", line.text[:1000]).rstrip() for line in output]
-    found: list[Failure] = []
-    last = None
+    texts = [line.text[:1000].rstrip() for line in output]
+    found = None
     for index, (line, text) in enumerate(zip(output, map(str.strip, texts), strict=True)):
         if "During handling of the above" in text:
-            found = []
-        if found and last and line.number == last.number + 1 and (raised := _EXCEPTION.match(text)):
-            # Where errors of one type are listed, the script stops at whichever comes first in it.
-            other = _exception(raised, [])
-            if other.type == found[0].type and other.message and found[0].message and len(found) < MOST_ALTERNATIVES:
-                found, last = [*found, other], line
+            found = None
         if found or re.match(r"(?:-*> ?)?\d+ |(?:raise|except|class|from|import|with|:|File)\b", text):
             continue
         if (raised := _EXCEPTION.search(text)) and (raised["message"] or raised.start() == 0):
-            found, last = [_exception(raised, texts[index + 1 : index + MOST_WRAPPED_LINES])], line
-    return (_claimed(found), last) if found and last else None
+            found = _claimed(_exception(raised, texts[index + 1 : index + MOST_WRAPPED_LINES])), line
+    return found
 
 
 def _exception(raised: re.Match[str], following: Sequence[str]) -> Failure:
@@ -73,12 +65,12 @@ def _exception(raised: re.Match[str], following: Sequence[str]) -> Failure:
     return innermost(Failure(kind="exception", type=raised["type"], message=message))
 
 
-def _claimed(shown: Sequence[Failure]) -> FailsWith:
+def _claimed(shown: Failure) -> FailsWith:
     """A report may leave out the message, or name no class."""
-    named, first = class_name(shown[0]), shown[0].message.strip().partition("\n")[0]
+    named, first = class_name(shown), shown.message.strip().partition("\n")[0]
     if named.endswith("MemoryError") or re.search(r"out of memory|can't allocate memory", first):
         return FailsWith(kind="out_of_memory")
-    message = signature(shown).message if first else None
+    message = signature([shown]).message if first else None
     return FailsWith(kind="exception", type=None if named in ("Error", "Exception") else named, message=message)
 
 
@@ -96,7 +88,7 @@ def stated_failure(prose: Sequence[ReportLine], output: Sequence[ReportLine]) ->
         return FailsWith(kind="timeout"), hang
     for line in prose:
         for named in _NAMED_EXCEPTION.finditer(line.text):
-            if not follows(NEGATED, named) and not follows(_WANTED, named):
+            if not follows(NEGATED, named):
                 return FailsWith(kind="exception", type=named[0]), line
     return None
 

@@ -107,7 +107,7 @@ def _is_noise(mention: Mention, output: list[ReportLine], report: ReportText) ->
         return False
     if report.is_about_machine(mention.line):
         return mention.line not in output[:3]
-    return mention.version.count(".") < 2 and not re.search(r"\bv\d|version", mention.line.text)
+    return mention.version.count(".") < 2
 
 
 def _under(block: Block, mention: Mention) -> Mention:
@@ -120,7 +120,7 @@ def _under(block: Block, mention: Mention) -> Mention:
 
 def _led_by(lead: str, mention: Mention) -> Mention:
     """A version below "This works:" is a good one."""
-    if mention.points or len(lead) > 80 or re.search(r"\d\.\d", lead):
+    if mention.points or len(lead) > 80:
         return mention
     # "To reproduce" stands above the set-up of both sides.
     role = sentiment(re.sub(r"(?i)\b(?:to reproduce|reproduc(?:e the|ing|tion)|the (?:bug|issue))\b", "", lead))
@@ -135,7 +135,7 @@ def _in_lines(lines: Iterable[ReportLine], packages: Collection[str]) -> list[Me
         if row := _SCIPY_ROW.match(text):
             found += [Mention(version, line, name, listed=True) for name, version in row.groupdict().items()]
             continue
-        for sentence in SENTENCE.split(re.sub(r"(?<=\d\.\d)-(?=\d\.\d)|(?<=\d\.\d\d)-(?=\d\.\d)", " - ", text)):
+        for sentence in SENTENCE.split(text):
             found += _in_sentence(sentence, line, packages)
     return found
 
@@ -184,8 +184,7 @@ def _owned_tokens(sentence: str, packages: Collection[str]) -> Iterator[tuple[re
         follows_foreign = foreign_until >= 0 and re.fullmatch(
             r"\W*(?:and|or|to)?\W*", sentence[foreign_until : token.start()]
         )
-        of = re.match(r"\)? of ([\w-]+)", sentence[token.end() :])
-        if known := next((one for one in map(package_name, (name, of[1] if of else "")) if one in packages), None):
+        if (known := package_name(name)) in packages:
             owner = known
         elif follows_foreign or _is_foreign(name, named, before):
             foreign_until = token.end()
@@ -206,14 +205,7 @@ def _is_foreign(name: str, named: re.Match[str] | None, before: str) -> bool:
         return False
     if re.search(r"\w\w ?==? ?$|\w-$", re.sub(r"(?i)version ?=", "", before)):
         return True
-    if not named:
-        return False
-    if ":" in named["filler"]:
-        return not (
-            sentiment(before) or re.fullmatch(r"versions?|on|in|with|before|after|tested|tried|installed", name, re.I)
-        )
-    is_a_name = re.search(r"[a-z][A-Z]|[a-z][_-][a-z]", name) or (name[0].isupper() and named.start() > 3)
-    return bool(is_a_name and not named["filler"].strip() and not _LEADS_TO_VERSION.search(before))
+    return bool(named and ":" in named["filler"] and not sentiment(before) and not _LEADS_TO_VERSION.search(name))
 
 
 def _named(before: str) -> re.Match[str] | None:

@@ -91,7 +91,7 @@ def _lists(sentence: str, spans: Sequence[Span]) -> list[list[Span]]:
     groups: list[list[Span]] = []
     for span in spans:
         between = sentence[groups[-1][-1][1] : span[0]] if groups else ""
-        is_next = groups and _LIST.fullmatch(between) and not sentiment(between) and not re.search("but|not", between)
+        is_next = groups and _LIST.fullmatch(between) and not sentiment(between)
         # In "it works on 2.0, 2.1 crashes", the second starts a clause of its own.
         own_words = _CLAUSE.split(sentence[span[1] :])[0]
         is_range = groups and between == " to " and _RANGE.search(sentence[: groups[-1][-1][0]])
@@ -104,7 +104,7 @@ def _lists(sentence: str, spans: Sequence[Span]) -> list[list[Span]]:
 
 def _sets_apart(sentence: str, one: Span, other: Span, pair: Sequence[Lean], count: int) -> bool:
     """As in "from 2.4 to 2.5", or "with 2.4 it gives NaN, but with 2.5 zeros". The earlier is then the good one."""
-    before, between = sentence[: one[0]], re.sub(r" \([^()]*\)", "", sentence[one[1] : other[0]])
+    before, between = sentence[: one[0]], sentence[one[1] : other[0]]
     if count == 2 and _APART.search(sentence[other[1] :]):
         return True
     if _RANGE.search(before):
@@ -137,12 +137,8 @@ def _lean(sentence: str, groups: Sequence[Sequence[Span]], index: int) -> Lean:
         return Lean(_signed(own, SAID), after=_is_after(before), guessed=not is_plain, shared=is_shared)
     if _ELLIPSIS.search(f"{before}@{sentence[past:last]}"):
         return Lean(SAID if sentiment(sentence[:first]) == "good" else -SAID)
-    # "With 2.1, it fails."
-    opens = re.match(r"\W*(?:in|on|with|using|under|for|when|if)\b", before, re.I) and index == len(groups) - 1
-    if nearby := next(filter(None, map(sentiment, [*ahead, *behind] if opens else [*behind, *ahead])), None):
+    if nearby := next(filter(None, map(sentiment, [*behind, *ahead])), None):
         return Lean(_signed(nearby, HINTED), guessed=not is_shared, shared=is_shared)
-    if re.match(r"unlike|except", sentence[max(0, start - 6) : start], re.I) and (other := sentiment(sentence[:start])):
-        return Lean(-_signed(other, SAID))
     return Lean(HINTED if is_alike or _is_after(before) else 0, after=_is_after(before), shared=is_shared)
 
 
@@ -165,21 +161,18 @@ def _relation(before: str, after: str, own: Role | None, part: str) -> Lean | No
     def follows(words: str) -> bool:
         return bool(re.search(rf"(?:{words}){_NEAR}", before, re.I))
 
-    goes_back = re.search(_BACK, before, re.I)
     if _BEFORE.search(before):
-        return Lean(-HINTED) if own == "bad" and not goes_back and BAD.search(part) else Lean(SAID, boundary=True)
+        return Lean(-HINTED) if own == "bad" and not follows(_BACK) and BAD.search(part) else Lean(SAID, boundary=True)
     if follows(r"\b(?:newer|later|higher) than"):
         return Lean(HINTED, after=True)
-    if re.match(r" on(?:wards?|\W*$)", after) and own != "good":
-        return Lean(RELATED)
     if follows(_THAN):
         return Lean(RELATED if _BETTER.search(before) else -RELATED)
-    if follows(_BACK) and not re.search(r"\bfrom\b", before):
+    if follows(_BACK) and "from" not in before.split():
         return Lean(RELATED if _NO_HELP.search(part) else -RELATED)
     if follows(rf"(?:{_FORWARD}) (?:\w+ )?(?:from|off)\b|\b(?:left|leaving)\b"):
         return Lean(SAID if _NO_HELP.search(part) else -RELATED)
     if (
-        follows(f"{_ONSET}|{_FORWARD}") or re.match(r"\+| (?:and|or) (?:later|newer|above|up)", after)
+        follows(f"{_ONSET}|{_FORWARD}") or re.match(r"\+| onwards?| (?:and|or) (?:later|newer|above|up)", after)
     ) and own != "good":
         # "Slower since 1.3" may as well mean that 1.3 was the last fast one.
         return Lean(SAID if follows(r"\bsince") else RELATED)
@@ -201,8 +194,7 @@ def _own_sentiment(sentence: str, groups: Sequence[Sequence[Span]], index: int, 
             first, last = inside[at - 1][-1][1] if at else first, last if at == len(inside) - 1 else past
         else:
             first, last = place if at else first, inside[at + 1][0][0] if at < len(inside) - 1 else last
-    # In "@ needs more than older releases", the rest is about those.
-    words = sentence[first:past] + re.split(r"\b(?:than|compared (?:to|with))\b", sentence[past:last])[0]
+    words = sentence[first:last]
     cues = [(cue, role) for role, kind in VERBS for cue in kind.finditer(words)]
     if len({role for _, role in cues}) == 2 and not CURES.search(words) and not negated(words):
         # "The failing test passes in 2.0": the nearer cue is the one about the version.

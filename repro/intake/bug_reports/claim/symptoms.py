@@ -141,7 +141,6 @@ def _in_words(lines: Sequence[ReportLine]) -> Iterator[Evidence]:
 
 
 def _said(text: str) -> dict[Symptom, float]:
-    text = re.sub(r"\b[A-Za-z_](?=\w*[._]\w)\w*+(?:\.\w+)*|warnings as errors|https?://\S+", "", text)
     found: dict[Symptom, float] = {}
     for symptom, points, words in _WORDS:
         if any(not follows(NEGATED, word) for word in re.finditer(words, text, re.I)):

@@ -26,8 +26,6 @@ IN_ORDER = 1.5
 OUT_OF_ORDER = 1.5
 SUPERSEDED = 1.5
 """An earlier version than the installed one is seldom named only to say that it is bad."""
-_INTRODUCED = r"(?i)(?:^\W*|\b(?:v|(?:version|release|in|on|with|under|from|to|and|but|while|vs) ))"
-"""What stands before a number such as 2.1 where it is a version."""
 
 
 @dataclass(frozen=True)
@@ -211,18 +209,7 @@ class _Goods:
 def _is_only_named(candidate: Candidate) -> bool:
     """Nothing is said against it, and it is more than the version that the reporter lists as theirs."""
     is_theirs = candidate.installed and all(mention.listed for mention in candidate.mentions)
-    is_version = any(
-        one.package
-        or one.points
-        or re.search(_INTRODUCED + re.escape(one.version), one.line.text)
-        or one.version.count(".") > 1
-        for one in candidate.mentions
-    )
-    return (
-        is_version
-        and not is_theirs
-        and all(one.points <= 0 or one.lean.after or one.lean.guessed for one in candidate.mentions)
-    )
+    return not is_theirs and all(one.points <= 0 or one.lean.after or one.lean.guessed for one in candidate.mentions)
 
 
 def as_typed(version: str, flag: str) -> str:
@@ -297,9 +284,6 @@ _TEMPLATES = {name: rf"^\W*{name}\W+version" for name in ("transformers", "diffu
     "scipy": r"SciPy/NumPy/Python version",
     "torch": r"^\W*Is debug build|🐛 (?:Describe the )?bug",
 }
-_OTHER_VERSION = re.compile(
-    r"\b(?:older|earlier|previous|newer|(?:up|down)grad\w+) (?:(?:versions?|releases?) of )?(?=([\w-]+))", re.I
-)
 _COMPANIONS = ("numpy", "psutil", "pytest", "tqdm", "matplotlib", "pandas")
 """Scripts about other packages import these, the first most often."""
 
@@ -345,11 +329,9 @@ def _differ(mentions: Sequence[Mention]) -> bool:
 
 
 def _named(report: ReportText) -> Counter[str]:
-    """The points for being named in the title, in "older versions of numpy", or by the issue template."""
+    """The points for being named in the title, or by the issue template."""
     title = re.findall(r"[\w-]+", report.title.text if report.title else "")
     in_title = {*title, *(part for word in title for part in word.split("-"))}
-    in_words = {word for line in report.sentences for word in _OTHER_VERSION.findall(line.text)}
     points = Counter({name: 3 for name, template in _TEMPLATES.items() if report.find(template)})
-    for words in (in_title, in_words):
-        points.update({package_name(module_of(word) if word in ("np", "pd") else word): 2 for word in words})
+    points.update({package_name(module_of(word) if word in ("np", "pd") else word): 2 for word in in_title})
     return points

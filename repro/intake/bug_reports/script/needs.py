@@ -22,7 +22,6 @@ _READS = re.compile(
 _FROM_HUB = re.compile(
     r".*\.from_pretrained|(?:.*\.)?(?:SentenceTransformer|pipeline|hf_hub_download|snapshot_download)"
 )
-_DOWNLOADS = re.compile(r"(?:.*\.)?(?:load_dataset|urlopen|urlretrieve|fetch_\w+)|torch\.hub\.load\w*|requests\.get")
 _BUILT_ON_TORCH = {"transformers", "diffusers", "peft", "accelerate", "timm", "lightning", "pytorch-lightning"}
 _BUILT_ON_TORCH |= {"torchvision", "torchaudio", "torchmetrics", "sentence-transformers", "kornia", "torch-geometric"}
 _ASKS_FOR_GPU = re.compile(r"cuda\.is_available|cuda\.device_count|accelerator\.is_available|device_map")
@@ -86,7 +85,6 @@ def _devices(script: Script) -> Iterator[Need]:
         if isinstance(node, ast.If) and re.search(r"== 'cuda'|'cuda' in |\.is_cuda", ast.unparse(node.test)):
             node.test, node.body = ast.Constant(False), [ast.Pass()]
     code = ast.unparse(tree)
-    code = re.sub(r"(?m)^ *print\('[^'\n]*'\)|[=!]= '\w+'", "", code)
     for device in ("mps", "xpu", "npu", "hpu", "xla"):
         use = rf"['\"]{device}(?::\d)?['\"]|\.{device}\(\)|torch_{device}"
         if re.search(use, code) and not re.search(rf"{device}\.is_available", code):
@@ -122,9 +120,8 @@ def _inputs(script: Script) -> Iterator[Need]:
         first = keywords.get("model") if name.endswith("pipeline") else next(iter(call.args), None)
         what = text_of(first) if first else None
         fetches = any(getattr(keywords.get(flag), "value", None) is True for flag in ("download", "pretrained"))
-        if fetches or _DOWNLOADS.fullmatch(name) or (call in reads and "://" in (what or "")):
-            if what not in ("json", "csv", "parquet", "text"):
-                yield Need(kind="download", name=what or name.lstrip("."), line=line)
+        if fetches or (call in reads and "://" in (what or "")):
+            yield Need(kind="download", name=what or name.lstrip("."), line=line)
         elif call in reads and what and not _is_made(what, written):
             is_model = _FROM_HUB.fullmatch(name) and re.fullmatch(r"\w[\w.-]*(?:/[\w.-]+)?", what)
             yield Need(kind="model" if is_model else "file", name=what, line=line)

@@ -90,9 +90,7 @@ def choose_stack(
 
 
 def _has_gpu(report: ReportText, setup: ReportedSetup) -> bool:
-    title = report.title.text if report.title else ""
-    is_about_cpu = re.search(r"\bCPU\b", title) and "GPU" not in title and "CUDA" not in title
-    return not is_about_cpu and bool(setup.gpus or report.find(r"device='cuda|\bon (?:the |a )?(?:GPU|CUDA)"))
+    return bool(setup.gpus or report.find(r"device='cuda|\bon (?:the |a )?(?:GPU|CUDA)"))
 
 
 def pins_for(pins: Pins, python: str | None) -> dict[str, Pin]:
@@ -142,7 +140,7 @@ def _python(report: ReportText, setup: ReportedSetup, pin: Pin | None, stack: Re
 
 
 def _platform(report: ReportText, stack: ReportedStack) -> None:
-    if (found := report.find(_ELSEWHERE)) and not re.search("wsl", found[0].string, re.I):
+    if found := report.find(_ELSEWHERE):
         word = next(filter(None, found[0].groups()))
         system = system_of(word) if word.lower() not in ("aarch64", "arm64") else system_of(found[0].string)
         stack.fields["platform"] = f"Linux on {word}" if system == "Linux" else system

@@ -86,17 +86,12 @@ class ReportText:
         """The output, but for what stands under "Expected". An error may also stand in a comment or in a sentence."""
         shown = [line for lead, lines in self.outputs() if not _EXPECTED.match(lead) for line in lines]
         quoted = [line for line in self.sentences if re.search(r"(?:Error|Warning): |\(core dumped", line.text)]
-        return [*shown, *(self._as_quoted(line) for line in (*self.comments, *quoted))]
+        return [*shown, *self.comments, *map(self._as_quoted, quoted)]
 
     def _as_quoted(self, line: ReportLine) -> ReportLine:
-        """Without the reporter's own words that follow an error in the middle of a line."""
-        raw = self.lines[line.number - 1]
-        if not (error := re.search(r"(?<=\S) \S*(?:Error|Warning): |^[`\"]\S*(?:Error|Warning): ", raw.lstrip("#> "))):
-            return line
-        if quotation := re.search(r"([`\"])(\S{0,80}(?:Error|Warning): .{0,500}?)\1(?:$|[ .,;:)])", raw):
-            return ReportLine(line.number, quotation[2])
-        name = re.escape(error[0].strip('`" '))
-        return ReportLine(line.number, re.sub(rf"({name}(?: \S+){{1,4}}).*", r"\1", line.text))
+        """Without the reporter's own words around an error in quotation marks."""
+        found = re.search(r"([`\"])(\S{0,80}(?:Error|Warning): .{0,500}?)\1(?:$|[ .,;:)])", self.lines[line.number - 1])
+        return ReportLine(line.number, found[2]) if found else line
 
     def unfenced_outputs(self) -> Iterator[tuple[str, list[ReportLine]]]:
         """Rows of values that stand below a line such as "The output is:", with no fence."""
