@@ -188,14 +188,11 @@ class Ruling:
 
 
 def _remark(accuracy: Accuracy, figures: Refereed, names: dict[str, str]) -> Reason:
-    errors = {
-        f"{side}_error": "unbounded" if error is None else f"{error:.3g}"
-        for side, error in (("baseline", figures.baseline), ("candidate", figures.candidate))
-    }
+    said = {"line": figures.line, "nearer": names.get(figures.nearer or "", "neither"), **names}
+    if figures.baseline is None or figures.candidate is None:
+        return reason("wrong_form", **said)
     code = "tf32_rounding" if figures.tf32 else "only_rounding" if accuracy == "rounding" else "wrong_result"
-    return reason(
-        code, file=figures.file, line=figures.line, nearer=names.get(figures.nearer or "", "neither"), **names, **errors
-    )
+    return reason(code, baseline_error=figures.baseline, candidate_error=figures.candidate, **said)
 
 
 def _says_something_else(baseline: Trial, candidate: Trial) -> bool:

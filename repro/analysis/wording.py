@@ -65,8 +65,8 @@ PROBLEMS = {
 _IN_SOME = "{subject} {what} in {count} of {rounds} rounds."
 _BUSY = "The machine was busy: other programs used {others:.1f} of its {cores} cores."
 _AGAINST_FLOAT64 = (
-    "Against float64, the result of line {line} has an RMSE of {candidate_error} with {candidate}, "
-    "and of {baseline_error} with {baseline}: {nearer} is nearer."
+    "Against float64, the result of line {line} has an RMSE of {candidate_error:.3g} with {candidate}, "
+    "and of {baseline_error:.3g} with {baseline}: {nearer} is nearer."
 )
 REASONS = {
     # Why a claim is not run, or is inconclusive.
@@ -217,6 +217,10 @@ REASONS = {
     "not_on_the_cpu": Wording("It was tried on the CPU, which did not show the report's failure."),
     "only_rounding": Wording(f"That is rounding. {_AGAINST_FLOAT64}"),
     "tf32_rounding": Wording(f"That is the rounding of TF32, and ends when TF32 is turned off. {_AGAINST_FLOAT64}"),
+    "wrong_form": Wording(
+        "That is more than rounding. In float64, the result of line {line} has the shape, the NaNs and the infinities "
+        "that {nearer} gives."
+    ),
     "wrong_result": Wording(f"That is more than rounding. {_AGAINST_FLOAT64}"),
     "nothing_compiled": Wording(
         "`compile=` took no effect: no compiled function ran on the {side}.",

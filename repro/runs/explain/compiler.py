@@ -1,5 +1,6 @@
 """A fault of torch.compile: its stage, a minimal script from the graph, and then the subsystem and the operator."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -10,12 +11,12 @@ from repro.analysis.modes import EAGER, compiles
 from repro.analysis.places.calls import Found
 from repro.analysis.places.graphs import Excerpt, first_true, shrunk, whole
 from repro.analysis.places.screen import Screen
-from repro.execution.recording import Sides
+from repro.execution.recording import LAUNCHER, Sides
 from repro.model.explanation import MOST_LINES, STAGES, CompilerFault, MinimalScript, Place
 from repro.model.matrix import COMPILE, SUBSYSTEM, Cell
 from repro.model.plan import PlannedScenario
 from repro.model.reasons import reason
-from repro.model.run import Trial
+from repro.model.run import Failure, Trial
 from repro.model.traces import Recorded, Trace
 from repro.planning.source import choose_start
 from repro.progress import Progress
@@ -81,7 +82,7 @@ class CompilerSearch:
                 fault |= self._subsystem(excerpt)
         if excerpt and len(excerpt.calls) == 1:
             fault.setdefault("operator", excerpt.calls[0].operator)
-        log = top.log[-MOST_LOGGED:] if top.trial.failure else printed_by(top)
+        log = _traceback(top.trial.failure) if top.trial.failure else printed_by(top)
         return {
             "symptom": self._symptom,
             "compiler": CompilerFault(**fault, log=log, ran_on=top.trial.ran_on),
@@ -168,10 +169,9 @@ class CompilerSearch:
         if (name := next((name for name in applied if is_well(name, 0)), None)) is None:
             return {}
         count = first_true(0, len(applied[name]), lambda most: not is_well(name, most))
-        return {
-            "subsystem": name,
-            "operator" if name in _BY_OPERATOR else "graph_pass": applied[name][count - 1] or None,
-        }
+        described = applied[name][count - 1]
+        found = {"operator": _operator(described)} if name in _BY_OPERATOR else {"graph_pass": described}
+        return {"subsystem": name} | {key: value for key, value in found.items() if value}
 
     # For the reducer, which takes lines out of the program itself.
 
@@ -192,6 +192,20 @@ class CompilerSearch:
         if before.failure or after.failure:
             return not before.failure and self._script_shows(after)
         return self._symptom == "output" and Screen(self._sides.claim, self._sides.program).differ(before, after)
+
+
+def _traceback(failure: Failure) -> str:
+    """With paths from each package's name on, and without repro's own frames."""
+    frames = (
+        f'  File "{one.file}", line {one.line}, in {one.function}' for one in failure.frames if one.file != LAUNCHER
+    )
+    return "\n".join(["Traceback (most recent call last):", *frames, str(failure)])[-MOST_LOGGED:]
+
+
+def _operator(described: str) -> str | None:
+    """The bisector describes an operator by its `repr`, and a node by its name."""
+    named = re.fullmatch(r"<OpOverload\(op='(.+)', overload='(.+)'\)>", described)
+    return ".".join(named.groups()) if named else re.sub(r"_\d+$", "", described) or None
 
 
 def _compilers_trace(recorded: Recorded) -> Trace:
