@@ -1,0 +1,1 @@
+"""Which of the packages that differ between two environments brought a regression."""
