@@ -66,7 +66,8 @@ def _inside(path: str) -> str:
 
 # Names become file names, and stored runs come from strangers: neither may point outside the run's folder.
 NAME_PATTERN = r"^\w[\w.+=@-]*$"
-Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN, max_length=120)]
+LONGEST_NAME = 120
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN, max_length=LONGEST_NAME)]
 InsidePath = Annotated[str, AfterValidator(_inside)]
 
 R = TypeVar("R", bound=Record)

@@ -3,12 +3,29 @@
 from collections.abc import Sequence
 from typing import Annotated
 
+from packaging.utils import canonicalize_name
 from pydantic import StringConstraints
 
 from repro.model.base import Name, Record, Versioned, digest
 from repro.model.environment import EnvironmentSpec, Source
 
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+
+PYPI_NAMES = {
+    "pytorch": "torch",
+    "matplotlib-base": "matplotlib",
+    "msgpack-python": "msgpack",
+    "pytables": "tables",
+    "python-graphviz": "graphviz",
+    "python-tzdata": "tzdata",
+    "python-xxhash": "xxhash",
+    "brotli-python": "brotli",
+}
+"""Where conda's name for a Python package is not PyPI's."""
+
+
+def pypi_name(conda_name: str) -> str:
+    return canonicalize_name(PYPI_NAMES.get(conda_name, conda_name))
 
 
 class CondaPackage(Record):
@@ -67,6 +84,10 @@ class Lock(Versioned):
     """Compilers for `sources`. They stay out of the final image."""
     images: dict[str, str] = {}
     """Each image that the environment names (`image`, `base`, `build.image`), to its digest."""
+    found: dict[str, str] = {}
+    """The packages that an interpreter or an image held. They are a record, and install nothing."""
+    mixed: bool = False
+    """It differs little from an environment that is built, so it is built from a copy of that."""
 
     @property
     def installed(self) -> list[CondaPackage]:
@@ -76,13 +97,18 @@ class Lock(Versioned):
     @property
     def key(self) -> str:
         """The hash of what is locked. Two spellings of an environment that resolve alike share it."""
-        return digest(self.model_dump(mode="json", exclude={"format", "spec", "supplied"}, exclude_defaults=True))
+        return digest(
+            self.model_dump(
+                mode="json", exclude={"format", "spec", "supplied", "found", "mixed"}, exclude_defaults=True
+            )
+        )
 
     def versions(self) -> dict[str, str]:
         """What a trial can see, by name, for comparing two locks."""
         image = self.images.get(self.spec.base or self.spec.image or "")
         return (
-            {package.name: f"{package.version} {package.build}" for package in self.conda}
+            self.found
+            | {package.name: f"{package.version} {package.build}" for package in self.conda}
             | {package.name: package.version for package in self.pip}
             | {
                 source.name: source.archive.version if source.archive else source.commit
@@ -91,6 +117,10 @@ class Lock(Versioned):
             }
             | ({"(image)": image} if image else {})
         )
+
+    def releases(self) -> dict[str, str]:
+        """As `versions`, without the builds, and by the names that PyPI would use."""
+        return {pypi_name(name): version.partition(" ")[0] for name, version in self.versions().items()}
 
 
 class Difference(Record):

@@ -15,6 +15,7 @@ from repro.model.matrix import ENVIRONMENT, MODEL_NAME, MODEL_REVISION, Cell, Cl
 from repro.model.metrics import kind_of
 from repro.model.sides import Checkout
 from repro.model.units import Margin
+from repro.model.upgrades import Upgrade
 from repro.model.verification import Need, Understood
 
 METHOD: Final = 2
@@ -241,6 +242,7 @@ class PlannedScenario(ScenarioTerms):
     program: Program
     claims: list[PlannedClaim] = []
     bisection: Bisection | None = None
+    upgrade: Upgrade | None = None
     verification: Verification | None = None
     fix: Cell | None = None
     """The side that is called the fix. It may be the candidate."""

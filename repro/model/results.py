@@ -179,6 +179,57 @@ class BisectionResult(Record):
     gradual: list[Span] = []
 
 
+class Culprit(Record):
+    package: str
+    good: str | None
+    bad: str | None
+    """Its versions at the two ends. None at one that lacks it."""
+    first_bad: str | None
+    """None if no single release was confirmed, or the package was removed."""
+    last_good: str | None
+    unjudged: list[str] = []
+    """Releases between those two that could not be judged."""
+    together_with: list[str] = []
+    """The other culprits without which it does no harm."""
+    moves_with: list[Difference] = []
+    """What had to change with it."""
+    failure: str | None = None
+    place: str | None = None
+    """The program's own last line in the failure's traceback."""
+    step: ClaimResult
+    """The comparison that confirms it."""
+
+
+class MixedEnvironment(Record):
+    environment: str
+    moved: list[str]
+    """The packages that it has as the bad end does."""
+    releases: dict[str, str] = {}
+    """Those that it has at a release in between."""
+    state: Literal["good", "bad", "fails_otherwise", "unavailable"]
+    trials: int
+
+
+class UpgradeResult(Record):
+    """The run's claim sets the bad end against the good one."""
+
+    good: str
+    bad: str
+    changes: list[Difference]
+    culprits: list[Culprit] = []
+    pins: list[str] = []
+    """Empty unless the bad end was shown to work with them."""
+    pins_work: bool = False
+    pin_test: Comparison | None = None
+    held_back: list[Difference] = []
+    """From the bad end to the environment that was tested: what the pins take back with them."""
+    cleared: list[str] = []
+    copies: Comparison | None = None
+    """Where the ends are used as they are: the locked copies that were searched, against each other."""
+    mixed: list[MixedEnvironment] = []
+    finished: bool
+
+
 class Change(Record):
     """What was compared. The keys are `baseline`, `candidate` and `fix`."""
 
@@ -197,6 +248,7 @@ class Results(Versioned):
     created: str
     claims: list[ClaimResult] = []
     bisection: BisectionResult | None = None
+    upgrade: UpgradeResult | None = None
     change: Change | None = None
     suite: SuiteResult | None = None
     fix: FixResult | None = None
@@ -213,4 +265,5 @@ class Results(Versioned):
         whole = self.model_dump(mode="json", by_alias=True)
         bisection = whole["bisection"] or {}
         whole |= {key: value for key, value in (whole["verification"] or {}).items() if key != "understood"}
+        whole |= {key: value for key, value in (whole["upgrade"] or {}).items() if key in ("culprits", "pins")}
         return whole | {key: bisection[key] for key in ("transitions", "newest", "skipped") if key in bisection}

@@ -38,6 +38,7 @@ from repro.model.plan import (
 )
 from repro.model.symptoms import OUTPUT, TIME, WARNINGS
 from repro.model.units import Margin
+from repro.model.upgrades import Upgrade
 from repro.planning.program import Subject
 
 
@@ -113,6 +114,7 @@ class Inquiry:
     fix: Side | None = None
     history: History | None = None
     """With this, the claims are on its two ends."""
+    upgrade: Upgrade | None = None
     verification: Verification | None = None
     attach: Callable[[Program, Path], tuple[Program, Path]] | None = None
     """Adds the files of sides that have their own, and gives the folder that then holds them all."""
@@ -182,6 +184,7 @@ def _scenario(inquiry: Inquiry, program: Program) -> PlannedScenario:
         program=program,
         claims=[] if history else claims,
         bisection=Bisection(**vars(history), claim=claims[0], otherwise=claims[1:]) if history else None,
+        upgrade=inquiry.upgrade,
         verification=inquiry.verification,
         fix=_cell(inquiry.fix, setup) if inquiry.fix else None,
         family=len(family),

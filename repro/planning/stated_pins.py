@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from packaging.requirements import Requirement
 
-from repro.environments.locking.requirements import pypi_name, requirement
+from repro.environments.locking.requirements import requirement
 from repro.environments.locking.torch_choice import CONDA, Stated, with_wheels
 from repro.environments.registries.channels import package_name
 from repro.errors import BadInput
 from repro.intake.pin_files import Pin, Pins, name_of
+from repro.model.lock import pypi_name
 from repro.model.versions import PYTHONS, TORCH_FAMILY, allows, in_order, numbers, pythons_for
 
 SUFFIXES = (".txt", ".yml", ".yaml", ".toml")

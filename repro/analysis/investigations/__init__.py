@@ -9,6 +9,7 @@ from repro.analysis.investigations.claims import ClaimsInvestigation
 from repro.analysis.investigations.fix import FixInvestigation
 from repro.analysis.investigations.suite.bisection import SuiteBisectionInvestigation
 from repro.analysis.investigations.suite.investigation import SuiteInvestigation
+from repro.analysis.investigations.upgrade.investigation import UpgradeInvestigation
 from repro.analysis.investigations.verification.investigation import VerificationInvestigation
 from repro.model.plan import PlannedScenario
 
@@ -16,6 +17,7 @@ __all__ = ["INVESTIGATIONS", "ClaimScope", "Investigation", "investigation_of"]
 
 INVESTIGATIONS: tuple[type[Investigation], ...] = (
     VerificationInvestigation,
+    UpgradeInvestigation,
     SuiteBisectionInvestigation,
     BisectionInvestigation,
     SuiteInvestigation,

@@ -14,7 +14,6 @@ from repro.environments.locking.requirements import (
     Request,
     Resolved,
     provided_by,
-    pypi_name,
     requirement,
     resolve_requirements,
 )
@@ -30,7 +29,7 @@ from repro.environments.registries.channels import (
 from repro.environments.registries.torch_builds import TorchBuild, matching_builds
 from repro.model.cuda_builds import row_for
 from repro.model.environment import EnvironmentSpec
-from repro.model.lock import CondaPackage, Lock
+from repro.model.lock import CondaPackage, Lock, pypi_name
 from repro.model.versions import LATEST, TORCH_FAMILY, by_preference, finals, is_series, meets, series
 
 SYSTEM = [f"sysroot_linux-64 {GLIBC}.*", "bash", "coreutils", "grep", "sed"]

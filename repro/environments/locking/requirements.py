@@ -24,22 +24,11 @@ from repro.environments.store import cache
 from repro.environments.store.children import run_tied
 from repro.environments.store.downloads import CHECK_NETWORK, as_url, file_name, measure
 from repro.errors import Unavailable
-from repro.model.lock import CondaPackage, LockedSource, PipPackage
+from repro.model.lock import CondaPackage, LockedSource, PipPackage, pypi_name
 from repro.model.versions import TORCH_FAMILY, parse, series
 from repro.scratch import scratch_folder
 
 _LACKS_WHEELS = re.compile(r"Wheels are required for\s+`([\w.-]+)`")
-PYPI_NAMES = {
-    "pytorch": "torch",
-    "matplotlib-base": "matplotlib",
-    "msgpack-python": "msgpack",
-    "pytables": "tables",
-    "python-graphviz": "graphviz",
-    "python-tzdata": "tzdata",
-    "python-xxhash": "xxhash",
-    "brotli-python": "brotli",
-}
-"""Where conda's name for a Python package is not PyPI's."""
 
 
 def requirement(text: str) -> Requirement:
@@ -51,10 +40,6 @@ def requirement(text: str) -> Requirement:
 
 def exact_version(needed: Requirement) -> str | None:
     return next((part.version for part in needed.specifier if part.operator == "==" and "*" not in part.version), None)
-
-
-def pypi_name(conda_name: str) -> str:
-    return canonicalize_name(PYPI_NAMES.get(conda_name, conda_name))
 
 
 def provided_by(conda: Sequence[CondaPackage]) -> dict[str, str]:

@@ -2,14 +2,27 @@
 
 import math
 from statistics import fmean
+from typing import Protocol
 
-from repro.analysis.investigations.bisection.comparer import Pending, VersionComparer
+from repro.analysis.comparisons import Comparator
+from repro.analysis.investigations.bisection.comparer import Pending
 from repro.analysis.observations import NoValue, Pair
 from repro.analysis.verdicts import Decision
 
 ODDS = 30
 """A guess is made once the rounds favour it by this much. A wrong one costs trials, since its step is not confirmed."""
 MOST_ROUNDS = 30
+
+
+class Source(Protocol):
+    comparator: Comparator
+    ends: Decision
+
+    def pairs(self, environment: str, than: str) -> list[Pair]:
+        """The rounds so far. It asks for no more."""
+
+    def ask_for_round(self, environment: str, than: str) -> Decision | None:
+        """It returns a decision if the two cannot be compared."""
 
 
 class Screen:
@@ -19,13 +32,16 @@ class Screen:
     follows the half with the larger change, and is not led astray by a drift.
     """
 
-    def __init__(self, comparer: VersionComparer, better: str, worse: str) -> None:
-        self._comparer, self._better = comparer, better
+    def __init__(self, comparer: Source, better: str, worse: str, odds: float = ODDS, least: int = 2) -> None:
+        """A guess takes `least` rounds or more."""
+        self._comparer, self._better, self._odds, self._least = comparer, better, odds, least
         self._ends = comparer.pairs(worse, better)
         # Where the worse end was shown to be so by NaN or timeouts, there is no level: only those count.
         self._by_gaps = comparer.ends.comparison.candidate is None
         self._low, self._high = 0.0, 1.0
         shares = self._shares(self._ends)
+        self.hits = sum(share > 0.5 for share in shares)
+        """How many of the ends' own rounds lie above the middle."""
         # A version like the better end has the same noise around 0, so it passes 1/2 as often as these pass -1/2.
         hit, false_alarm = ((sum(side * s > 0.5 for s in shares) + 0.5) / (len(shares) + 1) for side in (1, -1))
         self._weights = {True: math.log(hit / false_alarm), False: math.log((1 - hit) / (1 - false_alarm))}
@@ -36,7 +52,7 @@ class Screen:
         shares, middle, evidence = self._shares(pairs), (self._low + self._high) / 2, 0.0
         for count, share in enumerate(shares, 1):
             evidence += self._weights[share > middle]
-            if count > 1 and abs(evidence) >= math.log(ODDS):
+            if count >= self._least and abs(evidence) >= math.log(self._odds):
                 return self._guess(shares[:count], above=evidence > 0)
         if len(pairs) == MOST_ROUNDS and shares:
             return self._guess(shares, above=evidence > 0)

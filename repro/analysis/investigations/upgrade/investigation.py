@@ -88,7 +88,11 @@ class _Account:
 
     def _differences(self, one: Mix, other: Mix) -> list[Difference]:
         before, after = self._versions(one), self._versions(other)
-        return [Difference(package=name, before=before[name], after=after[name]) for name in before if before[name] != after[name]]
+        return [
+            Difference(package=name, before=before[name], after=after[name])
+            for name in before
+            if before[name] != after[name]
+        ]
 
     def _culprit(self, blamed: Blamed, cause: list[Blamed]) -> Culprit:
         move, cells = blamed.move, {"baseline": self._cell(blamed.before), "candidate": self._cell(blamed.after)}

@@ -1,0 +1,170 @@
+"""The answer of a bisection between two environments."""
+
+from collections.abc import Iterable, Iterator
+
+from repro.model.lock import Difference
+from repro.model.results import ClaimResult, Culprit, MixedEnvironment, Results, UpgradeResult
+from repro.model.symptoms import OUTPUT, WARNINGS
+from repro.report import figures, markdown, words
+from repro.report.answers import Overview, ScenarioAnswer
+from repro.report.investigations.base import View
+from repro.report.markdown import MOST_ROWS, text
+
+STATES = {"good": "Good", "bad": "Bad", "fails_otherwise": "Fails in another way", "unavailable": "Unavailable"}
+
+
+class UpgradeView(View):
+    template = "page/upgrade.html"
+    states = STATES
+
+    @staticmethod
+    def handles(results: Results) -> bool:
+        return results.upgrade is not None
+
+    @property
+    def upgrade(self) -> UpgradeResult:
+        assert self.results.upgrade
+        return self.results.upgrade
+
+    @property
+    def ends(self) -> ClaimResult:
+        return self.results.claims[0]
+
+    def title(self, top: Overview) -> str:
+        return f"Which package: {self.upgrade.good} → {self.upgrade.bad}"
+
+    def evidence_heading(self, top: Overview, scenario_title: str) -> str:
+        return "The bad end against the good end"
+
+    def answer(self) -> str:
+        upgrade = self.upgrade
+        said = list(_causes(upgrade.culprits)) if upgrade.culprits else [self._no_culprit()]
+        if count := len(upgrade.cleared):
+            said.append("The other change is cleared." if count == 1 else f"The other {count:,} changes are cleared.")
+        if not upgrade.finished:
+            said.append("The search is not finished: run it again with --resume.")
+        return " ".join(filter(None, said))
+
+    def _no_culprit(self) -> str:
+        upgrade, ends = self.upgrade, self.ends
+        moved = f"They differ in {figures.count(len(upgrade.changes), 'package')}."
+        if ends.verdict == "not_reproduced":
+            return f"No package is to blame: {upgrade.bad} is no worse than {upgrade.good}. {moved}"
+        if ends.verdict != "reproduced":
+            return f"{upgrade.good} and {upgrade.bad} could not be told apart. {ends.reason} {ends.remedy or ''}"
+        worse = f"{upgrade.bad} is worse than {upgrade.good}"
+        if not upgrade.finished:
+            return f"{worse}."
+        if upgrade.copies and upgrade.copies.verdict not in ("reproduced", "not_reproduced"):
+            return f"{worse}, but copies with their packages could not be told apart. {upgrade.copies.reason}"
+        if not upgrade.changes or (upgrade.copies and upgrade.copies.verdict == "not_reproduced"):
+            return (
+                f"{worse}, but the versions of their packages do not explain it. "
+                "Look at edited files, other builds, the system's libraries and the environment variables."
+            )
+        return f"{worse}, but no package was confirmed as the cause: several may each add a little. {moved}"
+
+    def tested(self) -> str | None:
+        upgrade = self.upgrade
+        if not upgrade.pins_work:
+            test = upgrade.pin_test
+            if not test or not upgrade.finished:
+                return None
+            why = "is still worse" if test.verdict == "reproduced" else f"could not be judged. {test.reason}"
+            return words.sentence(f"No pin is suggested: with this taken back, {upgrade.bad} {why}")
+        gone = [one.package for one in upgrade.culprits if one.good is None]
+        ways = [f"{word} {words.listed(names)}" for word, names in (("with", upgrade.pins), ("without", gone)) if names]
+        end = f"a copy of {upgrade.bad}" if upgrade.copies else upgrade.bad
+        back = [f"{one.package} to {one.after}" for one in upgrade.held_back if one.before and one.after]
+        also = f" That also takes back {words.listed(back)}." if back else ""
+        return f"Tested: {end} {' and '.join(ways)} works.{also}"
+
+    def details(self) -> Iterator[str]:
+        upgrade = self.upgrade
+        for culprit in upgrade.culprits:
+            yield f"{culprit.package} {culprit.last_good or 'absent'} → {culprit.first_bad or culprit.bad or 'absent'}: {_figures(culprit.step)}"
+            if moves := [one for one in culprit.moves_with if one.before and one.after]:
+                yield f"{culprit.package} cannot change without {_listed(moves)}, so the cause may lie there."
+            if culprit.unjudged:
+                yield f"It may have begun earlier: {culprit.package} {words.listed(culprit.unjudged)} could not be judged."
+        if not upgrade.culprits and (measured := words.measured(self.ends)):
+            yield measured
+        yield from words.caveats(self.ends)
+        if upgrade.copies:
+            yield "The search ran in locked copies of the two ends, with the same releases from PyPI."
+        if self.ends.stand_in_reason:
+            yield f"Stand-in: {self.ends.stand_in_reason}"
+
+    def change_state(self, change: Difference) -> str:
+        if any(culprit.package == change.package for culprit in self.upgrade.culprits):
+            return "Culprit"
+        if any(one.package == change.package for one in self.upgrade.held_back):
+            return "Taken back with the pin"
+        return "Cleared" if change.package in self.upgrade.cleared else ""
+
+    def changes(self) -> list[Difference]:
+        """The culprits first."""
+        order = ("Culprit", "Taken back with the pin", "Cleared", "")
+        return sorted(self.upgrade.changes, key=lambda change: order.index(self.change_state(change)))
+
+    def contents(self, mixed: MixedEnvironment) -> str:
+        moved = [name for name in mixed.moved if name not in mixed.releases]
+        kept = [change.package for change in self.upgrade.changes if change.package not in mixed.moved]
+        pins = [f"{name} {release}" for name, release in mixed.releases.items()]
+        if len(kept) < len(moved):
+            return f"The bad end, with {words.listed([*pins, *(f'the old {name}' for name in kept)], limit=5)}"
+        return f"The good end, with {words.listed([*pins, *(f'the new {name}' for name in moved)], limit=5)}"
+
+    def summary(self) -> Iterator[str]:
+        yield f"**{'Answer (stand-in)' if self.ends.stand_in else 'Answer'}:** {text(self.answer(), 2000)}"
+        if tested := self.tested():
+            yield text(tested, 1000)
+        if details := [f"- {text(line, 600)}" for line in self.details()]:
+            yield "\n".join(details)
+        if self.upgrade.mixed:
+            rows = [(self.contents(one), STATES[one.state], str(one.trials)) for one in self.upgrade.mixed[:MOST_ROWS]]
+            title = f"The search: {figures.count(len(self.upgrade.mixed), 'mixed environment')}"
+            yield markdown.folded(title, markdown.table(("Environment", "State", "Trials"), rows))
+
+    def scenario_summary(self, top: Overview, answer: ScenarioAnswer) -> Iterator[str]:
+        yield from ()
+
+    def terminal_lines(self) -> list[str]:
+        lead = filter(None, (self.answer(), self.tested()))
+        return ["", *map(words.one_line, lead), *(f"  {words.one_line(line)}" for line in self.details())]
+
+
+def _listed(differences: Iterable[Difference]) -> str:
+    return words.listed((f"{one.package} ({one.before} → {one.after})" for one in differences), limit=5)
+
+
+def _figures(step: ClaimResult) -> str:
+    return " ".join([words.sentence(words.measured(step) or step.metric), *words.evidence(step)])
+
+
+def _named(culprit: Culprit) -> str:
+    if culprit.bad is None:
+        return f"the removal of {culprit.package}"
+    if culprit.good is None:
+        return f"the addition of {culprit.package} {culprit.bad}"
+    return f"{culprit.package} {culprit.first_bad or culprit.bad}"
+
+
+def _causes(culprits: list[Culprit]) -> Iterator[str]:
+    causes: dict[frozenset[str], list[Culprit]] = {}
+    for culprit in culprits:
+        causes.setdefault(frozenset([culprit.package, *culprit.together_with]), []).append(culprit)
+    for number, cause in enumerate(causes.values()):
+        first, step, ending = cause[0], cause[0].step, "s" * (len(cause) == 1)
+        who = words.listed(map(_named, cause)) + (" together" if len(cause) > 1 else " alone also" if number else "")
+        who = who.replace("the", "The", 1) if who.startswith("the ") else who
+        if first.failure:
+            place = f", at {first.place}" if first.place else ""
+            yield words.sentence(f"{who} break{ending} it{place}: {words.clip(words.one_line(first.failure), 300)}")
+        elif step.unit == "rate" and step.metric in (OUTPUT, WARNINGS):
+            yield f"{who} " + (
+                f"change{ending} its output." if step.metric == OUTPUT else f"bring{ending} a new warning."
+            )
+        else:
+            levels = words.values(step, step.metric) if step.candidate is not None else "no longer has a value"
+            yield f"{who} make{ending} it worse: {step.metric} {levels}."
