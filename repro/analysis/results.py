@@ -1,13 +1,15 @@
 """From a run's stored data to its results."""
 
+import re
 from collections import defaultdict
 
 from repro.analysis.investigations import investigation_of
 from repro.analysis.judge import Judge
 from repro.analysis.observations import Evidence
 from repro.model.lock import lock_difference
+from repro.model.matrix import ENVIRONMENT
 from repro.model.plan import environment_of
-from repro.model.results import Change, Results
+from repro.model.results import Change, ClaimResult, Results
 from repro.model.run import Run, Trial
 
 
@@ -19,7 +21,23 @@ def analyse(run: Run) -> Results:
     for scenario in run.plan.scenarios:
         judge = Judge(scenario, Evidence(trials[scenario.name, scenario.part]), run.obstacles)
         results = investigation_of(scenario).investigate(judge, run.locks, results)
-    return results.model_copy(update={"change": _change_in(run)})
+    claims = [_pointing_to_bisect(claim, run) for claim in results.claims]
+    return results.model_copy(update={"claims": claims, "change": _change_in(run)})
+
+
+def _pointing_to_bisect(claim: ClaimResult, run: Run) -> ClaimResult:
+    """Where `compare` blames two environments that differ in several packages, the command that finds which."""
+    before, after = (run.locks.get(environment_of(cell)) for cell in (claim.baseline_cell, claim.candidate_cell))
+    has_files = any(scenario.program.checkouts or scenario.fix for scenario in run.plan.scenarios)
+    is_of_environment = claim.causes == [[ENVIRONMENT]] and not (claim.mixed or claim.advice or has_files)
+    if not (is_of_environment and before and after and run.plan.command.startswith("repro compare ")):
+        return claim
+    if (count := len(lock_difference(before, after))) < 2:
+        return claim
+    flags, dashes, program = run.plan.command.replace("compare", "bisect", 1).partition(" -- ")
+    flags = re.sub(r"(?<= )--baseline(?= )", "--good", re.sub(r"(?<= )--candidate(?= )", "--bad", flags))
+    command = flags.replace("--metric any", f"--metric {claim.metric}") + dashes + program
+    return claim.model_copy(update={"advice": f"Find which of the {count} packages it is with `{command}`"})
 
 
 def _change_in(run: Run) -> Change | None:

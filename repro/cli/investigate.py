@@ -33,10 +33,12 @@ def register(commands: Commands) -> None:
         commands,
         "bisect",
         calls("bisecting.bisect", progress=True),
-        "find the release or commit that broke or fixed a script",
+        "find the package, release or commit that broke a program",
     )
-    bisect.add_argument("--good", action=Once, required=True, metavar="A", help="a release or commit that works")
-    bisect.add_argument("--bad", action=Once, required=True, metavar="B", help="a later one that does not")
+    bisect.add_argument(
+        "--good", action="append", required=True, metavar="A", help=f"what works: a release, a commit, a date, {SPEC}"
+    )
+    bisect.add_argument("--bad", action="append", required=True, metavar="B", help="the same, for what does not")
     over = bisect.add_mutually_exclusive_group()
     over.add_argument("--package", action=Once, metavar="NAME", help="search this package's releases")
     over.add_argument("--git", action=Once, metavar="REPO", help="search this repository's commits")

@@ -17,7 +17,7 @@ else:
     Commands = argparse._SubParsersAction
 
 Handler = Callable[[argparse.Namespace], int]
-SPEC = "pins such as torch=1.13.1,numpy=1.24, or the name of an environment"
+SPEC = "pins such as torch=1.13.1,numpy=1.24, a lock or requirements file, a venv, or an environment's name"
 EXPLAIN = "then find the line and the call, and write a minimal script"
 _NOT_FLAGS = ("handler", "subcommand", "action", "json", "argv")
 

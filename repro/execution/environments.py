@@ -17,6 +17,7 @@ from repro.cancellation import map_in_threads
 from repro.environments.building.stack import BuildFailure, Stack
 from repro.environments.building.tree_builds import checkout_of
 from repro.environments.locking.locks import hold_still, obtain_lock, supplied
+from repro.environments.locking.mixing import mixed_lock
 from repro.errors import Unavailable
 from repro.execution.contents import Contents, contents_of
 from repro.execution.runner import RunStore
@@ -173,6 +174,7 @@ class EnvironmentPool:
         try:
             held = self._held.setdefault(name, ExitStack())
             lock = self._lock(name, spec)
+            spec = lock.spec if lock and lock.mixed else spec
             for need in needs:
                 with suppress(Unavailable):  # This environment may do without it.
                     if lock and _is_ours(spec):
@@ -182,6 +184,9 @@ class EnvironmentPool:
             checkout = held.enter_context(checkout_of(self._run.plan, name, spec, self._store.scripts))
             stack = held.enter_context(backend.build(spec, lock))
             self._built[name] = BuiltEnvironment(spec, backend, stack, contents_of(spec, lock, checkout), checkout)
+            if not _is_ours(spec) and len(self._run.plan.environments) > 1:  # For the list of what differs.
+                found = stack.facts.packages | {"python": stack.facts.python}
+                self._keep(name, (lock or Lock(spec=spec)).model_copy(update={"found": found}))
         except Unavailable as error:
             self._progress.note(f"{name} is unavailable: {error.reason}")
             remedy = self._remedy(name, error)
@@ -197,12 +202,24 @@ class EnvironmentPool:
         self._run.locks[name] = lock
         return lock
 
+    def _mixed(self, name: str) -> Lock | None:
+        for upgrade in filter(None, (scenario.upgrade for scenario in self._run.plan.scenarios)):
+            if mix := upgrade.mix_of(name):
+                if any(one.environment in upgrade.locked for one in self._run.obstacles):
+                    raise Unavailable("An end that it is mixed from is unavailable.", "See that end's remedy.")
+                good, bad = (self._run.locks[end] for end in upgrade.locked)
+                with self._progress.task(f"Resolving {name}"):
+                    return mixed_lock(upgrade, mix, good, bad, offline=self._offline)
+        return None
+
     def _lock(self, name: str, spec: EnvironmentSpec) -> Lock | None:
         if not spec.pinned and not spec.sources:
             return None
         if name not in self._run.locks:
             if name in self._run.plan.environments:
                 lock = obtain_lock(name, spec, self._locks, self._progress, offline=self._offline)
+            elif mixed := self._mixed(name):
+                lock = mixed
             elif self._offline:
                 raise Unavailable("It has no lock, and resolving is turned off.", "Run without --offline.")
             else:

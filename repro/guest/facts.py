@@ -44,6 +44,29 @@ def torch_facts(quick: bool) -> Dict[str, Any]:
     return {"torch": str(torch.__version__), "cuda": cuda, "architectures": architectures}
 
 
+def installed() -> Dict[str, Any]:
+    """Of two distributions with one name, Python imports the first on its path."""
+    packages: Dict[str, str] = {}
+    own_builds = []
+    for folder in (folder for folder in sys.path if os.path.isdir(folder) and os.access(folder, os.R_OK)):
+        for entry in sorted(os.listdir(folder)):
+            found = re.fullmatch(r"(.+?)-(\d[^-]*)(-py.*)?\.(dist|egg)-info", entry)
+            name = re.sub(r"[-_.]+", "-", found.group(1)).lower() if found else ""
+            if found and name not in packages:
+                packages[name] = found.group(2)
+                own_builds += [name] if is_own_build(os.path.join(folder, entry)) else []
+    return {"packages": packages, "own_builds": own_builds}
+
+
+def is_own_build(metadata: str) -> bool:
+    """conda's packages record the folder that they were built in, too."""
+    try:
+        with open(os.path.join(metadata, "INSTALLER"), "rb") as installer:
+            return b"conda" not in installer.read() and os.path.exists(os.path.join(metadata, "direct_url.json"))
+    except OSError:
+        return False
+
+
 def major_minor(version: Any) -> Any:
     return ".".join(version.split(".")[:2]) if version else None
 
@@ -78,6 +101,7 @@ def main(arguments: List[str]) -> None:
         sys.exit(LACKS_LIBRARIES)
     facts = {"python": platform.python_version()}
     facts.update(torch_facts("--quick" in arguments))
+    facts.update(installed())
     for module in arguments:
         if not module.startswith("--"):
             importlib.import_module(module)

@@ -8,7 +8,7 @@ import os
 import posixpath
 import re
 import tomllib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
@@ -27,10 +27,12 @@ from repro.matrix.document import read_document
 from repro.model.versions import applies, pythons_for
 
 LARGEST_FILE = 2**20
+LARGEST_LOCK = 32 * 2**20
 LONGEST_ENTRY = 2000
 FOR_TESTS = ("test", "tests", "testing", "pytest", "unittest")
 FOR_BENCHMARKS = ("bench", "benchmark", "benchmarks")
 FOR_DEVELOPMENT = ("dev", "develop", "development")
+_NO_REGISTRY = {"git", "resolved_reference", "path", "directory", "vcs"}
 _GROUP_FILES = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "{}_requirements.txt",
                 "requirements/{}.txt", "{}/requirements.txt")  # fmt: skip
 _PLACE = re.compile(r"--?[a-z]|[\w+]+://|\.{0,2}/|\.(\[|$)|[\w.-]+(\[.*?\])? ?@|\S+\.(whl|gz|zip|txt)$")
@@ -38,6 +40,9 @@ _TORCH_INDEX = re.compile(r"download\.pytorch\.org/whl/(cpu|cu\d+)\b")
 OF_THE_BUILD = re.compile(
     r"lib(?!rosa).*|cuda.*|cudnn|cpuonly|mkl.*|pytorch-(?:cuda|mutex)|torchtriton|blas|ca-certificates|openssl|-.*|ld-impl.*"
     r"|intel-openmp|ncurses|readline|tk|xz|zlib|bzip2|sqlite|python-abi"
+)
+_WITH_CUDA_TORCH = re.compile(
+    r"nvidia-(?:cu|nccl|nvj|nvs|nvtx).*|cuda-(?:bindings|pathfinder|toolkit)|(?:pytorch-)?triton"
 )
 
 
@@ -208,6 +213,26 @@ def _requirements(found: Pins, file: _File) -> None:
     found.add(entries)
 
 
+def _from_conda(found: Pins, entry: str) -> None:
+    if not (pin := conda_pin(entry)):
+        found.skip(entry, "is no name with a version")
+    elif OF_THE_BUILD.fullmatch(pin.name):
+        found.skip(entry, "comes with the build")
+    elif pin.name != "pip":
+        found.pins.append(pin)
+
+
+def _conda_list(found: Pins, file: _File) -> None:
+    """What `conda list` writes with --export or with --explicit."""
+    for line in (line for line in _lines(file.text) if line != "@EXPLICIT"):
+        if archive := re.fullmatch(r"\S+/([^/]+)-([^-/]+)-[^-/]+\.(?:conda|tar\.bz2)(?:#\S*)?", line):
+            _from_conda(found, f"{archive[1]}={archive[2]}")
+        elif line.endswith("=pypi_0"):
+            found.add(["==".join(line.split("=")[:2])])
+        else:
+            _from_conda(found, line)
+
+
 def _environment(found: Pins, file: _File) -> None:
     try:
         document = yaml.load(file.text, yaml.BaseLoader)
@@ -220,12 +245,8 @@ def _environment(found: Pins, file: _File) -> None:
         if isinstance(entry, dict):
             lines = (line if isinstance(line, str) else "?" for line in entry.get("pip") or [])
             found.add(_entries(found, replace(file, text="\n".join(lines))))
-        elif not (isinstance(entry, str) and (pin := conda_pin(entry))):
-            found.skip(entry if isinstance(entry, str) else "?", "is no name with a version")
-        elif OF_THE_BUILD.fullmatch(pin.name):
-            found.skip(entry, "comes with the build")
-        elif pin.name != "pip":
-            found.pins.append(pin)
+        else:
+            _from_conda(found, entry if isinstance(entry, str) else "?")
     for name in document.get("channels") or []:
         if isinstance(name, str) and name not in ("conda-forge", "nodefaults"):
             found.skipped.append(f"the channel `{name}`: conda-forge is used")
@@ -361,11 +382,70 @@ def _lock(found: Pins, file: _File) -> None:
     for package in document.get("package") or document.get("packages") or []:
         marker = package.get("marker") or package.get("markers")
         markers = package.get("resolution-markers") or [marker if isinstance(marker, str) else ""]
-        if "version" in package and package.get("source", {}).keys().isdisjoint({"git", "resolved_reference", "path"}):
+        if "version" in package and package.get("source", {}).keys().isdisjoint(_NO_REGISTRY):
             for one in markers:
                 if pin := pip_pin(f"{package['name']}=={package['version']}" + (f"; {one}" if one else "")):
                     locked[pin.name, pin.marker] = pin
     found.constraints += locked.values()
+
+
+def _uv_installs(document: dict[str, Any]) -> dict[str, str]:
+    """What `uv sync` installs on Linux, each with the extras that are asked of it."""
+    packages = document.get("package", [])
+    pythons = pythons_for(document.get("requires-python"))
+    own = [one for one in packages if one.get("source", {}).keys() & {"editable", "virtual"}]
+    waiting = [{"name": one["name"]} for one in own or packages]
+    waiting += [needed for one in own for needed in one.get("dev-dependencies", {}).get("dev", [])]
+    extras: dict[str, set[str]] = {}
+    for needed in waiting:
+        name, asked, marker = needed["name"], {"", *needed.get("extra", [])}, needed.get("marker")
+        if not marker or any(applies(Requirement(f"{name}; {marker}"), f"{python}.99") for python in pythons):
+            new, extras[name] = asked - extras.get(name, set()), asked | extras.get(name, set())
+            for package in (one for one in packages if one["name"] == name):
+                lists = {"": package.get("dependencies", []), **package.get("optional-dependencies", {})}
+                waiting += [entry for extra in sorted(new) for entry in lists.get(extra, [])]
+    return {
+        name_of(name): ",".join(sorted(asked - {""}))
+        for name, asked in extras.items()
+        if name not in (one["name"] for one in own)
+    }
+
+
+def _poetry_installs(document: dict[str, Any]) -> dict[str, str]:
+    """Before Poetry 2, only the packages that need one say which systems it is for."""
+    packages, markers = document.get("package", []), dict[str, list[str]]()
+    for name, stated in (item for one in packages for item in one.get("dependencies", {}).items()):
+        for one in stated if isinstance(stated, list) else [stated]:
+            markers.setdefault(name_of(name), []).append(one.get("markers", "") if isinstance(one, dict) else "")
+    names = [name_of(one["name"]) for one in packages if not one.get("optional")]
+    return {
+        name: ""
+        for name in names
+        if any(not m or "extra" in m or pip_pin(f"{name}; {m}") for m in markers.get(name, [""]))
+    }
+
+
+def _whole_lock(found: Pins, file: _File) -> None:
+    """A lock without its project: it is then what to install."""
+    _lock(found, file)
+    document, locked, found.constraints = tomllib.loads(file.text), found.constraints, []
+    packages = document.get("package") or document.get("packages") or []
+    if "lock-version" in document:
+        wanted = {name_of(one["name"]): "" for one in packages}
+    else:
+        wanted = _poetry_installs(document) if "metadata" in document else _uv_installs(document)
+    extras = {name: f"[{asked}]" if asked else "" for name, asked in wanted.items()}
+    found.pins += [replace(pin, extras=extras[pin.name]) for pin in locked if pin.name in wanted]
+    for one in packages:
+        if name_of(one["name"]) in wanted and _NO_REGISTRY & {*one.get("source", {}), *one}:
+            found.skip(one["name"], "is from a repository or a folder")
+    torch = next((one for one in packages if one["name"] == "torch" and _TORCH_INDEX.search(str(one))), None)
+    found.build = next(iter(_TORCH_INDEX.findall(str(torch))), None)
+    python = document.get("requires-python") or document.get("metadata", {}).get("python-versions", "*")
+    found.add([_from_poetry("python", python)])
+    with suppress(BadInput):
+        if (chosen := file.beside(".python-version")) and (release := re.match(r"3\.\d+(\.\d+)?\s*$", chosen.text)):
+            found.pins = [Pin("python", f"=={release[0].strip()}"), *(p for p in found.pins if p.name != "python")]
 
 
 @dataclass(frozen=True)
@@ -385,6 +465,12 @@ FORMATS = (
     Format("*.py", _script, _header),
     Format("pyproject.toml", _pyproject, re.compile(r"(?m)^\[(?:project|tool\.poetry\.dependencies)\]").search, True),
     *(Format(name, _lock, of_project=True) for name in ("uv.lock", "poetry.lock", "pylock.toml")),
+    Format("pylock.*.toml", _lock, re.compile(r"(?m)^\[\[packages?\]\]").search),
+    Format(
+        "conda-*.lock",
+        _conda_list,
+        re.compile(r"(?m)^(?:@EXPLICIT|# platform: \w+-\w+|[\w.-]+=\d[^=\s]*=\w+)\s*$").search,
+    ),
     Format("*.toml", _pyproject),
     Format("*.y*ml", _environment, re.compile(r"(?m)^dependencies:[ \t]*(?:$|\[)").search),
     Format("*", _requirements),
@@ -406,7 +492,7 @@ def _shown_in(text: str) -> Format | None:
 
 def _alone(file: _File, format: Format) -> Pins:
     """One file without its project, so nothing asks for its groups. Of two releases of a package, the first counts."""
-    _read(found := Pins(), file, format.read, file.path)
+    _read(found := Pins(), file, _whole_lock if format.read is _lock else format.read, file.path)
     pins, first = found.requirements(), dict[tuple[str, str], Pin]()
     found.pins = []
     for pin in pins:
@@ -415,7 +501,23 @@ def _alone(file: _File, format: Format) -> Pins:
         else:
             found.pins.append(pin)
     found.skipped += [f"the group `{group}`, which is optional" for group in found.groups]
+    return _leaving_cuda_to_torch(found)
+
+
+def _leaving_cuda_to_torch(found: Pins) -> Pins:
+    """A frozen environment lists the gigabytes that torch's CUDA build brought. Another build has no use for them."""
+    brought = [pin for pin in found.pins if _WITH_CUDA_TORCH.fullmatch(pin.name)]
+    if any(pin.name == "torch" for pin in found.pins) and any(pin.name.startswith("nvidia") for pin in brought):
+        found.pins = [pin for pin in found.pins if pin not in brought]
+        found.constraints += brought
     return found
+
+
+def installed_pins(versions: Mapping[str, str]) -> Pins:
+    """The packages of an environment as it was found."""
+    found = Pins()
+    found.add(f"{name}=={version}" for name, version in versions.items() if name != "pip")
+    return _leaving_cuda_to_torch(found)
 
 
 def read_pins(text: str) -> Pins | None:
@@ -432,16 +534,18 @@ def script_header(script: str) -> Pins | None:
     return None if _header(script) is None else read_pins(script) or Pins()
 
 
-def load_pins(name: str) -> Pins:
+def _from_disk(path: str) -> str:
+    return read_text(os.path.expanduser(path), LARGEST_LOCK if path.endswith((".lock", ".toml")) else LARGEST_FILE)
+
+
+def load_pins(name: str, text_of: Callable[[str], str] = _from_disk) -> Pins:
     """A file that the user names must be whole, unlike a part of one in a report."""
-
-    def text_of(path: str) -> str:
-        return read_text(os.path.expanduser(path), LARGEST_FILE)
-
     file = _File(name, text_of(name), lambda path: None if ":/" in path else text_of(path))
     by_name = next(format for format in FORMATS if fnmatch(os.path.basename(name), format.name))
     if not (found := _alone(file, _shown_in(file.text) or by_name)).pins:
-        raise BadInput(f"{name} has no pins.", "Give a requirements.txt, an environment.yml or a pyproject.toml.")
+        raise BadInput(
+            f"{name} has no pins.", "Give a requirements.txt, a lock file, an environment.yml or a pyproject.toml."
+        )
     return found
 
 

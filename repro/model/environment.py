@@ -160,3 +160,7 @@ class Facts(Record):
     torch: str | None = None
     cuda: str | None = None
     architectures: list[str] = Field(default=[], description="torch's own flags, such as sm_86 and compute_86.")
+    packages: dict[str, str] = Field(default={}, exclude=True)
+    """Each installed distribution's version. No cache keeps these."""
+    own_builds: list[str] = Field(default=[], exclude=True)
+    """Those that were installed from a folder, a repository or an address."""

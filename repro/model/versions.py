@@ -78,11 +78,11 @@ def allows(specifier: str, version: str) -> bool:
         return False
 
 
-def applies(needed: Requirement, python: str | None = None) -> bool:
+def applies(needed: Requirement, python: str | None = None, extra: str = "") -> bool:
     """Whether its marker holds on Linux x86-64, with this Python, or with some Python."""
     linux = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix", "platform_machine": "x86_64"}
     return needed.marker is None or any(
-        needed.marker.evaluate(linux | {"python_version": series(one), "python_full_version": one})
+        needed.marker.evaluate(linux | {"python_version": series(one), "python_full_version": one, "extra": extra})
         for one in ([python] if python else PYTHONS)
     )
 

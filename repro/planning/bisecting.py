@@ -49,20 +49,24 @@ class _Versions:
     """Where the versions have files of their own."""
 
 
+def bisection_question(question: Question) -> Question:
+    if question.metric == ANY:
+        remedy = "Find which one it is with `repro compare --metric any`, and name that."
+        raise BadInput("--metric: a bisection follows one symptom, not any.", remedy)
+    return question.with_defaults(rounds=BISECTION_ROUNDS)
+
+
 def plan_bisection(
     question: Question, over: Range, progress: Progress, scratch: Path, earlier: Plan | None = None
 ) -> Planned:
     """`earlier` is the plan of the run that is being resumed: a release made since then does not change it."""
-    if question.metric == ANY:
-        remedy = "Find which one it is with `repro compare --metric any`, and name that."
-        raise BadInput("--metric: a bisection follows one symptom, not any.", remedy)
+    question = bisection_question(question)
     if question.program and not (over.git or over.package):
         over = replace(over, git=WORKING_TREE)
     if bool(over.git) == bool(over.package):
-        raise BadInput("Give one of --package and --git.")
+        raise BadInput("Give one of --package and --git.", "Or make --good and --bad two files of pins, or two venvs.")
     if over.git and over.versions:
         raise BadInput("--versions goes with --package, not --git.")
-    question = question.with_defaults(rounds=BISECTION_ROUNDS)
     measures, shared = question.measures(FAILURE_MARGIN), read_spec(over.rest, question) if over.rest else Side()
     subject = question.subject(measures, replace(shared, name="good"), replace(shared, name="bad"))
     rest, notes = shared.spec.model_dump(mode="json", exclude_defaults=True) if over.rest else {}, list(shared.notes)

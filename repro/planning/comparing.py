@@ -1,8 +1,9 @@
 """Plan `repro compare`."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from repro.environments.locking.locks import current_lock, obtain_lock, resolve_like
@@ -12,17 +13,28 @@ from repro.errors import BadInput, Unavailable
 from repro.model.environment import HOST, EnvironmentSpec
 from repro.model.lock import Lock
 from repro.model.matrix import FAILED
-from repro.model.plan import Planned
+from repro.model.plan import Planned, Program
 from repro.planning.checkouts import COMMIT, WORKING_TREE, Checkouts, Tree
 from repro.planning.pins import has_pins, read_spec
 from repro.planning.planner import Side
-from repro.planning.question import Question, as_name
+from repro.planning.program import Subject
+from repro.planning.question import Measures, Question, as_name
 from repro.planning.tree_files import names_tests
 from repro.progress import Progress
 
-_FILES = re.compile(r"(?:^|,)\s*(\./?|git:[^,]*?|patch\s*=[^,]*?)\s*(?=,|$)")
+_FILES = re.compile(r"(?:^|,)\s*(\./?|git:[^,:]*?|patch\s*=[^,]*?)\s*(?=,|$)")
 _NAMES_A_BUILD = re.compile(r"\b(torch_from|index)\s*=")
 _LEFT_TO_THE_PROJECT = EnvironmentSpec(packages=["python"])
+
+
+@dataclass(frozen=True)
+class Compared:
+    subject: Subject
+    sides: list[Side]
+    locks: dict[str, Lock]
+    """Those that are saved beside the matrix."""
+    attach: Callable[[Program, Path], tuple[Program, Path]] | None
+    """Where the sides have files of their own."""
 
 
 def plan_comparison(
@@ -34,17 +46,40 @@ def plan_comparison(
     scratch: Path | None = None,
 ) -> Planned:
     """`fix` is a third side, or the candidate itself. Sides with files of their own keep those in `scratch`."""
+    typed, measures = [baseline, candidate, *([fix] if fix and fix != candidate else [])], question.measures()
+    read = read_comparison(question, typed, measures, progress, scratch, has_fix=bool(fix))
+    sides, specs = read.sides, {side.name: side.spec for side in read.sides}
+    return question.plan(
+        read.subject,
+        measures,
+        sides[0],
+        sides[1],
+        fix=_with_shared_settings(sides[: len(typed)]) if fix else None,
+        others=sides,
+        attach=read.attach,
+        locks=_locked_alike(specs, read.locks, progress, offline=question.offline) if read.attach else read.locks,
+    )
+
+
+def read_comparison(
+    question: Question,
+    typed: list[str],
+    measures: Measures,
+    progress: Progress,
+    scratch: Path | None,
+    *,
+    has_fix: bool = False,
+) -> Compared:
+    """The program and each SPEC. The sides get one Python and one build of torch, where they leave that open."""
     question.source()
-    typed = [baseline, candidate, *([fix] if fix and fix != candidate else [])]
     sides = _read_sides(question, typed)
     for note in dict.fromkeys(note for side in sides for note in side.notes):
         progress.note(note)
-    measures = question.measures()
     subject = question.subject(measures, sides[0], sides[1])
     checkouts = Checkouts(question, scratch or Path(), progress)
     has_trees = question.is_pytest or any(side.tree for side in sides)
     has_files = has_trees or any(side.patch for side in sides)
-    sides = _of_trees(question, checkouts, sides, has_fix=bool(fix)) if has_trees else sides
+    sides = _of_trees(question, checkouts, sides, has_fix=has_fix) if has_trees else sides
     specs = {side.name: side.spec for side in sides}
     if not any(_NAMES_A_BUILD.search(text) for text in typed):
         specs |= of_one_build(
@@ -63,16 +98,7 @@ def plan_comparison(
     folder = question.matrix.absolute().parent / "images"
     locks = {name: lock for name, spec in specs.items() if (lock := current_lock(name, spec, folder))}
     sides = [replace(side, spec=specs[side.name]) for side in sides]
-    return question.plan(
-        subject,
-        measures,
-        sides[0],
-        sides[1],
-        fix=_with_shared_settings(sides[: len(typed)]) if fix else None,
-        others=sides,
-        attach=checkouts.attach if has_files else None,
-        locks=_locked_alike(specs, locks, progress, offline=question.offline) if has_files else locks,
-    )
+    return Compared(subject, sides, locks, checkouts.attach if has_files else None)
 
 
 def _read_sides(question: Question, specs: list[str]) -> list[Side]:

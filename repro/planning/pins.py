@@ -1,20 +1,26 @@
 """A SPEC from the command line: some pins, or the name of an environment."""
 
+import os
 import re
 from dataclasses import replace
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from repro.environments.locking.releases import releases
+from repro.environments.projects.trees import Repository
 from repro.environments.registries import indexes
 from repro.environments.registries.channels import Channels, package_name
 from repro.errors import BadInput, Unavailable, nearest
-from repro.intake.pin_files import load_pins, script_header
+from repro.files import decode
+from repro.intake.pin_files import LARGEST_LOCK, Pin, Pins, load_pins, script_header
 from repro.matrix.load import load_matrix
+from repro.model.base import NAME_PATTERN
 from repro.model.environment import HOST, HOST_SPEC, EnvironmentSpec
 from repro.model.matrix import MODE, VARIABLE, is_factor, modes_of, variables_of
+from repro.planning.imported_pins import imported_packages
 from repro.planning.planner import Side
 from repro.planning.question import ONE_VALUE, Question, as_name, typed_factors
 from repro.planning.stated_pins import SUFFIXES, with_stated_pins
@@ -47,12 +53,12 @@ def read_spec(typed: str, question: Question) -> Side:
         raise BadInput(
             f"'{typed}' is not a SPEC.", "Give pins such as torch=1.13.1,numpy=1.24, or one environment's name."
         )
-    files = [(name, load_pins(name)) for name in names if name.endswith(SUFFIXES)]
+    files = [(name, _pins_in(name)) for name in names if _is_file_of_pins(name)]
     base = _named(names[0], question) if names and not files else None
     header = script_header(question.source()) if question.script.is_file() else None
     if not pins and not files and (base or not header):
         unused = (f"The script's header is not used: {names[0]} is run as it is.",) if header else ()
-        return replace(settings, name=names[0] if names else HOST, spec=base or HOST_SPEC, notes=unused)
+        return replace(settings, name=_side_name(names[0]) if names else HOST, spec=base or HOST_SPEC, notes=unused)
     stated = base.model_dump(mode="json", exclude_defaults=True) if base else {}
     stated |= {key: value.lstrip("=") for key, value in pins if key in _KEYS}
     if isinstance(stated.get("companions"), str):
@@ -63,12 +69,57 @@ def read_spec(typed: str, question: Question) -> Side:
         from_conda = exact == version and _conda_has(package, exact, stated, question)
         stated = with_pin(stated, "conda" if from_conda else "pip", package, exact)
     notes = []
+    is_dated = "as_of" in stated and not stated.keys() & {"torch", "pip", "packages", "companions"}
+    if (is_dated or question.takes_imports) and not (
+        files or base or header or stated.keys() & {"interpreter", "image"}
+    ):
+        found = [name for name in imported_packages(question) if question.offline or _exists(name, stated)]
+        files.append(("the program's imports", Pins([Pin(name) for name in found])))
+        notes += [f"From the program's imports, it gets {', '.join(found)}."] if found else []
     for origin, file in [*files, *([("the script's header", header)] if header else [])]:
         stated, said = with_stated_pins(stated, file, origin, question.offline)
         notes += said
     name = as_name("-".join([*names, *(f"{key}-{value.lstrip('=')}" for key, value in pins)]) or "header")
     spec = checked(stated or ({"python": "latest"} if header else {}), typed)
     return replace(settings, name=name, spec=spec, named=False, notes=tuple(notes))
+
+
+def _side_name(typed: str) -> str:
+    return typed if re.fullmatch(NAME_PATTERN, typed) else as_name(typed[-50:])
+
+
+def _is_file_of_pins(name: str) -> bool:
+    return name.endswith(SUFFIXES)
+
+
+def _pins_in(name: str) -> Pins:
+    """A file, or git's REV:PATH. The path is taken from the current folder, or else from the repository's top."""
+    revision, colon, path = name.removeprefix("git:").partition(":")
+    if not colon or os.path.exists(name):
+        return load_pins(name)
+    if (repository := Repository.around(Path.cwd())) is None:
+        raise BadInput(f"'{name}' is a file of a commit, and this folder is in no git repository.")
+    commit, here = repository.commit(revision), Repository(Path.cwd())
+
+    def text_of(file: str) -> str:
+        for place in (f"{commit}:./{file}", f"{commit}:{file}"):
+            if (size := here.answer("cat-file", "-s", place)) and int(size) <= LARGEST_LOCK:
+                return decode(here.git("cat-file", "blob", place), f"{revision}:{file}")
+        raise BadInput(f"{revision} has no file {file}.")
+
+    return load_pins(path, text_of)
+
+
+def _python_in(name: str) -> Path | None:
+    """That of a venv or a conda prefix."""
+    python = Path(os.path.abspath(os.path.expanduser(name)), "bin/python")
+    return python if os.path.lexists(python) else None
+
+
+def names_environment(typed: str, question: Question) -> bool:
+    """Whether this end of a bisection is an environment, and so no release or commit."""
+    name = typed.partition(",")[0]
+    return "=" in typed or _is_file_of_pins(name) or bool(_python_in(name)) or name in _known(question)
 
 
 def _is_setting(word: str) -> bool:
@@ -159,9 +210,17 @@ def _name(package: str) -> str:
     return re.sub(r"[-_.]+", "-", package).lower()
 
 
+def _known(question: Question) -> dict[str, EnvironmentSpec]:
+    return load_matrix(question.matrix).matrix.environments if question.matrix.exists() else {}
+
+
 def _named(name: str, question: Question) -> EnvironmentSpec:
-    known = load_matrix(question.matrix).matrix.environments if name != HOST and question.matrix.exists() else {}
+    known = _known(question) if name != HOST else {}
     if name != HOST and name not in known:
+        if python := _python_in(name):
+            return EnvironmentSpec(interpreter=str(python))
+        if os.path.isdir(name):
+            raise BadInput(f"{name} is a folder without bin/python.", "Name a venv, a conda prefix or a file of pins.")
         remedy = f"{nearest(name, [*known, HOST])} A pin is written like torch=1.13.1."
         raise BadInput(f"'{name}' is no pin, and no environment of {question.matrix}.", remedy)
     return known.get(name, HOST_SPEC)

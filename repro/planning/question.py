@@ -47,6 +47,8 @@ class Question:
     matrix: Path = Path(MATRIX)
     """Where the names of environments are looked up."""
     offline: bool = False
+    takes_imports: bool = False
+    """A side of pins alone also gets the packages that the program imports."""
 
     @property
     def metric(self) -> str:

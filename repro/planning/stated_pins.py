@@ -14,7 +14,7 @@ from repro.intake.pin_files import Pin, Pins, name_of
 from repro.model.lock import pypi_name
 from repro.model.versions import PYTHONS, TORCH_FAMILY, allows, in_order, numbers, pythons_for
 
-SUFFIXES = (".txt", ".yml", ".yaml", ".toml")
+SUFFIXES = (".txt", ".yml", ".yaml", ".toml", ".lock", ".in")
 
 
 def pinned_names(stated: Stated) -> set[str]:

@@ -45,10 +45,10 @@ def plan_upgrade(
     """`earlier` is the plan of the run that is being resumed."""
     if over.versions or over.every:
         raise BadInput("--versions and --all go with --package.", "Between two environments, leave them out.")
-    question = bisection_question(question)
+    question = replace(bisection_question(question), takes_imports=True)
     typed = [",".join(filter(None, (_as_spec(end), over.rest))) for end in (over.good, over.bad)]
     measures = dict([next(iter(question.measures(FAILURE_MARGIN).items()))])
-    read = read_comparison(question, typed, measures, progress, scratch, imports=True)
+    read = read_comparison(question, typed, measures, progress, scratch)
     good, bad = read.sides
     if replace(good, name=bad.name).cell != bad.cell or good.tree or bad.tree or good.patch or bad.patch:
         raise BadInput(
@@ -74,7 +74,7 @@ def plan_upgrade(
 
 
 def _as_spec(end: str) -> str:
-    return f"as_of={end}" if _DAY.fullmatch(end) else re.sub(r"^git:(?=[^:,]+:)", "", end)
+    return f"as_of={end}" if _DAY.fullmatch(end) else end
 
 
 def _groups(good: Lock, bad: Lock, progress: Progress, earlier: Plan | None) -> list[Group]:

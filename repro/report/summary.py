@@ -33,6 +33,7 @@ def render_summary(run: Run, results: Results, url: str | None = None) -> str:
         blocks += view.scenario_summary(top, answer)
         if answer.scenario.claims:
             blocks.append(_evidence(answer.scenario, run.locks, max(5, MOST_ROWS // len(top.answers.shown))))
+            blocks += _differences(answer.scenario, run.locks) if results.change is None else []
     if top.answers.left_out:
         blocks.append(f"Left out: {figures.count(top.answers.left_out, 'more scenario')}. {ELSEWHERE}")
     blocks += _gaps(top)
@@ -62,6 +63,15 @@ def _evidence(scenario: ScenarioResults, locks: Mapping[str, Lock], most_rows: i
         more = [f"- And {some.left_out:,} more remarks, in the report."] if some.left_out else []
         blocks.append("\n".join([*(f"- {text(remark)}" for remark in some.shown), *more]))
     return markdown.folded("Figures and set-up", "\n\n".join([*blocks, *_setups(scenario, locks)]))
+
+
+def _differences(scenario: ScenarioResults, locks: Mapping[str, Lock]) -> Iterator[str]:
+    for pair in setups.lock_pairs(scenario, locks, 2).shown:
+        if some := pair.differences.shown:
+            rows = [(one.package, one.before or "absent", one.after or "absent") for one in some]
+            more = f"\n\nLeft out: {pair.differences.left_out:,} more." if pair.differences.left_out else ""
+            title = f"The environments differ in {figures.count(len(some) + pair.differences.left_out, 'package')}"
+            yield markdown.folded(title, markdown.table(("Package", pair.before, pair.after), rows) + more)
 
 
 def _row(claim: ClaimResult) -> tuple[str, ...]:

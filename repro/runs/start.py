@@ -8,6 +8,7 @@ from typing import Any
 from repro.environments.locking.locks import current_lock
 from repro.errors import BadInput
 from repro.model.base import digest
+from repro.model.lock import Lock
 from repro.model.plan import Plan, Planned, PlannedScenario
 from repro.progress import SILENT, Progress
 from repro.runs.folder import RunFolder, may_point_latest, point_latest
@@ -62,6 +63,7 @@ def _take_over(folder: RunFolder, planned: Planned, locks: Path | None) -> None:
     for name, lock in stored.locks.items():
         spec = planned.plan.environments.get(name)
         own = planned.locks.get(name) or (current_lock(name, spec, locks) if spec else None)
+        own = Lock(spec=spec) if spec and not spec.pinned and not spec.sources else own  # It only lists packages.
         if own is None or own.key != lock.key:
             raise BadInput(f"{folder.path} was not made here, and its lock of '{name}' is not one of yours.", remedy)
         folder.write_lock(name, own)

@@ -19,6 +19,15 @@ from repro.model.supplies import MANYLINUX_LIBRARIES
 PREFIX = "/opt/env"
 TOOLCHAIN = "/opt/toolchain"
 SOURCES = "/opt/sources"
+_PYTHON_OF_AN_IMAGE = f"""
+if [ -x {PREFIX}/bin/python ] && [ -f /opt/repro/activate.sh ]; then
+    set -- {PREFIX}/bin/python "$@"
+    for folder in {SOURCES}/*; do [ -d "$folder" ] && set -- --overlay "$folder" "$@"; done
+    exec /bin/bash /opt/repro/activate.sh --prefix {PREFIX} "$@"
+fi
+exec "$(command -v python3 || echo python)" "$@"
+"""
+"""An image that `repro build` made has no Python on its PATH until its environment is activated."""
 BUILD = "/tmp/build"
 Kind = Literal["environment", "toolchain", "wheel", "final"]
 
@@ -40,7 +49,7 @@ def python_command(lock: Lock, sources: int, *, toolchain: bool = False) -> list
     """What starts Python in an image that holds the lock's first `sources` sources."""
     folders = [word for source in lock.sources[:sources] for word in ("--overlay", overlay_of(source))]
     if lock.spec.image:
-        python = ["/bin/sh", "-c", 'exec "$(command -v python3 || echo python)" "$@"', "python"]
+        python = ["/bin/sh", "-c", _PYTHON_OF_AN_IMAGE, "python"]
         return ["/bin/sh", "/opt/repro/activate.sh", *folders, *python] if folders else python
     prefixes = ["--prefix", PREFIX, *(["--prefix", TOOLCHAIN] if toolchain else [])]
     return ["/bin/bash", "/opt/repro/activate.sh", *prefixes, *folders, f"{PREFIX}/bin/python"]

@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from repro.bundled import GUEST
 from repro.environments.building import prefix, wheels
+from repro.environments.building.copies import Copy, copy_nearest
 from repro.environments.building.stack import FACTS_SECONDS, Stack, check_pins, facts_arguments, read_facts
 from repro.environments.locking.locks import resolve
 from repro.environments.store import cache, strangers
@@ -73,7 +74,7 @@ def local_stack(
         else:
             assert lock is not None, "a pinned environment is built from its lock"
             prefix.require_platform(lock)
-            folder, marker = held.enter_context(_prefix(lock.installed, lock.pip, progress, offline))
+            folder, marker = held.enter_context(_prefix(lock.installed, lock.pip, progress, offline, lock.mixed))
             python, facts = _Python.inside(folder), Facts(**marker.get("facts") or _no_python())
         for source in lock.sources:
             python, facts = held.enter_context(_with_source(python, facts, lock, source, progress, offline))
@@ -99,16 +100,20 @@ def _no_python() -> NoReturn:
 
 @contextmanager
 def _prefix(
-    conda: Sequence[CondaPackage], pip: Sequence[PipPackage], progress: Progress, offline: bool
+    conda: Sequence[CondaPackage], pip: Sequence[PipPackage], progress: Progress, offline: bool, mixed: bool = False
 ) -> Iterator[tuple[Path, cache.Marker]]:
-    entry = "environments/" + strangers.apart(digest(hashes(conda, pip)))[:16]
+    def entry_of(packages: list[str]) -> str:
+        return "environments/" + strangers.apart(digest(packages))[:16]
+
+    entry = entry_of(hashes(conda, pip))
     packages = prefix.package_entries([*conda, *pip])
 
     def make(folder: Path) -> cache.Marker:
-        prefix.install(conda, pip, folder, progress, offline=offline)
+        copy = copy_nearest(conda, pip, folder, entry_of, in_place=True) if mixed else Copy()
+        prefix.install(conda, pip, folder, progress, offline=offline, there=copy.kept)
         details: cache.Marker = {"needs": packages}
         if any(package.name == "python" for package in conda):
-            details["facts"] = _ask(_Python.inside(folder)).model_dump()
+            details["facts"] = copy.facts or _ask(_Python.inside(folder)).model_dump()
         return details
 
     with cache.lease([entry, *packages]):

@@ -14,6 +14,7 @@ from pathlib import Path
 from repro.bundled import GUEST
 from repro.environments.building import prefix, roots, wheels
 from repro.environments.building.containers import Container, ContainerRunner, open_to_all
+from repro.environments.building.copies import Copy, copy_nearest
 from repro.environments.building.dockerfile import (
     BUILD,
     PREFIX,
@@ -63,7 +64,7 @@ class _Builder:
         container = Container(self._runner.image_of_root(root), [found.program], found.mounts, env=found.env)
         facts = self._ask(container, options=["--quick"])
         with local_stack(EnvironmentSpec(interpreter=name), None, self._progress) as outside:
-            if facts != outside.facts:
+            if facts.model_dump() != outside.facts.model_dump():
                 raise Unavailable(
                     f"In a container, {found.program} has torch {facts.torch}, and outside it {outside.facts.torch}.",
                     "Install torch in a folder below your home folder or elsewhere, or use --backend local.",
@@ -93,18 +94,22 @@ class _Builder:
     def _install(
         self, conda: Sequence[CondaPackage], pip: Sequence[PipPackage], place: str, checked_in: Container | None = None
     ) -> tuple[Path, cache.Marker]:
-        key = digest([hashes(conda, pip), place, checked_in and checked_in.image])
-        entry = "environments/mounted-" + strangers.apart(key)[:16]
+        def entry_of(packages: list[str]) -> str:
+            key = digest([packages, place, checked_in and checked_in.image])
+            return "environments/mounted-" + strangers.apart(key)[:16]
+
+        entry = entry_of(hashes(conda, pip))
 
         def make(folder: Path) -> cache.Marker:
-            prefix.install(conda, pip, folder, self._progress, offline=self._offline, runs_at=place)
+            copy = copy_nearest(conda, pip, folder, entry_of, in_place=False) if self._lock.mixed else Copy()
+            prefix.install(conda, pip, folder, self._progress, offline=self._offline, runs_at=place, there=copy.kept)
             open_to_all(folder)
             details: cache.Marker = {"needs": prefix.package_entries([*conda, *pip])}
             if checked_in:
                 container = _mounting(checked_in, place, folder)
                 with self._progress.task("Compiling bytecode"):
                     compile_environment(self._runner, container, folder)
-                details["facts"] = self._ask(container).model_dump()
+                details["facts"] = copy.facts or self._ask(container).model_dump()
             return details
 
         self._held.enter_context(cache.lease([entry, *prefix.package_entries([*conda, *pip])]))

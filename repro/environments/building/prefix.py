@@ -2,7 +2,7 @@
 
 import platform
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -52,6 +52,10 @@ def python_series(packages: Sequence[CondaPackage]) -> str:
     return ".".join(version.split(".")[:2])
 
 
+def site_packages_of(packages: Sequence[CondaPackage]) -> str:
+    return f"lib/python{python_series(packages)}/site-packages"
+
+
 def install(
     conda: Sequence[CondaPackage],
     pip: Sequence[PipPackage],
@@ -60,15 +64,18 @@ def install(
     *,
     offline: bool,
     runs_at: str | None = None,
+    there: Collection[str] = (),
 ) -> None:
-    """Fill `folder`, to be used where it is or at `runs_at`."""
+    """Fill `folder`, to be used where it is or at `runs_at`. `there` are the hashes of the packages that it has."""
     wanted: list[downloads.Package] = [*conda, *pip]
-    site_packages = f"lib/python{python_series(conda)}/site-packages"
-    with _in_cache(wanted, progress, offline) as scratch, progress.task(f"Installing {len(wanted)} packages"):
-        with _unusable("The conda packages"):
-            check_contained({package.name: unpacked(package) for package in conda}, site_packages)
-            _link(conda, folder, scratch, runs_at)
-        _link_wheels(pip, folder, site_packages, f"{runs_at or folder}/bin/python")
+    site_packages, count = site_packages_of(conda), sum(package.sha256 not in there for package in wanted)
+    with _in_cache(wanted, progress, offline) as scratch, progress.task(f"Installing {count} packages"):
+        if not there or any(package.sha256 not in there for package in conda):
+            with _unusable("The conda packages"):
+                check_contained({package.name: unpacked(package) for package in conda}, site_packages)
+                _link(conda, folder, scratch, runs_at)  # It leaves alone those that the folder has a record of.
+        wheels = [wheel for wheel in pip if wheel.sha256 not in there]
+        _link_wheels(wheels, folder, site_packages, f"{runs_at or folder}/bin/python")
 
 
 @contextmanager

@@ -60,7 +60,7 @@ def _resolved(
 
 
 def _spec_of(lock: Lock, stated: EnvironmentSpec, pins: Mapping[str, str], *, exact: bool = False) -> EnvironmentSpec:
-    """It names every Python package of the lock. With `exact`, conda's may change their builds, but not their versions."""
+    """It names every Python package of the lock. With `exact`, conda's may change only their builds."""
     there = lock.releases() | dict(pins)
     apart = {PYTHON, *(["torch"] if stated.torch else [])}
     named = {*provided_by(lock.conda), *(pypi_name(package_name(text)) for text in stated.packages), *pins} - apart

@@ -1,7 +1,7 @@
 """What differs between two locks, and which of those changes cannot be made without others.
 
-If a package of one end rejects the other end's version of a dependency, then it takes its own version along. Changes that
-take each other along are a group. A set of groups that holds all that its members need is an environment whose
+If a package of one end rejects the other end's version of a dependency, then it takes its own version along. Changes
+that take each other along are a group. A set of groups that holds all that its members need is an environment whose
 requirements are met, so no resolver has to be asked for it.
 """
 

@@ -75,18 +75,19 @@ class UpgradeView(View):
         gone = [one.package for one in upgrade.culprits if one.good is None]
         ways = [f"{word} {words.listed(names)}" for word, names in (("with", upgrade.pins), ("without", gone)) if names]
         end = f"a copy of {upgrade.bad}" if upgrade.copies else upgrade.bad
-        back = [f"{one.package} to {one.after}" for one in upgrade.held_back if one.before and one.after]
-        also = f" That also takes back {words.listed(back)}." if back else ""
+        back = [f"{one.package} {one.after}" for one in upgrade.held_back if one.after]
+        also = f" That also brings back {words.listed(back)}." if back else ""
         return f"Tested: {end} {' and '.join(ways)} works.{also}"
 
     def details(self) -> Iterator[str]:
         upgrade = self.upgrade
         for culprit in upgrade.culprits:
-            yield f"{culprit.package} {culprit.last_good or 'absent'} → {culprit.first_bad or culprit.bad or 'absent'}: {_figures(culprit.step)}"
+            step = f"{culprit.last_good or 'absent'} → {culprit.first_bad or culprit.bad or 'absent'}"
+            yield f"{culprit.package} {step}: {_figures(culprit.step)}"
             if moves := [one for one in culprit.moves_with if one.before and one.after]:
                 yield f"{culprit.package} cannot change without {_listed(moves)}, so the cause may lie there."
             if culprit.unjudged:
-                yield f"It may have begun earlier: {culprit.package} {words.listed(culprit.unjudged)} could not be judged."
+                yield f"It may have begun earlier: {words.listed(culprit.unjudged)} could not be judged."
         if not upgrade.culprits and (measured := words.measured(self.ends)):
             yield measured
         yield from words.caveats(self.ends)

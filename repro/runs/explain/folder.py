@@ -48,10 +48,9 @@ def subject_of_question(run: Run) -> Subject:
 
 
 def subject_of_results(run: Run, results: Results, metric: str | None) -> Subject | None:
-    """The first claim that is reproduced. For a bisection, the two versions between which it broke."""
-    result = next(
-        (one for one in results.all_claims if one.verdict == "reproduced" and metric in (None, one.metric)), None
-    )
+    """The first claim that is reproduced. For a bisection, the two versions or environments between which it broke."""
+    claims = [*(culprit.step for culprit in (results.upgrade.culprits if results.upgrade else [])), *results.all_claims]
+    result = next((one for one in claims if one.verdict == "reproduced" and metric in (None, one.metric)), None)
     if result is None:
         return None
     scenario = next(one for one in run.plan.scenarios if (one.name, one.part) == (result.scenario, result.part))

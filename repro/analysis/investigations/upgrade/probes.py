@@ -13,7 +13,7 @@ from repro.model.run import Trial
 
 Guess = Literal["good", "bad", "fails_otherwise", "unavailable"]
 SURE_ODDS, FLAKY_ODDS = 10, 100
-"""Where every round told the ends apart, one trial reaches the first. Elsewhere a wrong guess is likelier and dearer."""
+"""Where every round told the ends apart, one trial reaches the first. Elsewhere a wrong guess costs more."""
 MORE_CARE = 30
 """The factor on the odds after each answer that was not confirmed."""
 

@@ -165,8 +165,8 @@ class CulpritSearch:
     def _narrow(self, among: int, probes: Probes) -> list[int]:
         """Find the group with which a growing set turns bad. If it is not enough, keep it and look for another.
 
-        A set that fails in another way counts as good. If that hid the symptom, the group that ends the other failure is
-        found first, and is dropped again at the end.
+        A set that fails in another way counts as good. If that hid the symptom, the group that ends the other failure
+        is found first, and is dropped again at the end.
         """
         upgrade, line, chosen = self._upgrade, list(members(among)), list[int]()
 
