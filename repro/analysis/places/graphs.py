@@ -1,10 +1,54 @@
 """Scripts that compile a part of a recorded graph, and compare it with eager mode."""
 
+import ast
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from repro.model.traces import Step
+
+_SAME_DRAWS = "import torch._inductor.config\ntorch._inductor.config.fallback_random = True"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a program sets torch and its compiler up. A fault often needs that."""
+
+    lines: Sequence[str] = ()
+    options: Sequence[str] = ()
+    """The keywords of its torch.compile."""
+
+
+def settings_of(program: str, backend: str) -> Settings:
+    try:
+        tree = ast.parse(program)
+    except SyntaxError:
+        return Settings()
+    imports = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
+    bound = {
+        (alias.asname or alias.name).partition(".")[0]
+        for node in imports
+        for alias in node.names
+        if re.match(r"torch\b|os$", getattr(node, "module", None) or alias.name)
+    }
+    kept = [node for node in tree.body if _is_a_setting(node) and _names(node) <= bound]
+    needed = set[str]().union(*map(_names, kept))
+    kept += [node for node in imports if any((a.asname or a.name).partition(".")[0] in needed for a in node.names)]
+    lines = [ast.unparse(node) for node in sorted(kept, key=lambda node: node.lineno)]
+    keys = {"fullgraph", "dynamic", *(("mode", "options") if backend == "inductor" else ())}
+    calls = (n for n in ast.walk(tree) if isinstance(n, ast.Call) and ast.unparse(n.func).endswith("compile"))
+    options = {k.arg: ast.unparse(k) for call in calls for k in call.keywords if k.arg in keys and not _names(k)}
+    return Settings(lines, list(options.values()))
+
+
+def _names(node: ast.AST) -> set[str]:
+    return {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
+
+
+def _is_a_setting(node: ast.stmt) -> bool:
+    if isinstance(node, ast.Assign):
+        return not isinstance(node.targets[0], ast.Name | ast.Tuple)
+    return isinstance(node, ast.Expr) and bool(re.search(r"\btorch\.(set_(?!print)|use_)", ast.unparse(node)))
 
 
 @dataclass(frozen=True)
@@ -14,6 +58,7 @@ class Excerpt:
     graph: Sequence[Step]
     calls: Sequence[Step]
     backend: str = "inductor"
+    settings: Settings = Settings()
     backward: bool = False
     tolerance: float | None = None
 
@@ -34,15 +79,17 @@ class Excerpt:
             return None
         names = ", ".join(step.name for step in inputs)
         options = [f'backend="{self.backend}"'] * (self.backend != "inductor")
-        options += ["dynamic=True"] * any(not step.is_tensor for step in inputs)
+        is_dynamic = any(not step.is_tensor for step in inputs) and "dynamic" not in str(self.settings.options)
+        options += [*self.settings.options, *["dynamic=True"] * is_dynamic]
         tolerances = f", rtol={self.tolerance:g}, atol={self.tolerance:g}" if self.tolerance else ""
         gradients = "".join(f", {step.name}.grad" for step in inputs if _needs_gradient(step))
         backward = "    sum(one.sum() for one in results if one.requires_grad).backward()"
         body = "\n".join(f"    {call.name} = {call.call}" for call in self.calls)
         lines = [
             *(["import operator"] if "operator." in body else []),
-            "import torch",
-            *(["torch._inductor.config.fallback_random = True"] if re.search("rand|dropout|bernoulli", body) else []),
+            *self.settings.lines,
+            *(["import torch"] if "import torch" not in self.settings.lines else []),
+            *([_SAME_DRAWS] if re.search("rand|dropout|bernoulli", body) else []),
             *filter(None, (call.setup for call in self.calls)),
             f"\ndef function({names}):\n{body}\n    return [{', '.join(results)}]",
             "\ndef run(function):\n    torch.manual_seed(0)",
@@ -69,9 +116,9 @@ def _with_short_names(source: str, inputs: Sequence[Step]) -> str:
     return source
 
 
-def whole(graph: Sequence[Step], backend: str, tolerance: float | None) -> list[Excerpt]:
+def whole(graph: Sequence[Step], backend: str, tolerance: float | None, program: str = "") -> list[Excerpt]:
     """The ways in which a graph may show a fault, the plainest first."""
-    forward = Excerpt(graph, [step for step in graph if step.call], backend)
+    forward = Excerpt(graph, [step for step in graph if step.call], backend, settings_of(program, backend))
     passes = [forward, *([replace(forward, backward=True)] if forward.has_gradients else [])]
     return [replace(one, tolerance=each) for each in dict.fromkeys([tolerance, None]) for one in passes]
 

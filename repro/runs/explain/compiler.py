@@ -134,7 +134,7 @@ class CompilerSearch:
             return source is not None and self._script_shows(self._run(source, self._backend, "none:0").trial)
 
         graphs = _compilers_trace(self._run(None, "repro_graphs")).graphs
-        wholes = (one for graph in graphs for one in whole(graph, self._backend, self._tolerance))
+        wholes = (one for graph in graphs for one in whole(graph, self._backend, self._tolerance, self._program or ""))
         if (first := next(filter(shows, wholes), None)) is None:
             return None
         smallest = shrunk(first, shows)

@@ -33,3 +33,19 @@ def test_gradients_are_compared_only_after_the_forward_pass_was():
     forward, backward = (one.source() for one in whole(chain("sin"), "inductor", None))
     assert ("x.grad" in forward, "x.grad" in backward, "l_x_" in backward) == (False, True, False)
     ast.parse(backward)
+
+
+def test_the_script_keeps_the_programs_settings_and_nothing_else():
+    program = """
+import json, torch
+from torch._inductor import config
+config.max_fusion_size = 1
+torch.set_float32_matmul_precision("high")
+model = build()
+model.training = False
+torch.compile(model, mode="max-autotune", dynamic=flag)
+"""
+    source = whole(chain("sin"), "inductor", None, program)[0].source()
+    assert "import config\nconfig.max_fusion_size = 1\ntorch.set_float32_matmul_precision('high')" in source
+    assert "torch.compile(function, mode='max-autotune')" in source
+    assert "model" not in source
