@@ -21,6 +21,7 @@ from repro.backends.choose import sandbox_backend
 from repro.environments.store import strangers
 from repro.environments.store.cache import releasing_holds
 from repro.errors import BadInput
+from repro.execution.recording import files_of
 from repro.files import write_whole
 from repro.model.backends import AUTO
 from repro.model.explanation import Explanation
@@ -152,9 +153,10 @@ def _explained(
     out = out.absolute()
     if subject is None:
         explanation = Explanation(run=run.plan.run, no_place=reason("not_reproduced"), no_script=reason("no_place"))
-        write_explanation(explanation, out, None, [])
+        write_explanation(explanation, out, None, {})
     else:
         explanation, scenario = explain_subject(folder, run, subject, options, progress), subject.scenario
-        write_explanation(explanation, out, folder.scripts(scenario.name), list(scenario.program.files))
+        scripts = folder.scripts(scenario.name)
+        write_explanation(explanation, out, scripts, files_of(scenario.program, scripts, subject.claim.candidate))
     minimal = out / MINIMAL if explanation.script else None
     return ExplainResult(**dict(explanation), folder=out, report=out / PAGE, comment=out / COMMENT, minimal=minimal)

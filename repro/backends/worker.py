@@ -41,7 +41,8 @@ def logged_metrics(scenario: PlannedScenario) -> list[str]:
 
 def _project(spare: list[str], places: dict[str, str]) -> dict[str, Any]:
     sources = {name.removeprefix(LENT): place for name, place in places.items() if name.startswith(LENT)}
-    return {"spare": spare, "sources": sources, "small": places.get(LENT_SMALL)}
+    named = [place for name, place in places.items() if not name.startswith("-")]
+    return {"spare": spare, "sources": sources, "small": places.get(LENT_SMALL), "named": named}
 
 
 class WorkerLost(Exception):

@@ -38,7 +38,6 @@ MOST_SKETCHES = 60_000
 SCRIPT_SECONDS, SCRIPT_FACTOR = 10, 10
 """A minimal script may run for these seconds, and this many times as long as the program does."""
 FOLLOW = VARIABLE + "REPRO_FOLLOW"
-_STEPS = re.compile(r"explain-([\w-]+)\.steps")
 _ARTIFACT = re.compile(r"explain-([\w-]+)\.(json|current|recipe)")
 
 
@@ -116,10 +115,11 @@ class Sides:
         self.run(side, "plain", follow=request)
         followed: Followed = {}
         for name, content in self._last.artifacts.items():
-            for line in content.splitlines() if (found := _STEPS.fullmatch(name)) else ():
+            process = name.removeprefix("explain-").removesuffix(".steps")
+            for line in content.splitlines() if name.endswith(".steps") else ():
                 with suppress(ValueError):
                     event = StepEvent.model_validate(json.loads(line))
-                    followed.setdefault(found[1], []).append(event)
+                    followed.setdefault(process, []).append(event)
         return followed
 
     def choose_test(self, symptoms: Sequence[str]) -> Sequence[str]:

@@ -26,6 +26,7 @@ from repro.execution.placement import Cards, GpuRemarks, obstacle_for
 from repro.execution.tracing import Tracing
 from repro.model.machine import Machine
 from repro.model.matrix import Cell
+from repro.model.metrics import UNKNOWN, kind_of
 from repro.model.plan import PlannedScenario, environment_of
 from repro.model.reach import TRACE
 from repro.model.run import Failure, RanOn, Trial
@@ -170,7 +171,8 @@ class WorkerPool:
             self._progress.note(f"{self._scenario.name}: {KEPT_APART}")
         if trial.found and not self._named_metrics:
             self._named_metrics = True
-            self._progress.note(f"{self._scenario.name}: found the metrics {some_of(trial.found, 20)}.")
+            known = [name for name in trial.found if kind_of(name) != UNKNOWN]
+            self._progress.note(f"{self._scenario.name}: found the metrics {some_of(known or trial.found, 20)}.")
         remarks = self._gpu_remarks.on(trial, self._cards(name))
         return trial.model_copy(update={"warnings": trial.warnings + remarks}), outcome
 

@@ -187,7 +187,9 @@ def _matrix_text(subject: Subject, measures: Measures, baseline: Side, candidate
         claims[name] = _claim(measure, baseline, candidate).model_dump(mode="json", exclude_defaults=True)
         claims[name] |= {"margin": str(measure.margin)} if "margin" in claims[name] else {}
         claims[name] |= {"better": measure.better} if "better" in measure.model_fields_set else {}
-    scenario = {"script": os.path.normpath(f"scripts/{subject.name}/{program.workdir}/{program.script}")}
+    scenario: dict[str, Any] = {
+        "script": os.path.normpath(f"scripts/{subject.name}/{program.workdir}/{program.script}")
+    }
     scenario |= subject.setup.model_dump(mode="json", exclude_defaults=True, exclude={"script", "files"})
     scenario |= {"data": {name: data.path for name, data in program.data.items()}} if program.data else {}
     files = {"files": [f"scripts/{subject.name}"]} if len(program.files) > 1 else {}

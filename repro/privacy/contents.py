@@ -53,9 +53,9 @@ class PrivateContents:
             if project := scenario.program.project:
                 # A folder that was lent as a whole may hold tracked files too.
                 self._scripts |= {scenario.program.files.get(name) for name in project.spare}
-                for path in data_read(trials, scenario.name):
-                    if project.path and (place := Path(project.path, path)).exists():
-                        lent.add((f"{PROJECT}/{path}", os.path.realpath(place)))
+                for read in data_read(trials, scenario.name):
+                    if project.path and (place := Path(project.path, read)).exists():
+                        lent.add((f"{PROJECT}/{read}", os.path.realpath(place)))
                     else:
                         self.unseen.add(scenario.name)
         self.paths |= roots

@@ -94,8 +94,8 @@ class _Staging:
 
     def copy(self, progress: Progress) -> Manifest:
         self._copy_scripts()
-        public = self._files.keys() - self.withheld.keys()
-        if leaving := [*stored_tree_files(public), *sorted(self._files[path] for path in self._spare & public)]:
+        kept = self._files.keys() - self.withheld.keys()
+        if leaving := [*stored_tree_files(kept), *sorted(self._files[path] for path in self._spare & kept)]:
             progress.note("These files of the project are published with the run:\n  " + "\n  ".join(leaving))
         self._copy_matrix()
         self._copy_explanation()

@@ -1,13 +1,10 @@
 """The place of a failure, and of a warning."""
 
-from dataclasses import replace
-
 from repro.analysis.comparisons.warnings import same_warning, says_the_same
 from repro.analysis.failures import same_failure
 from repro.analysis.places.calls import Found, failing_event, found_at, name_of, parting, place_of
 from repro.analysis.places.screen import Screen
 from repro.execution.recording import SCRIPT_SECONDS, Sides
-from repro.model.explanation import Place
 from repro.model.reasons import reason
 from repro.model.run import Failure
 from repro.model.traces import Recorded
@@ -46,14 +43,7 @@ class FailureSearch:
         if event.within:
             start = place_of(event.within, name_of(candidate.main, event.within), evidence=[reason("starts_backward")])
             found.append(Found(start, event.within))
-        if changed := [frame for frame in self._failure.frames if frame.own and frame.file in self._sides.changed]:
-            inside = Place(file=changed[-1].file, line=changed[-1].line, evidence=[reason(code)], **shown)
-            is_new = (inside.file, inside.line) != (found[0].place.file, found[0].place.line)
-            found[:1] = (
-                [replace(found[0], place=inside), found[0].with_place(evidence=[reason("calls_change")])]
-                if is_new
-                else found[:1]
-            )
+        found[:1] = self._into_change(found[0])
         located = Located(found, parting=parting(baseline, candidate) if baseline else None)
         if passes and self._failure.kind == "exception" and (event.name is None or "assert" in event.name):
             # The program's own check has failed, so a value went wrong before it.
@@ -61,6 +51,14 @@ class FailureSearch:
             earlier = search.trace_back(*self._sides.both("values"), lambda trial: trial.failure is None)
             located.found, located.leads = [*earlier.found, *found], earlier.leads
         return located
+
+    def _into_change(self, found: Found) -> list[Found]:
+        """A file that differs between the sides is not recorded, but the traceback shows where in it the failure is."""
+        changed = [frame for frame in self._failure.frames if frame.own and frame.file in self._sides.changed]
+        if not changed or changed[-1].file == found.place.file:
+            return [found]
+        inside = found.with_place(file=changed[-1].file, line=changed[-1].line, call=None, arguments=[])
+        return [inside, found.with_place(evidence=[reason("calls_change")])]
 
     def shows(self, source: str, found: Found) -> bool:
         candidate = self._sides.run("candidate", "events", source)

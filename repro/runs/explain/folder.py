@@ -2,13 +2,13 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from repro.analysis.investigations import investigation_of
-from repro.analysis.places.screen import ORDER, symptom_of
+from repro.analysis.places.screen import ORDER, symptoms_of
 from repro.errors import BadInput, Unavailable
 from repro.execution.data import fingerprinted, with_models
 from repro.execution.recording import Sides, with_sides
@@ -19,6 +19,7 @@ from repro.model.plan import SCRIPT, PlannedClaim, PlannedScenario
 from repro.model.reasons import reason
 from repro.model.results import Results
 from repro.model.run import Run
+from repro.model.suite import TEST
 from repro.privacy.storing import RunSecrets
 from repro.progress import Progress
 from repro.report.explanation import explanation_document, marked_lines, render_comment, render_explanation
@@ -43,7 +44,7 @@ def subject_of_question(run: Run) -> Subject:
     (scenario,) = run.plan.scenarios
     names = ("fails_with", "warns_with", "rtol", "atol")
     terms = {name: value for claim in scenario.claims for name in names if (value := getattr(claim, name)) is not None}
-    asked = {symptom_of(claim.metric) for claim in scenario.claims}
+    asked = {symptom for claim in scenario.claims for symptom in symptoms_of(claim.metric)}
     return Subject(scenario, scenario.claims[0].model_copy(update=terms), [one for one in ORDER if one in asked])
 
 
@@ -57,24 +58,24 @@ def subject_of_results(run: Run, results: Results, metric: str | None) -> Subjec
     named = (one for one in scenario.all_claims if (one.name, one.across) == (result.claim, result.across))
     claim = next(named, scenario.all_claims[0])  # A test of pytest has no planned claim of its own.
     sides = {"baseline": result.baseline_cell, "candidate": result.candidate_cell}
+    test = (
+        {"test": result.across[TEST], "metric": result.metric}
+        if scenario.program.pytest and TEST in result.across
+        else {}
+    )
     versions, search = investigation_of(scenario).versions(), results.bisection
     broke = [one for one in search.transitions if one.change == "broke"] if search else []
     if versions and search and broke and search.metric == result.metric:
         names = {version.label: version.environment for version in versions}
         for side, label in (("baseline", broke[0].before), ("candidate", broke[0].to)):
             sides[side] = sides[side] | {ENVIRONMENT: names[label]}
-    return Subject(scenario, claim.model_copy(update=sides), [symptom_of(claim.metric)])
+    return Subject(scenario, claim.model_copy(update=sides | test), symptoms_of(claim.metric))
 
 
 def explain_subject(folder: RunFolder, run: Run, subject: Subject, options: Options, progress: Progress) -> Explanation:
     """The caller holds the folder."""
     folder.check_scripts(run.plan)
     program, claim = subject.scenario.program, subject.claim
-    if program.pytest or any(checkout.files for checkout in program.checkouts.values()):
-        raise BadInput(
-            "A run of pytest, or of commits or working trees, cannot be explained.",
-            "Give a script, and two sides that differ in their packages or by a patch.",
-        )
     if any(trial.start == "cold" for trial in run.trials if trial.scenario == subject.scenario.name):
         program = program.model_copy(update={"cold": program.cold or "the run's trials did", "preload": []})
     if script := claim.candidate.get(SCRIPT):
@@ -143,10 +144,10 @@ def check_free(out: Path, *, follow: bool = False) -> None:
         raise BadInput(f"{out / MINIMAL} is not as repro wrote it, and would be overwritten.", "Move it away.")
 
 
-def write_explanation(explanation: Explanation, out: Path, scripts: Path | None, files: Sequence[str]) -> None:
-    """`files` are the scenario's. A trace may name any path, and no other is read."""
+def write_explanation(explanation: Explanation, out: Path, scripts: Path | None, files: Mapping[str, str]) -> None:
+    """`files` says where each of the candidate's is stored. A trace may name any path, and no other is read."""
     named = dict.fromkeys(one.file for one in (*marked_lines(explanation), *explanation.leads) if one.file in files)
-    sources = {name: (scripts / name).read_text(errors="replace") for name in named} if scripts else {}
+    sources = {name: (scripts / files[name]).read_text(errors="replace") for name in named} if scripts else {}
     (out / MINIMAL).unlink(missing_ok=True)
     if explanation.script:
         write_whole(out / MINIMAL, explanation.script.source)

@@ -95,13 +95,9 @@ class TrainingSearch:
 
 
 def _range(run: Followed, process: str, event: StepEvent) -> dict[str, Any]:
-    """A gradient depends on the whole forward pass, and first weights on all that came before."""
-    start = 0 if event.kind == "weights" else event.index
-    if event.kind == "gradient":
-        ends = (one.index + 1 for one in run[process][: event.index] if one.kind in ("gradient", "update"))
-        start = max(ends, default=0)
-        outputs = [one.index for one in run[process][start : event.index] if one.kind == "batch"]
-        start = max(outputs, default=start)
+    """From the event before, but a gradient depends on the whole forward pass. First weights come in a row."""
+    earlier = ("batch", "gradient", "update") if event.kind == "gradient" else _WHAT.keys() - {"weights"}
+    start = max((one.index + 1 for one in run[process] if one.index < event.index and one.kind in earlier), default=0)
     return {process: {"kind": event.kind, "from": start, "to": event.index}}
 
 

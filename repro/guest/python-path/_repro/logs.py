@@ -93,11 +93,12 @@ class Found:
 
     def add_line(self, line: str) -> None:
         """A line that states no step belongs to the last one that was stated."""
-        pairs, split, end = [], [], 0
+        split: List[str] = []
+        pairs, end = [], 0
         for found in _PAIR.finditer(line[-LONGEST_LINE:]):
             before, end = found.string[end : found.end("name")], found.end()
             value, words = float(found.group("value").replace(",", "")), words_of(found.group("name"))
-            axis = _axis(" ".join(words[-1:]))
+            axis = _axis(found.group("name").rpartition(" ")[2])
             named = [word for word in words_of(before) if _SAME_WORDS.get(word, word) in _SPLITS][-1:]
             split = named or split
             if axis == "epoch":

@@ -74,7 +74,8 @@ class Project:
         self._sources: Dict[str, str] = stated["sources"]
         self._spare = stated["spare"]
         self._lent: List[str] = []
-        _protect([place for place in self._sources.values() if os.path.exists(place) and not _is_read_only(place)])
+        places = [*self._sources.values(), *stated["named"]]
+        _protect([place for place in places if os.path.exists(place) and not _is_read_only(place)])
 
     def lay_out(self, own: Iterable[str] = (), hidden: Iterable[str] = ()) -> None:
         """`own` are those that a trial has tried to write to. What the trial's folder already holds stays."""

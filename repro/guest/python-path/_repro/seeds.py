@@ -22,7 +22,8 @@ _noted: "Set[Any]" = set()
 def _varied(seed: "Any") -> "Any":
     """Larger seeds than people type are drawn from a generator, and already vary with it."""
     number = notes.attempt(lambda: seed.__index__())
-    frame, own, importing = sys._getframe(2), None, False
+    frame: Any = sys._getframe(2)
+    own, importing = None, False
     if number is None or not 0 <= number < _LIMIT:
         return seed
     work = os.environ.get("REPRO_WORK", "") + "/"
