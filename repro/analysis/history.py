@@ -176,7 +176,9 @@ def _program(scenario: PlannedScenario) -> str:
     program = scenario.program
     data = {name: data.fingerprint for name, data in program.data.items()}
     data |= {model.name: model.commit for model in program.models}
-    return digest([program.files, program.command, scenario.env, data])[:16]
+    spare = set(program.project.spare if program.project else ())
+    files = {name: sha256 for name, sha256 in program.files.items() if name not in spare}
+    return digest([files, program.command, scenario.env, data])[:16]
 
 
 def _time(created: str) -> datetime:

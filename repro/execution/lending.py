@@ -28,8 +28,8 @@ _NOT_THE_PROJECTS = re.compile(
     r"\.(git|hg|svn|tox|nox|idea|vscode|\w+_cache|ipynb_checkpoints)|__pycache__|node_modules"
 )
 _OF_A_BUILD = re.compile(r"build|.*\.(py[cdx]?|so|dylib|egg-info|dist-info)")
-_MARKS = ({"pyvenv.cfg"}, {"conda-meta"}, {"plan.json", "trials.jsonl"})
-"""Of an environment, and of a run."""
+_MARKS = ({"pyvenv.cfg"}, {"conda-meta"}, {"plan.json", "trials.jsonl"}, {"latest-run"})
+"""Of an environment, of a run, and of W&B's earlier runs."""
 _BESIDE_RUNS = {"latest", "index.html", "history.json", HISTORY_LOCK}
 _REFUSED_WRITE = re.compile(
     r"(?im)^.*(read-?only (file ?system|database)|File \S+ cannot be opened|rmtree on a symbolic link).*$"

@@ -15,7 +15,7 @@ def find(monkeypatch):
     logs = importlib.import_module("_repro.logs")
 
     def found(wanted, printed="", files=(), earlier=None, **metrics):
-        stated = {"metrics": metrics, "curves": {}, "warnings": []}
+        stated = {"metrics": metrics, "curves": {}, "replaced": {}, "warnings": []}
         written = {str(path): (earlier or {}).get(str(path)) for path in files}
         return logs.find([wanted], stated, [printed.encode()], written)
 
@@ -40,6 +40,8 @@ def find(monkeypatch):
         ("loss", "Epoch [{s}/5], Step [1/2], Loss: 9.5\nEpoch [{s}/5], Step [2/2], Loss: {v}"),
         ("loss", "Epoch: [{s}][10/100]\tTime 0.1 (0.2)\tLoss {v} (7.0)\tAcc@1 0.5"),
         ("val/loss", "\x1b[32m[global_step {s}]\x1b[0m validation loss = tensor({v})"),
+        ("val_loss", "[10:11:12] INFO trainer val loss {v} at step {s}"),
+        ("step_time", "iter {s}: loss 2.5 min 3, step time {v}e3 ms"),
         ("val_acc", "Epoch {s}. Validation: loss 9.5, accuracy {v}."),
     ],
 )
@@ -57,6 +59,11 @@ def test_a_loss_that_became_nan_is_not_passed_over(find):
 def test_a_name_that_fits_none_or_several_is_not_guessed(find, wanted):
     found = find(wanted, "epoch 1: dev loss 2.5, val loss 2.6")
     assert (found["metrics"], found["found"]) == ({}, ["dev_loss", "val_loss"])
+
+
+def test_the_rows_of_a_table_are_no_curve(find):
+    found = find("latency", "size 1 latency 2 ms\nsize 2 latency 3 s")
+    assert (found["curves"], found["replaced"]) == ({}, {"latency": [0.002, 3]})
 
 
 def test_a_json_line_comes_first_under_another_spelling(find):

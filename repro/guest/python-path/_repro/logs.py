@@ -3,13 +3,15 @@
 import contextlib
 import io
 import json
+import math
 import os
 import re
 import struct
 import zlib
 from typing import Any, Dict, Iterable, Iterator, List, Optional, Tuple
 
-from _repro.metrics import COLOUR, Curve, as_value
+from _repro.metrics import COLOUR, MAX_REPLACED, Curve, as_value
+from _repro.units import read_quantity
 
 MOST_NAMES, MOST_POINTS, LONGEST_LINE, LARGEST_FILE = 200, 200000, 2000, 32 << 20
 Point = Tuple[Optional[float], Optional[float], float]
@@ -20,9 +22,10 @@ _WORD = r"[a-z][\w@/.-]{0,60}"
 _PAIR = re.compile(
     r"(?<![\w@/.-])(?P<name>{0}(?: {0}){{0,3}}?)(?:\(%\))?[\"']?(?:\s*[:=]\s*|\s+|(?=\[))"
     r"[\"'\[#]?\s*(?:tensor\(\[?|np\.\w+\()?"
-    r"(?P<value>{1})(?:\s?/\s?(?P<of>\d+))?(?![\d:]\d|\.\d|-\d)".format(_WORD, _NUMBER),
+    r"(?P<value>{1})(?:\s?/\s?(?P<of>\d+))?(?!\d|:\d|\.\d|-\d)".format(_WORD, _NUMBER),
     re.IGNORECASE,
 )
+_UNIT = re.compile(r" ?[^\W\d_]+(?:/s|/it)?(?![\w/]|\s*[:=]?\s*[-+.\d])")
 _PLACE_IN_EPOCH = re.compile(r"\]?\s*\[\s*(\d+)\s*/\s*\d+")
 _SAME_WORDS = {
     "training": "train", "trn": "train", "valid": "val", "validation": "val", "validate": "val", "validating": "val",
@@ -66,6 +69,8 @@ def meant_by(wanted: str, names: Iterable[str]) -> Optional[str]:
     if not near and not asked & set(_SPLITS[1:]):
         near = [name for name in meanings if meanings[name] - {"train"} == asked - {"train"}]
     near = near or [name for name in meanings if meanings[name] - set(_SPLITS) == asked]
+    if not near and asked & set(_SPLITS):  # A logger may put words of its own before it.
+        near = [name for name in meanings if set(_meaning(name)[-len(asked) :]) == asked]
     return near[0] if len(near) == 1 else None
 
 
@@ -76,7 +81,6 @@ class Found:
         self.points: Dict[str, List[Point]] = {}
         self._epoch: Optional[float] = None
         self._step: Optional[float] = None
-        self._split: List[str] = []
 
     def add(self, name: str, epoch: Optional[float], step: Optional[float], value: float) -> None:
         if name in self.points or (name and len(self.points) < MOST_NAMES):
@@ -93,14 +97,14 @@ class Found:
 
     def add_line(self, line: str) -> None:
         """A line that states no step belongs to the last one that was stated."""
-        split: List[str] = []
+        heading: List[str] = []
         pairs, end = [], 0
         for found in _PAIR.finditer(line[-LONGEST_LINE:]):
-            before, end = found.string[end : found.end("name")], found.end()
-            value, words = float(found.group("value").replace(",", "")), words_of(found.group("name"))
-            axis = _axis(found.group("name").rpartition(" ")[2])
-            named = [word for word in words_of(before) if _SAME_WORDS.get(word, word) in _SPLITS][-1:]
-            split = named or split
+            before, end = found.string[end : found.start()], found.end()
+            words, axis = words_of(found.group("name")), _axis(found.group("name").rpartition(" ")[2])
+            # In "Test set: loss 0.3, accuracy 0.9" and "Train Epoch: 1 Loss: 0.3", the first word is a heading.
+            heading = _split_in(words_of(before) + (words if axis else [])) or heading
+            value = float(found.group("value").replace(",", ""))
             if axis == "epoch":
                 inside = _PLACE_IN_EPOCH.match(found.string, end)
                 self._step = float(inside.group(1)) if inside else self._step if value == self._epoch else None
@@ -108,24 +112,34 @@ class Found:
             elif axis:
                 self._step = value
             else:
-                # In "Test set: loss 0.3, accuracy 0.9" the split is that of both.
-                is_heading = split and not set(split) & set(words) and (self._split != split or named)
-                self._split = split if set(split) & set(words) else self._split
-                whole = float(found.group("of") or 0)
-                pairs.append(("_".join((split if is_heading else []) + words), 100 * value / whole if whole else value))
-        self._split = []
+                name = "_".join(words if _split_in(words) else heading + words)
+                pairs.append((name, _with_unit(found, name, value)))
         for name, value in pairs:
             self.add(name, self._epoch, self._step, value)
 
-    def curve(self, name: str) -> List[Tuple[float, float]]:
+    def curve(self, name: str) -> List[Any]:
         """By step, or by epoch where steps start again in each. A progress bar repeats a step, and its last counts."""
         points = self.points[name]
         for axis in (1, 0):
-            placed = [(point[axis], point[2]) for point in points if point[axis] is not None]
-            places: List[Any] = [place for place, _ in placed]
+            placed: List[Any] = [(point[axis], point[2]) for point in points if point[axis] is not None]
+            places = [place for place, _ in placed]
             if len(set(places)) > 1 and places == sorted(places) and points[-1][axis] is not None:
-                return list(dict(placed).items())  # type: ignore[arg-type]
-        return [(point[1] if len(points) == 1 and point[1] else index, point[2]) for index, point in enumerate(points)]
+                return list(dict(placed).items())
+        stepped = [(step, value) for _, step, value in points if step is not None]
+        return stepped if len({step for step, _ in stepped}) > 1 and points[-1][1] is not None else []
+
+
+def _split_in(words: List[str]) -> List[str]:
+    return [word for word in words if _SAME_WORDS.get(word, word) in _SPLITS][-1:]
+
+
+def _with_unit(found: Any, name: str, value: float) -> float:
+    """A count out of a total is a percentage. A word that has a number of its own is the next name, and no unit."""
+    if float(found.group("of") or 0):
+        return 100 * value / float(found.group("of"))
+    has_unit = _UNIT.match(found.string, found.end()) and "," not in found.group("value")
+    quantity = read_quantity(found.string[found.start("value") :], name) if has_unit else None
+    return quantity[0] if quantity else value
 
 
 def _numbers(row: Dict[Any, Any], prefix: str = "") -> Iterator[Tuple[str, float]]:
@@ -306,20 +320,34 @@ def find(
     for source, text in zip(sources[len(files) :], printed):
         for line in COLOUR.sub("", text.decode("utf-8", "replace")).replace("\b", "").splitlines():
             source.add_line(line)
-    best, metrics, curves, warnings = _best(sources), stated["metrics"], stated["curves"], stated["warnings"]
+    best, metrics = _best(sources), stated["metrics"]
     own = {frozenset(_meaning(name)) for name in metrics}
     others = (name for name in best if frozenset(_meaning(name)) not in own)
     names = [*metrics, *sorted(others, key=lambda name: len(best[name].points[name]) == 1)]
-    for asked, name in [(asked, meant_by(asked, names)) for asked in wanted]:
-        if name is None:
-            continue
-        if set(_meaning(name)) != set(_meaning(asked)):
-            warnings.append("{} is read from the program's {}.".format(asked, name))
-        logged, curve = meant_by(name, best), Curve()
-        for step, value in best[logged].curve(logged) if logged else ():
-            curve.add(step, as_value(value))
-        points = curves.get(name) or curve.points()
-        metrics[asked] = metrics[name] if name in metrics else points[-1][1]
-        if name in curves or (len(points) > 1 and points[-1][1] == metrics[asked]):
-            curves[asked] = points
-    return {"metrics": metrics, "curves": curves, "warnings": warnings, "found": names[:MOST_NAMES]}
+    for asked in wanted:
+        name = meant_by(asked, names)
+        if name is not None:
+            _state(asked, name, best, stated)
+    return dict({key: stated[key] for key in ("metrics", "curves", "replaced", "warnings")}, found=names[:MOST_NAMES])
+
+
+def _state(asked: str, name: str, best: Dict[str, Found], stated: Dict[str, Any]) -> None:
+    """Gives `asked` the value and the curve of `name`. With no curve, it keeps the earlier values, as of a table."""
+    metrics, curves, replaced = stated["metrics"], stated["curves"], stated["replaced"]
+    if set(_meaning(name)) != set(_meaning(asked)):
+        stated["warnings"].append("{} is read from the program's {}.".format(asked, name))
+    for field in (field for field in (metrics, curves, replaced) if name in field):
+        field[asked] = field[name]
+    logged = next((one for one in best if set(_meaning(one)) == set(_meaning(name))), None)
+    if logged is None or asked in curves:
+        return
+    values, curve = [point[2] for point in best[logged].points[logged]], Curve()
+    for step, value in best[logged].curve(logged):
+        curve.add(step, as_value(value))
+    if metrics.setdefault(asked, as_value(values[-1])) != as_value(values[-1]):
+        return
+    if curve.points():
+        curves[asked] = curve.points()
+        replaced.pop(asked, None)
+    elif len(values) > 1:
+        replaced.setdefault(asked, list(filter(math.isfinite, values))[:MAX_REPLACED])
