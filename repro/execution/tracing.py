@@ -8,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, cast
 
+from repro.bundled import GUEST
 from repro.files import cache_folder
 from repro.model.matrix import Cell, is_factor
 from repro.model.plan import PlannedScenario, cell_id, environment_of
@@ -50,7 +51,7 @@ class Tracing:
             "factors": any(map(is_factor, differing)),
             "since": self._since,
             "home": str(self._home),
-            "not_outside": [str(self._folder), str(cache_folder())],
+            "not_outside": [str(self._folder), str(cache_folder()), str(GUEST)],
         }
 
     def completed(self, trial: Trial) -> Trial:
@@ -64,6 +65,8 @@ class Tracing:
         ]
         missing = [pattern for pattern in reach.sought if self._is_there_by_hand(pattern, trial)]
         found = {"changes": changes, "missing": missing, "starts_over": self._keep_apart(trial, reach)}
+        if trial.ran_on.sandboxed:  # No trial can write to what is mounted: a new file there is repro's own copy.
+            found["left_over"] = []
         return trial.model_copy(update={"reach": reach.model_copy(update=found)})
 
     def _is_there_by_hand(self, pattern: str, trial: Trial) -> bool:

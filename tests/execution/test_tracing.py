@@ -5,6 +5,10 @@ import textwrap
 
 import pytest
 
+from repro.execution.tracing import Tracing
+from repro.model.plan import PlannedScenario, Program
+from repro.model.reach import Reach, traced
+from repro.model.run import RanOn, Trial
 from repro.runs.folder import RunFolder
 from tests.support import forked
 from tests.support.project import Project
@@ -159,6 +163,14 @@ def test_one_sides_leftovers_never_serve_the_other(tmp_path, place, answer):
     (home / "mine").write_text("settings")
     variables = {"HOME": str(home), "PLACE": place.format(tmp_path)}
     assert compared(tmp_path, FILES | {"main.py": CACHES}, {"model.py": SHIFTED}, **variables) == answer
+
+
+def test_nothing_that_a_container_reads_is_a_leftover(tmp_path):
+    scenario = PlannedScenario(name="s", program=Program(), family=1, rounds=1)
+    place = {"scenario": "s", "round": 1, "seed": 1, "started": "", "start": "cold", "cell": traced({}, {"a": 1})}
+    for backend, left_over in (("docker", []), ("local", ["/data/new"])):
+        trial = Trial(**place, ran_on=RanOn(backend=backend, pinned=True), reach=Reach(left_over=["/data/new"]))
+        assert Tracing(scenario, tmp_path, None).completed(trial).reach.left_over == left_over
 
 
 def test_parallel_trials_that_meet_in_a_file_run_again_one_at_a_time(tmp_path):
