@@ -84,7 +84,7 @@ def test_a_release_without_the_failure_does_not_reproduce_it(verify):
     [
         ("It sometimes fails with demo 1.4.0.", "too_rare"),
         ("It fails with demo 1.4.0.\nOS: Windows 11", "other_platform"),
-        ("It fails with demo 1.4.0.dev20240101.", "other_version"),
+        ("It fails with demo 1.1.0.dev20240101.", "other_version"),
     ],
 )
 def test_a_run_that_cannot_speak_for_the_report_does_not_contradict_it(verify, words, code):

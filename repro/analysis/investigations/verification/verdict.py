@@ -98,6 +98,8 @@ def _against_good(judge: Judge, claim: PlannedClaim, plan: Verification) -> Deci
         is_unnamed = claim.name != "output" and not (report.fails_with or report.warns_with or report.good_assumed)
         if decision.verdict in (None, "reproduced") or not seen or is_unnamed:
             return decision
+        if claim.name == "output" and decision.unable == ("candidate",) and seen.code == "check_fails":
+            return decision  # The claim on failures, which is watched too, compares that.
     alone = _on_bad(judge, claim, plan, len(judge.evidence.trials(claim.candidate)) if seen.count > 1 else 0)
     if alone.verdict != "reproduced":
         return decision if decision and alone.final else alone
