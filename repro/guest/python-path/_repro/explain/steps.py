@@ -35,6 +35,11 @@ def _tensors(value: Any) -> List[Any]:
     return [] if is_module(value) else list(filter(is_tensor, leaves(value)))[:MOST_TENSORS]
 
 
+def _main(value: Any) -> List[Any]:
+    """What flows through a model. Releases pass masks and caches in other forms, to the same effect."""
+    return sorted(_tensors(value), key=lambda tensor: not tensor.is_floating_point())[:1]
+
+
 def _together(tensors: List[Any]) -> List[Any]:
     """One sketch of them all."""
     parts = [sketch(tensor) for tensor in tensors]
@@ -177,17 +182,19 @@ class Follower:
             self._meet(module)
         path = self._paths.get(id(module))
         is_fine = not is_top and path is not None and self.detail() == "output"
-        if is_top or is_fine:
+        if is_fine:
+            self._event("input", str(path), _main([*arguments[1:], *keywords.values()]), fine=True)
+        elif is_top:
             given = _tensors([*arguments[1:], *(keywords[name] for name in sorted(keywords))])
             is_computed = any(tensor.requires_grad for tensor in given) or next(module.parameters(), None) is None
-            self._event("input" if is_fine or is_computed else "batch", str(path), given, fine=is_fine)
+            self._event("input" if is_computed else "batch", str(path), given)
         with self._inside("{} ({})".format((path or "").partition(":")[2], type(module).__name__).strip()):
             result = run()
             if self._request["perturb"] and is_tensor(result) and result.is_floating_point() and not module._modules:
                 with self.aside():
                     result = self._perturbed(result)
             if is_top or is_fine:
-                self._event("output", str(path), _tensors(result), fine=is_fine)
+                self._event("output", str(path), (_main if is_fine else _tensors)(result), fine=is_fine)
         return result
 
     def _batch(self, run: Callable[[], Any], arguments: Any, keywords: Dict[str, Any]) -> Any:
@@ -220,7 +227,6 @@ class Follower:
         if self._updating:
             return run()
         weights = [weight for group in optimizer.param_groups for weight in group["params"]]
-        self._parameters.update((id(weight), weight) for weight in weights if not self._roots)
         if len(arguments) == 1 and not keywords.get("closure"):
             self._event("clipped", "", [weight.grad for weight in self._with_gradients()])
         self._updating = True
@@ -228,6 +234,7 @@ class Follower:
             result = run()
         finally:
             self._updating = False
+        self._parameters.update((id(weight), weight) for weight in weights if not self._roots)
         settings = {
             name + ("" if at == 0 else " of group {}".format(at)): repr(value)[:60]
             for at, group in enumerate(optimizer.param_groups[:8])
