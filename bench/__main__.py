@@ -4,7 +4,20 @@ import json
 import sys
 from collections.abc import Callable
 
-from bench import branches, compiled, explain, overhead, peers, reading, regressions, scale, simulate, triage, verify
+from bench import (
+    branches,
+    compiled,
+    explain,
+    overhead,
+    peers,
+    reading,
+    regressions,
+    scale,
+    simulate,
+    triage,
+    upgrades,
+    verify,
+)
 from repro.errors import nearest
 
 BENCHMARKS: dict[str, Callable[[], object]] = {
@@ -20,6 +33,7 @@ BENCHMARKS: dict[str, Callable[[], object]] = {
     "triage": triage.triage_seconds,
     "simulations": simulate.measure,
     "regressions": regressions.measure,
+    "upgrades": upgrades.measure,
     "verify": verify.measure,
     "explain": explain.measure,
     "compiled": compiled.measure,

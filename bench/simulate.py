@@ -15,6 +15,7 @@ from repro.model.matrix import Cell
 from repro.model.plan import METHOD, Bisection, Plan, PlannedClaim, PlannedScenario, Program, Version
 from repro.model.results import Results
 from repro.model.run import Failure, Obstacle, RanOn, Run, Trial
+from repro.model.upgrades import Upgrade
 from repro.planning.bisecting import BISECTION_ROUNDS
 from repro.planning.planner import default_rounds
 
@@ -83,6 +84,7 @@ def simulate(
     family: int | None = None,
     seed: int = 0,
     method: Literal[1, 2] = METHOD,
+    upgrade: Upgrade | None = None,
 ) -> tuple[Results, Run]:
     claims, bisection = (asked, None) if isinstance(asked, list) else ([], asked)
     family = family or max(1, len(claims))
@@ -91,6 +93,7 @@ def simulate(
         program=Program(),
         claims=claims,
         bisection=bisection,
+        upgrade=upgrade,
         family=family,
         rounds=rounds or (BISECTION_ROUNDS if bisection else default_rounds(claims * (family // len(claims)))),
         method=method,

@@ -1,5 +1,6 @@
 """The packages that a program imports, for a side that names none."""
 
+import ast
 import os
 from collections.abc import Iterator
 from itertools import pairwise
@@ -8,7 +9,7 @@ from pathlib import Path
 from repro.intake.bug_reports.script.needs import imported, is_own_module
 from repro.intake.bug_reports.vocabulary import package_name
 from repro.planning.question import Question
-from repro.planning.source import imported_names, parse
+from repro.planning.source import parse
 
 MOST_FILES = 500
 
@@ -23,11 +24,18 @@ def imported_packages(question: Question) -> list[str]:
     for file in files:
         if len(files) <= MOST_FILES and file.is_file() and (tree := parse(file.read_bytes())):
             found |= {module: None for module, line in imported(tree).items() if line}
-            near = (one for name in imported_names(tree) for one in _files_of(name, [file.parent, *folders]))
+            near = (one for name in _maybe_modules(tree) for one in _files_of(name, [file.parent, *folders]))
             files += [one for one in dict.fromkeys(near) if one not in files]
     places = {*folders, *(file.parent for file in files)}
     own = {module for module in found for place in places if _is_in(module, place)}
     return sorted({package_name(module) for module in found if module not in own and not is_own_module(module)})
+
+
+def _maybe_modules(tree: ast.Module) -> Iterator[str]:
+    """What `from` takes of a package may be a module too."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield from (f"{getattr(node, 'module', None) or ''}.{alias.name}" for alias in node.names)
 
 
 def _is_in(module: str, folder: Path) -> bool:

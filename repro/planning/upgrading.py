@@ -63,7 +63,7 @@ def plan_upgrade(
             or obtain_lock(side.name, side.spec, None, progress, offline=question.offline)
             for side in locked
         }
-        groups = _groups(*locks.values(), progress, earlier)
+        groups = _groups(locks[locked[0].name], locks[locked[1].name], progress, earlier)
     except Unavailable as error:
         raise BadInput(error.reason, error.remedy) from error
     upgrade = Upgrade(good=over.good, bad=over.bad, locked=(locked[0].name, locked[1].name), groups=groups)

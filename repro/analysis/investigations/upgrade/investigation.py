@@ -54,7 +54,7 @@ class _Account:
     def result(self) -> UpgradeResult:
         upgrade, found = self._upgrade, self._found
         culprits = [self._culprit(one, cause) for cause in found.causes for one in cause]
-        test = found.pin_test and found.pin_test.comparison
+        test = found.pin_test.comparison if found.pin_test else None
         pinned, is_good_end = found.pinned, found.pinned == Mix(0)
         works = found.finished and pinned and (is_good_end or (test and test.verdict == "not_reproduced"))
         back = self._differences(Mix(upgrade.everything), pinned) if pinned and works else []
@@ -70,7 +70,7 @@ class _Account:
             pin_test=test,
             held_back=[one for one in back if one.package not in named],
             cleared=[move.package for move in upgrade.moves if works and move.package not in uncleared],
-            copies=found.copies and found.copies.comparison,
+            copies=found.copies.comparison if found.copies else None,
             mixed=self._mixed(),
             finished=found.finished,
         )
@@ -109,7 +109,7 @@ class _Account:
             unjudged=list(blamed.unjudged),
             together_with=[other.move.package for other in cause if other is not blamed],
             moves_with=[one for one in self._differences(blamed.before, blamed.after) if one.package != move.package],
-            failure=failure and str(innermost(failure)),
+            failure=str(innermost(failure)) if failure else None,
             place=f"{own[-1].file}:{own[-1].line}" if own else None,
             step=self._judge.result(claim, blamed.decision.comparison),
         )
