@@ -68,8 +68,10 @@ class Excerpt:
         return [step for step in self.graph if step.name in needed]
 
     @property
-    def has_gradients(self) -> bool:
-        return any(_needs_gradient(step) for step in self.inputs)
+    def leaves(self) -> list[str]:
+        """What has a gradient. Before torch 2.5, a layer is one call, and its parameters are no inputs."""
+        layers = [f"*{call.name}_layer.parameters()" for call in self.calls if ").to(" in (call.setup or "")]
+        return [step.name for step in self.inputs if (step.value or "").endswith(".requires_grad_()")] + layers
 
     def source(self) -> str | None:
         """None if one of its inputs cannot be written down."""
@@ -82,8 +84,8 @@ class Excerpt:
         is_dynamic = any(not step.is_tensor for step in inputs) and "dynamic" not in str(self.settings.options)
         options += [*self.settings.options, *["dynamic=True"] * is_dynamic]
         tolerances = f", rtol={self.tolerance:g}, atol={self.tolerance:g}" if self.tolerance else ""
-        gradients = "".join(f", {step.name}.grad" for step in inputs if _needs_gradient(step))
-        backward = "    sum(one.sum() for one in results if one.requires_grad).backward()"
+        loss = "    loss = sum(one.sum() for one in results if one.requires_grad)"
+        gradients = f"torch.autograd.grad(loss, [{', '.join(self.leaves)}], allow_unused=True)"
         body = "\n".join(f"    {call.name} = {call.call}" for call in self.calls)
         lines = [
             *(["import operator"] if "operator." in body else []),
@@ -95,16 +97,12 @@ class Excerpt:
             "\ndef run(function):\n    torch.manual_seed(0)",
             *(f"    {step.name} = {step.value}" for step in inputs),
             f"    results = function({names})",
-            *([backward, f"    return [*results{gradients}]"] if self.backward else ["    return results"]),
+            *([loss, f"    return results, {gradients}"] if self.backward else ["    return results"]),
             f"\ncompiled = torch.compile({', '.join(['function', *options])})",
             "expected = run(function)",
             f"torch.testing.assert_close(run(compiled), expected, equal_nan=True{tolerances})",
         ]
         return _with_short_names("\n".join(lines) + "\n", inputs)
-
-
-def _needs_gradient(step: Step) -> bool:
-    return (step.value or "").endswith(".requires_grad_()")
 
 
 def _with_short_names(source: str, inputs: Sequence[Step]) -> str:
@@ -119,7 +117,7 @@ def _with_short_names(source: str, inputs: Sequence[Step]) -> str:
 def whole(graph: Sequence[Step], backend: str, tolerance: float | None, program: str = "") -> list[Excerpt]:
     """The ways in which a graph may show a fault, the plainest first."""
     forward = Excerpt(graph, [step for step in graph if step.call], backend, settings_of(program, backend))
-    passes = [forward, *([replace(forward, backward=True)] if forward.has_gradients else [])]
+    passes = [forward, *([replace(forward, backward=True)] if forward.leaves else [])]
     return [replace(one, tolerance=each) for each in dict.fromkeys([tolerance, None]) for one in passes]
 
 

@@ -179,6 +179,8 @@ class CompilerSearch:
         return Located()
 
     def shows(self, source: str, found: Found) -> bool:
+        if self._symptom == "output" and "manual_seed" in (self._program or "") and "manual_seed" not in source:
+            return False  # These trials have a seed anyway, but a person's two runs would not.
         compiled = self._sides.run(
             "candidate", "plain", source, settings=observed({COMPILE: self._backend}), limited=True
         )

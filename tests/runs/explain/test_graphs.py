@@ -31,7 +31,7 @@ def test_the_script_takes_the_cut_value_as_its_input():
 
 def test_gradients_are_compared_only_after_the_forward_pass_was():
     forward, backward = (one.source() for one in whole(chain("sin"), "inductor", None))
-    assert ("x.grad" in forward, "x.grad" in backward, "l_x_" in backward) == (False, True, False)
+    assert ("grad(loss" in forward, "grad(loss, [x]" in backward, "l_x_" in backward) == (False, True, False)
     ast.parse(backward)
 
 

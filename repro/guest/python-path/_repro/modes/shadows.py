@@ -9,6 +9,8 @@ from typing import Any, Callable, Dict, List, Optional, Tuple
 
 import torch  # type: ignore[import-not-found,unused-ignore]
 
+from _repro.modes.devices import replace
+
 _CASTS = ("half", "bfloat16", "float")
 _WIDER = {torch.float16: torch.float64, torch.bfloat16: torch.float64, torch.float32: torch.float64}
 _WIDER[torch.complex64] = torch.complex128
@@ -39,10 +41,24 @@ def _set_random_state(state: List[Any]) -> None:
         restore(one)
 
 
+def _show_indexing_to_modes() -> None:
+    """Up to torch 2.1, a mode is not asked about `x[i]`."""
+
+    def indexed(original: Any, tensor: Any, *arguments: Any) -> Any:
+        if torch.overrides.has_torch_function((tensor,)):
+            return torch.overrides.handle_torch_function(original, (tensor,), tensor, *arguments)
+        return original(tensor, *arguments)
+
+    if torch.__version__ < "2.2":  # It compares as a version.
+        for name in ("__getitem__", "__setitem__"):
+            replace(torch.Tensor, name, indexed)
+
+
 class Shadows(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
-        self._of: Dict[int, Tuple[Any, Any]] = {}
+        _show_indexing_to_modes()
+        self._of: Dict[int, Tuple[Any, Any, Any]] = {}
         self.paused = False
         self.keeps_casts = True
         """Whether a cast to a narrow type rounds the copy too. A compiler may leave such a cast out."""
@@ -54,11 +70,11 @@ class Shadows(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def _keep(self, tensor: Any, shadow: Any) -> None:
         key = id(tensor)
-        self._of[key] = (weakref.ref(tensor, lambda gone: self._of.pop(key, None)), shadow)
+        self._of[key] = (weakref.ref(tensor, lambda gone: self._of.pop(key, None)), shadow, tensor.dtype)
 
     def _shadow(self, tensor: Any) -> Any:
         known = self._of.get(id(tensor))
-        if known is None or (known[1].shape, known[1].device) != (tensor.shape, tensor.device):
+        if known is None or (known[1].shape, known[1].device, known[2]) != (tensor.shape, tensor.device, tensor.dtype):
             self._keep(tensor, _wide(tensor.detach(), copy=True).requires_grad_(tensor.requires_grad))
         shadow = self._of[id(tensor)][1]
         if tensor.grad_fn is not None and shadow.grad_fn is None:  # As after a Function of the program's own.
@@ -81,19 +97,33 @@ class Shadows(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             copies = mapped((arguments, keywords), widened)
         except Exception:  # A tensor of a kind that cannot be copied, such as a lazy parameter.
             return function(*arguments, **keywords)
+        if name == "backward":
+            self._link_gradients()
         before = _random_state()
         result = function(*arguments, **keywords)
         if result is None or _tensors(result):
             again = torch.Tensor.double if name in _CASTS and not rounds else function
             self._follow(again, copies, result, before)
+        if name == "backward":
+            self._link_gradients()
         if name in ("backward", "grad") and not self._has_gradients:
             self._sound = False
         return result
 
+    def _link_gradients(self) -> None:
+        """In older releases, a mode does not see `.grad` being read or set."""
+        for tensor, shadow in [(known(), shadow) for known, shadow, _ in list(self._of.values())]:
+            if tensor is not None and tensor.is_leaf and shadow.is_leaf:
+                if tensor.grad is None:
+                    shadow.grad = None
+                elif shadow.grad is not None:
+                    self._keep(tensor.grad, shadow.grad)
+
     def _follow(self, function: Any, copies: Any, result: Any, before: List[Any]) -> None:
         after, (arguments, keywords) = _random_state(), copies
         is_random = keywords.get("generator") is not None or not all(map(torch.equal, before, after))
-        is_draw = getattr(function, "__name__", "").endswith(("_", "_like", "normal"))
+        name = getattr(function, "__name__", "")
+        is_draw = name.endswith(("_", "_like", "normal"))
         try:
             if is_random:
                 _set_random_state(before)
@@ -101,7 +131,8 @@ class Shadows(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
                 function(*arguments, **(dict(keywords, generator=None) if "generator" in keywords else keywords))
             )
         except Exception:
-            self._sound = self._sound and not any(one.dtype in _WIDER for one in _tensors(result))
+            is_lost = any(one.dtype in _WIDER for one in _tensors(result)) or name == "backward"
+            self._sound = self._sound and not is_lost
             return
         finally:
             if is_random:
