@@ -1,11 +1,12 @@
 """The lock of an environment that has some packages as one lock has them, and the rest as another."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from repro.environments.locking.locks import resolve_like
 from repro.environments.locking.moves import runs_on
-from repro.environments.locking.requirements import provided_by
+from repro.environments.locking.requirements import Request, provided_by, resolve_requirements
 from repro.environments.registries.channels import Unsolvable, package_name
 from repro.environments.registries.indexes import File
 from repro.model.environment import EnvironmentSpec
@@ -53,6 +54,15 @@ def _resolved(
     there = lock.releases()
     absent = {package.name: package for end in ends for package in end.pip if package.name not in there}
     like = lock.model_copy(update={"pip": [*absent.values(), *lock.pip], "spec": stated})
+    wheels = {wheel.name for wheel in lock.pip}
+    # conda's solver is the slower by far, and most releases need nothing of it.
+    if wheels.issuperset(pins) and not (offline or "torch" in pins or any(one.archive for one in lock.sources)):
+        spec, provided = _spec_of(lock, stated, pins), {name: [one] for name, one in provided_by(lock.conda).items()}
+        wanted = [*spec.pip, *([f"torch=={there['torch']}"] if "torch" in wheels else [])]
+        preferred = {wheel.name: wheel.version for wheel in like.pip}
+        with suppress(Unsolvable):
+            found = resolve_requirements(Request(wanted, there[PYTHON], provided, spec.index, preferred=preferred))
+            return lock.model_copy(update={"pip": found.wheels, "spec": spec})
     try:
         return resolve_like(_spec_of(lock, stated, pins, exact=True), like, offline=offline)
     except Unsolvable:

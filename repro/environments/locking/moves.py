@@ -84,7 +84,7 @@ class _End:
 
 
 def _conda_ties(own: _End, other: _End) -> Ties:
-    for name, record in own.records.items():
+    for name, record in own.records.items() if own.lock.conda != other.lock.conda else ():
         for texts, if_there in ((record.depends, False), (record.constrains, True)):
             for text in texts:
                 if own.meets_conda(text, if_there=if_there) and not other.meets_conda(text, if_there=if_there):
