@@ -234,6 +234,11 @@ def test_the_host_is_tried_with_no_network(tmp_path, monkeypatch, code, verdict)
     assert package.verify(tmp_path / "report.md", **flags).verdict == verdict
 
 
+def test_bisect_follows_the_scripts_own_check(verify):
+    result = verify("Wrong values with demo 1.3.0.", "assert demo.value()[1] == 0.75", bisect=True)
+    assert [(step.change, step.to) for step in result.bisection.transitions] == [("broke", "1.2.0"), ("fixed", "1.4.0")]
+
+
 def test_the_trials_choose_among_the_blocks(verify):
     blocks = "demo.value(1)\n```\nOr:\n```python\nimport demo\ndemo.fail()"
     result = verify("It fails with demo 1.2.0.", blocks, "ValueError: size 3 is odd")
@@ -269,6 +274,8 @@ def test_the_answer_is_read_from_what_the_script_does(verify, words, code, shown
         ),
         ("# They differ", "x = demo.value()\nprint(x)\nprint(sorted(x)[::-1])", "", "inconclusive"),
         ("# They differ", "print('same', demo.value()[1] == 0.75)", "", "not_reproduced"),
+        ("# It gives the same twice", "print('equal', demo.value()[1] == 0.5)", "", "inconclusive"),
+        ("# Wrong", "print('n:', 2)\nif demo.BAD:\n    print('off by', 1)", "n: 2\noff by 1", "inconclusive"),
         ("# Linter error", "demo.value()", "a.py:1: E1102 not callable", "inconclusive"),
         ("# It fails", "demo.value()\n```\nAnd:\n```python\ndemo.fail(table)", "", "inconclusive"),
     ],

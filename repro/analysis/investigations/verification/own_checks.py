@@ -74,6 +74,13 @@ def _printed_by(prints: Sequence[Print], lines: Sequence[str]) -> Iterator[tuple
             yield from ((call, line.strip()) for line in lines if line.strip().startswith(call.label))
 
 
+def reached_every_print(script: str, lines: Sequence[str]) -> bool:
+    prints = [call for call in _prints(script) if call.label or call.values]
+    return len(lines) >= len(prints) and all(
+        any(call.label.partition("\n")[0] in line for line in lines) for call in prints
+    )
+
+
 def comparisons(script: str, lines: Sequence[str]) -> list[tuple[int, str, bool]]:
     """Each test of equality that was printed: its line in the script, what it printed, and whether it held."""
     printed = (one for one in _printed_by(_prints(script), lines) if one[0].compares)

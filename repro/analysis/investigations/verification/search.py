@@ -10,7 +10,7 @@ from repro.analysis.investigations.bisection.result import concluded
 from repro.analysis.investigations.bisection.search import Change, State, transition
 from repro.analysis.investigations.verification.references import with_reference
 from repro.analysis.investigations.verification.symptom import ends_cleanly, watch_for
-from repro.analysis.investigations.verification.verdict import sampling_of
+from repro.analysis.investigations.verification.verdict import sampling_of, sighting
 from repro.analysis.judge import Judge
 from repro.analysis.verdicts import Decision
 from repro.model.lock import Lock
@@ -35,6 +35,7 @@ class StepBack:
         self._lineage = Lineage(plan.versions)
         self._bad = self._lineage.index[plan.bad]
         self._alone = ends.verdict == "reproduced"
+        self._sign = sighting(judge, claim, plan)
         self._tried = {self._bad: VersionResult(version=plan.bad, state="bad", rounds=ends.rounds)}
 
     def search(self, locks: Mapping[str, Lock]) -> tuple[BisectionResult | None, str | None]:
@@ -102,12 +103,8 @@ class StepBack:
             trials = self._judge.evidence.trials(self._cell(number)).values()
             decision = self._by_itself(number) if self._alone else self._against_bad(number)
             is_bad, found = settled(decision) if self._alone else negated(settled(decision)), decision.comparison
-            if (
-                self._alone
-                and is_bad is None
-                and trials
-                and all(ends_cleanly(t, self._plan.understood) for t in trials)
-            ):
+            is_clean = trials and all(ends_cleanly(trial, self._plan.understood, self._sign) for trial in trials)
+            if self._alone and is_bad is None and is_clean:
                 is_bad = False
             self._tried[number] = VersionResult(
                 version=self._plan.versions[number].label,

@@ -127,9 +127,13 @@ def _output(report: Understood, trial: Trial) -> Iterator[Sign]:
         yield Sign(code="prints", symptom="output", against="shown", quotes=quotes[-MOST_QUOTED:])
     if report.symptom not in ("output", None):
         return
-    right = set(map(_squeezed, report.wanted))
+    # The complaint may be that two things are equal, which is then what the report shows or says.
+    right = set(
+        map(_squeezed, [*report.wanted, *(line.replace("True", "False") for line in report.shown if "True" in line)])
+    )
+    is_about_sameness = not report.disagree and any(word in report.title.lower() for word in ("same", "identical"))
     for line, text, held in own_checks.comparisons(report.script, lines):
-        if not held and _squeezed(text) not in right:
+        if not held and _squeezed(text) not in right and not is_about_sameness:
             before = [one for one in lines[: lines.index(text)] if own_checks.NUMBER.search(one)][-2:]
             yield Sign(code="check_fails", symptom="output", against="script", quotes=[*before, text], line=line)
     if report.disagree and not report.shown and (pair := own_checks.two_results(report.script, lines)):
@@ -152,8 +156,13 @@ def _about(failure: Failure, sign: Sign) -> Sign:
     )
 
 
-def ends_cleanly(trial: Trial, report: Understood) -> bool:
-    """Where the bug is a crash or a hang, an ordinary exception is how a version without the bug may end."""
+def ends_cleanly(trial: Trial, report: Understood, sign: Sign | None = None) -> bool:
+    """Whether a trial without the `sign` that the bad version gave is thereby good, though it shows nothing right.
+
+    It is if it passes the script's own check; or if it raises an ordinary exception where the bug is a crash or a hang.
+    """
+    if sign and sign.against == "script" and not unfinished(trial):
+        return True
     shown, failure = report.fails_with, trial.failure
     if not shown or not failure or shown.kind not in ("signal", "timeout") or failure.kind != "exception":
         return False
@@ -195,7 +204,8 @@ def _prints_it_wrong(report: Understood, lines: list[str]) -> list[str]:
     if report.symptom != "output":
         return []
     # What else the report shows may be a variant's output. It is not, if it could stand in the place of a line here.
-    if found and is_all_shown and set(map(_form, missing)).isdisjoint(map(_form, values)):
+    is_whole = is_all_shown and own_checks.reached_every_print(report.script, lines)
+    if found and is_whole and set(map(_form, missing)).isdisjoint(map(_form, values)):
         return found
     # Random inputs give other decimals than the reporter's, but a NaN or a False stays where it is.
     telling = set(map(_without_decimals, wrong)) - set(map(_without_decimals, right))
