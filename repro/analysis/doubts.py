@@ -1,5 +1,6 @@
 """The checks of whether the trials ran what the claim is about. `checks.py` has their order."""
 
+import math
 import posixpath
 from collections.abc import Iterable
 
@@ -7,6 +8,7 @@ from repro.analysis.comparisons.base import Case, Finding
 from repro.analysis.observations import Evidence
 from repro.analysis.swallowed import about, new_in, ordinary, with_traces
 from repro.model.matrix import ENVIRONMENT, Cell, is_factor
+from repro.model.metrics import kind_of
 from repro.model.observed import Seen
 from repro.model.placeholders import placeholders
 from repro.model.plan import cell_id
@@ -100,11 +102,25 @@ def nothing_differing_ran(case: Case) -> Finding:
         reasons = [
             _factors_unread(case, list(filter(is_factor, differing))),
             _changes_unreached(case),
-            _environment_unused(case) if ENVIRONMENT in differing else None,
+            _environment_unused(case) if ENVIRONMENT in differing and not _learns_otherwise(case) else None,
         ]
     except _Reached:
         return None
     return next(filter(None, reasons), None)
+
+
+def _learns_otherwise(case: Case) -> bool:
+    """With one seed, the sides give other values. So their difference had an effect, even if no call shows it."""
+    pairs = [(before[0], after[0]) for _, before, after in case.evidence.shared_rounds(*case.cells)]
+    values = [
+        (before.metrics[name], after.metrics.get(name))
+        for before, after in pairs
+        for name in before.metrics
+        if before.seeds and kind_of(name).learned
+    ]
+    return any(
+        isinstance(b, float) and isinstance(c, float) and not math.isclose(b, c, rel_tol=0.01) for b, c in values
+    )
 
 
 def _failed_trace(case: Case) -> Failure | None:
