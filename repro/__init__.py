@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from repro import errors
 
 if TYPE_CHECKING:
+    from repro.api.backlog import BacklogResult
     from repro.api.bisecting import bisect
     from repro.api.cloud import cancel, status, submit
     from repro.api.comparing import compare
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.3.0"
 __all__ = [
+    "BacklogResult",
     "ClaimResult",
     "ExplainResult",
     "Progress",
@@ -46,6 +48,7 @@ __all__ = [
 
 # Each is imported on first use, which keeps `import repro` and `repro --help` quick.
 _MODULES = {
+    "BacklogResult": "api.backlog",
     "ClaimResult": "model.results",
     "ExplainResult": "api.records",
     "Progress": "progress",

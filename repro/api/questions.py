@@ -26,6 +26,8 @@ from repro.scratch import scratch_folder
 
 Spec = str | Sequence[str] | Mapping[str, object]
 """Pins such as "torch=2.5.1,numpy=1.26", or an environment's name. All the items of a list or a dict apply."""
+Planner = Callable[[Path, Plan | None], Planned]
+"""It is given a scratch folder, and the plan of the run that is being resumed."""
 NOT_FIXED = "not_fixed"
 
 
@@ -73,10 +75,7 @@ def options_of(terms: RunTerms) -> Options:
     return Options(backend=terms.get("backend", AUTO), offline=terms.get("offline", False))
 
 
-def run_question(
-    plan: Callable[[Path, Plan | None], Planned], terms: RunTerms, progress: Progress, *, explain: bool = False
-) -> RunResult:
-    """`plan` is given a scratch folder, and the plan of the run that is being resumed."""
+def run_question(plan: Planner, terms: RunTerms, progress: Progress, *, explain: bool = False) -> RunResult:
     out, resume, options = optional_path(terms.get("out")), terms.get("resume", False), options_of(terms)
     with scratch_folder() as scratch, scratch_folder() as caches:
         planned, options = plan(scratch, resumed_plan(out) if resume else None), replace(options, caches=caches)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack, get_args, overload
@@ -16,20 +17,22 @@ from repro.api.arguments import (
     progress_for,
 )
 from repro.errors import BadInput, nearest
-from repro.intake.bug_reports.sources import load_script, load_source
+from repro.intake.bug_reports.sources import Listed, Source, list_reports, load_reports, load_script
 from repro.intake.bug_reports.understand import Overrules, understand, whole_text
 from repro.intake.pin_files import load_pins
 from repro.model.backends import AUTO
-from repro.model.terms import ReportTerms
-from repro.model.verification import REPORTED_SCRIPT, Symptom, Understood, script_name
+from repro.model.terms import ReportTerms, flag_of
+from repro.model.verification import AGENT_SCRIPT, REPORTED_SCRIPT, Symptom, Understood, script_name
 from repro.report.understood import understood_lines
 
 if TYPE_CHECKING:
-    from repro.api.questions import Spec
+    from repro.api.backlog import BacklogResult
+    from repro.api.questions import Planner, Spec
     from repro.api.records import VerifyResult
     from repro.model.plan import Plan, Planned
 
 BUILDS = ("pypi", "conda")
+_OF_ONE_REPORT = ("good", "bad", "symptom", "script", "agent_script")
 _TRUST = "Use a container, or read the script (--dry-run shows it) and add --trust."
 
 
@@ -45,11 +48,13 @@ class DryRun(Understood):
 
 
 @overload
+def verify(report: list[PathLike] | list[str] | list[Path], **flags: Any) -> "BacklogResult": ...
+@overload
 def verify(report: PathLike, *, dry_run: Literal[True], **flags: Any) -> DryRun: ...
 @overload
 def verify(report: PathLike, **flags: Any) -> "VerifyResult": ...
 def verify(  # type: ignore[misc]
-    report: PathLike,
+    report: PathLike | Sequence[PathLike],
     *,
     good: str | None = None,
     bad: str | None = None,
@@ -58,6 +63,8 @@ def verify(  # type: ignore[misc]
     script: PathLike | None = None,
     build: Literal["pypi", "conda"] | None = None,
     pins: PathLike | None = None,
+    agent_script: PathLike | None = None,
+    label: str | Sequence[str] | None = None,
     newest: bool = False,
     with_: "Spec | None" = None,
     bisect: bool = False,
@@ -66,20 +73,32 @@ def verify(  # type: ignore[misc]
     trust: bool = False,
     progress: ShowProgress = False,
     **terms: Unpack[ReportTerms],
-) -> "VerifyResult | DryRun":
-    """Read a bug report, and find out whether it is right. The first seven keywords only overrule what it says."""
+) -> "VerifyResult | DryRun | BacklogResult":
+    """Read a bug report, and find out whether it is right. The first seven keywords only overrule what it says.
+
+    A list, a folder, a JSON list or a repository is a backlog, which gives a `BacklogResult`.
+    """
     check_keywords(terms, ReportTerms)
     read: dict[str, object] = {"good": good, "bad": bad, "package": package, "symptom": symptom}
     read |= {"script": script, "build": build, "pins": pins}
     flags = _overrules({name: as_typed(value) for name, value in read.items() if value is not None})
+    read["agent_script"] = agent_script
     if with_ is not None and bisect:
         raise BadInput("--with tries one environment, and --bisect searches releases.", "Give one of them.")
-    source = load_source(os.fspath(report), terms.get("offline", False))
-    understood = understand(source, flags)
-    if with_ is not None and not good:
-        understood = understood.model_copy(update={"good": None, "good_assumed": False})
-    if dry_run:
-        return DryRun(**dict(understood))
+    if script and agent_script:
+        raise BadInput(f"Give either --script or {AGENT_SCRIPT}.")
+    found = _load(report, [label] if isinstance(label, str) else label or [], terms.get("offline", False), read)
+    is_backlog, shown = isinstance(found, list), progress_for(progress)
+
+    def understood_from(source: Source) -> Understood:
+        understood = understand(
+            replace(source, script=load_script(as_typed(agent_script)) if agent_script else None), flags
+        )
+        alone = with_ is not None and not good
+        return understood.model_copy(update={"good": None, "good_assumed": False}) if alone else understood
+
+    if dry_run and isinstance(found, Source):
+        return DryRun(**dict(understood_from(found)))
 
     # These take long to import, which a dry run need not wait for.
     from repro.api.questions import joined, question_of, run_question
@@ -88,39 +107,66 @@ def verify(  # type: ignore[misc]
     from repro.planning.pins import read_spec
     from repro.planning.verifying import plan_verification
 
-    spec = None if with_ is None else joined(with_)
-    again = command_line("verify", report, **read, newest=newest, with_=spec, bisect=bisect, trust=trust, **terms)
-    shown = progress_for(progress)
+    spec, newest = None if with_ is None else joined(with_), newest or is_backlog
+
+    def planner(name: PathLike, source: Source) -> "tuple[Understood, Planner]":
+        understood = understood_from(source)
+        again = command_line("verify", name, **read, newest=newest, with_=spec, bisect=bisect, trust=trust, **terms)
+
+        def plan(scratch: Path, earlier: "Plan | None") -> "Planned":
+            scripts = {scratch / script_name(index): code for index, code in enumerate(understood.scripts)}
+            for path, code in scripts.items():
+                path.write_text(code, encoding="utf-8")
+            whole, beside = _with_files_beside(understood, optional_path(script), scratch)
+            question, text = question_of(scratch / REPORTED_SCRIPT, None, again, terms), whole_text(source)
+            given = None if spec is None else read_spec(spec, question)
+            if given and not given.spec.pinned and not trust:  # Or this machine's Python runs outside the container.
+                given = replace(given, spec=given.spec.model_copy(update={"sandbox": True}))
+            return plan_verification(
+                whole,
+                question,
+                shown,
+                search=bisect,
+                newest=newest,
+                find_fix=is_backlog,
+                given=given,
+                earlier=earlier,
+                text=text,
+                beside=[*beside, *list(scripts)[1:]],
+                vouched_for=flags.vouched_for(),
+            )
+
+        return understood, plan
+
+    def admitted() -> ReportTerms:
+        return terms if trust else terms | {"backend": sandbox_backend(terms.get("backend", AUTO), _TRUST)}
+
+    if isinstance(found, list):
+        from repro.api.backlog import BacklogResult, read_backlog, run_backlog
+
+        allowed, reports = terms if dry_run else admitted(), read_backlog(found, planner, shown)
+        if dry_run:
+            return BacklogResult(reports=[one.row for one in reports])
+        return run_backlog(reports, allowed, shown, explain=explain)
+    understood, plan = planner(as_typed(report), found)
     for line in understood_lines(understood):
         shown.note(line)
-    if not trust:
-        terms["backend"] = sandbox_backend(terms.get("backend", AUTO), _TRUST)
+    return VerifyResult(**dict(run_question(plan, admitted(), shown, explain=explain)))
 
-    def plan(scratch: Path, earlier: "Plan | None") -> "Planned":
-        scripts = {scratch / script_name(index): code for index, code in enumerate(understood.scripts)}
-        for path, code in scripts.items():
-            path.write_text(code, encoding="utf-8")
-        whole, beside = _with_files_beside(understood, optional_path(script), scratch)
-        question, text = question_of(scratch / REPORTED_SCRIPT, None, again, terms), whole_text(source)
-        given = None if spec is None else read_spec(spec, question)
-        if (
-            given and not given.spec.pinned and not trust
-        ):  # Otherwise this machine's own Python runs outside the container.
-            given = replace(given, spec=given.spec.model_copy(update={"sandbox": True}))
-        return plan_verification(
-            whole,
-            question,
-            shown,
-            search=bisect,
-            newest=newest,
-            given=given,
-            earlier=earlier,
-            text=text,
-            beside=[*beside, *list(scripts)[1:]],
-            vouched_for=flags.vouched_for(),
-        )
 
-    return VerifyResult(**dict(run_question(plan, terms, shown, explain=explain)))
+def _load(
+    report: PathLike | Sequence[PathLike], labels: Sequence[str], offline: bool, read: Mapping[str, object]
+) -> Source | list[Listed]:
+    if isinstance(report, str | os.PathLike):
+        found = load_reports(os.fspath(report), labels, offline)
+    else:
+        found = list_reports(list(map(as_typed, report)), labels, offline)
+    if found == []:
+        raise BadInput("There is no report to verify.", "Check the folder, the list or the labels.")
+    for name in _OF_ONE_REPORT if isinstance(found, list) else ():
+        if read[name] is not None:
+            raise BadInput(f"{flag_of(name)} is about one report, and this is a backlog.", "Verify that report alone.")
+    return found
 
 
 def _overrules(typed: dict[str, Any]) -> Overrules:

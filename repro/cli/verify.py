@@ -1,22 +1,44 @@
 """`repro verify`: a report as it was pasted, to a verdict."""
 
+import argparse
 from pathlib import Path
+from typing import Any
 
 from repro.cli.options import EXPLAIN, Commands, Once, add_command, add_terms, calls
+from repro.errors import MachineFailure
 from repro.model.terms import FLAGS, ReportTerms
+
+
+class _OneOrSeveral(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, value: Any, flag: Any = None) -> None:
+        setattr(args, self.dest, value[0] if len(value) == 1 else value)
+
+
+def exit_code(record: Any) -> int:
+    return MachineFailure.exit_code if getattr(record, "problem", None) else 0
 
 
 def register(commands: Commands) -> None:
     parser = add_command(
         commands,
         "verify",
-        calls("verifying.verify", progress=True),
+        calls("verifying.verify", exit_code, progress=True),
         "read a bug report as it was pasted, and test whether it is right",
     )
     parser.add_argument(
         "report",
+        nargs="+",
+        action=_OneOrSeveral,
         metavar="REPORT",
-        help="a file, a notebook, gh's JSON, a GitHub issue's address, or - for standard input",
+        help="a file, a notebook, gh's JSON, a GitHub issue's address, or - for standard input; "
+        "several, a folder, a JSON list or a repository's address give one table",
+    )
+    parser.add_argument("--label", action="append", metavar="NAME", help="only a repository's issues with this label")
+    parser.add_argument(
+        "--agent-script",
+        type=Path,
+        metavar="FILE",
+        help="a script that an agent wrote for the report",
     )
     parser.add_argument("--dry-run", action="store_true", help="show what was understood and the script; run nothing")
     parser.add_argument("--newest", action="store_true", help="also say whether the newest release has it")

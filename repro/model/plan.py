@@ -219,6 +219,8 @@ class Verification(Record):
     stand_ins: list[Release] = []
     """They are tried in turn after `bad`, while none has shown the symptom."""
     newest: Release | None = None
+    later: list[Version] = []
+    """The releases after `bad`, up to the newest. If that one is good, they are searched for the fix."""
     given: bool = False
     """`bad` is no release, but the name of the environment that --with gives."""
     guessed_build: str | None = None

@@ -9,9 +9,11 @@ from repro.model.matrix import FailsWith, Pattern, Reported, Verdict
 from repro.model.reasons import Reason, reason
 
 REPORTED_SCRIPT = "reported.py"
+AGENT_SCRIPT = "--agent-script"
 Symptom = Literal["failure", "time", "memory", "output", "warning"]
 Against = Literal["version", "eager", "device", "script", "shown"]
 """What tells that a result is wrong: another version, eager mode, the CPU, the script's own check, or the report."""
+ScriptAuthor = Literal["reporter", "user", "agent"]
 Build = Literal["pypi", "conda", "cpu", "cuda", "other"]
 """PyPI's wheel, conda-forge's package, a wheel of PyTorch's own index, or a build that is on no registry."""
 
@@ -120,6 +122,11 @@ class Understood(Record):
     def scripts(self) -> list[str]:
         return [self.script, *(other.script for other in self.other_scripts)]
 
+    @property
+    def script_by(self) -> ScriptAuthor:
+        flag = self.origins.get("script", Origin()).flag
+        return "agent" if flag == AGENT_SCRIPT else "user" if flag else "reporter"
+
     def with_script(self, index: int) -> "Understood":
         return self.model_copy(update=dict(self.other_scripts[index - 1])) if index else self
 
@@ -170,6 +177,11 @@ class Answer(Record):
     also_tried: list[str] = []
     """The other releases that stood in for the reporter's, and did not show it."""
     newest: Newest | None = None
+    fixed_in: str | None = None
+    """The first release that was shown to be good again, where that was searched for."""
+    unjudged: list[str] = []
+    """The releases just before that one which could not be judged. The fix may be in one of them."""
+    script_by: ScriptAuthor = "reporter"
     script_name: str = REPORTED_SCRIPT
     edits: list[str] = []
     also_seen: list[Symptom] = []

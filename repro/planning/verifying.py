@@ -54,6 +54,7 @@ def plan_verification(
     *,
     search: bool = False,
     newest: bool = False,
+    find_fix: bool = False,
     given: Side | None = None,
     earlier: Plan | None = None,
     text: str = "",
@@ -63,7 +64,7 @@ def plan_verification(
     """`earlier` is the plan of the run that is being resumed: a release made since then does not change it.
 
     `text` is the report's own, which the run keeps. `beside` are the files that go with the script.
-    `given` is the environment to try, in place of the reporter's.
+    `given` is the environment to try, in place of the reporter's. `find_fix` goes with `newest`.
     """
     question = question.with_defaults(title=report.title or None, report=report.url, reported=report.reported)
     if report.fails_with and report.fails_with.kind == "timeout":
@@ -81,7 +82,7 @@ def plan_verification(
         plan, environments = before, earlier.environments
     else:
         with progress.task("Choosing the environments"):
-            plan, environments = _choose(report, question, search, newest, given, on_cpu)
+            plan, environments = _choose(report, question, search, newest, given, on_cpu, find_fix)
     for note in plan.understood.notes[len(report.notes) :]:
         progress.note(note)
     modes = {"device": "cpu"} if on_cpu else {}
@@ -167,7 +168,7 @@ def _blocking(report: Understood, question: Question) -> list[Need]:
 
 
 def _choose(
-    report: Understood, question: Question, search: bool, newest: bool, given: Side | None, on_cpu: bool
+    report: Understood, question: Question, search: bool, newest: bool, given: Side | None, on_cpu: bool, find_fix: bool
 ) -> tuple[Verification, Environments]:
     blocking = _blocking(report, question)
     must_list = (report.good or "").startswith("<") or not report.bad
@@ -207,8 +208,18 @@ def _choose(
         blocking_needs=blocking,
         rounds_alone=question.stated.get("rounds") or rounds,
         versions=versions,
+        later=_later(chooser, first.label, last, environments) if last and find_fix and not given else [],
     )
     return plan, environments
+
+
+def _later(chooser: ReportEnvironments, bad: str, newest: str, environments: Environments) -> list[Version]:
+    """The releases in which a fix may have come. Their environments are added."""
+    every = dict(environments)
+    versions = _versions(chooser, [bad, newest], None, every)
+    later = [one for one in versions if numbers(bad) < numbers(one.label) <= numbers(newest)]
+    environments |= {one.environment: every[one.environment] for one in later}
+    return later
 
 
 def _with_imports(given: Side, report: Understood) -> EnvironmentSpec:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from repro.analysis import wording
 from repro.model.matrix import FailsWith
-from repro.model.verification import Understood
+from repro.model.verification import AGENT_SCRIPT, Understood
 from repro.report.words import clip, listed, one_line
 
 _BUILDS = {
@@ -45,9 +45,8 @@ def rows(report: Understood) -> Iterator[UnderstoodFact]:
             yield UnderstoodFact(label, value, place, origin.text if origin else "")
     parts = _lines(report.script_lines)
     length = report.script.count("\n")
-    yield UnderstoodFact(
-        "Script", f"{length} line{'' if length == 1 else 's'}", f"lines {parts}" if parts else "--script"
-    )
+    flag = AGENT_SCRIPT if report.script_by == "agent" else "--script"
+    yield UnderstoodFact("Script", f"{length} line{'' if length == 1 else 's'}", f"lines {parts}" if parts else flag)
 
 
 def _lines(spans: list[tuple[int, int]]) -> str:

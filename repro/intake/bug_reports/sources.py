@@ -3,13 +3,16 @@
 import json
 import os
 import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlencode, urlsplit
 
-from repro.errors import BadInput, MachineFailure
+from repro.errors import BadInput, MachineFailure, ReproError
 from repro.escapes import without_escapes
 from repro.files import read_text
 
@@ -25,6 +28,10 @@ _ISSUE = re.compile(
     r"(?P<site>https?://[\w.:-]+)/(?P<repository>[\w.-]+/[\w.-]+)/(?:issues|pull)/(?P<number>\d+)(?:/[\w./-]*)?"
     r"(?:\?[^#]*)?(?:#(?:(?P<kind>issuecomment-|discussion_r|r|pullrequestreview-)(?P<comment>\d+)|.*))?"
 )
+_REPOSITORY = re.compile(
+    r"(?P<site>https?://[\w.:-]+)/(?P<repository>[\w.-]+/[\w.-]+)(?:/issues|/labels/(?P<label>[^/?#]+))?/?"
+)
+_REPORT_FILES = (".md", ".markdown", ".txt", ".rst", ".json", ".ipynb", ".py", "")
 _COMMENTS = {
     "issuecomment-": "issues/comments",
     "discussion_r": "pulls/comments",
@@ -42,6 +49,8 @@ class Source:
     url: str | None = None
     comments: str = ""
     written: date | None = None
+    script: "Source | None" = None
+    """One that an agent wrote for it. It is a stranger's, as the report is."""
 
     @property
     def repository(self) -> str | None:
@@ -49,12 +58,81 @@ class Source:
         return issue["repository"] if issue else None
 
 
+Listed = tuple[str, Callable[[], Source]]
+"""One report of several: its name, and what reads it. So one that cannot be read stops no other."""
+
+
 def load_source(report: str, offline: bool = False) -> Source:
-    if re.match(r"https?://|(?:www\.)?github\.com/", report) and not Path(report).exists():
-        if offline:
-            raise BadInput(f"Fetching {report} needs the network.", _SAVE_IT)
-        return _checked(_fetch(report if "://" in report else f"https://{report}"), report)
-    return load_file(report)
+    address = _address(report, offline)
+    return _checked(_fetch(address), report) if address else load_file(report)
+
+
+def _address(report: str, offline: bool) -> str | None:
+    if not re.match(r"https?://|(?:www\.)?github\.com/", report) or Path(report).exists():
+        return None
+    if offline:
+        raise BadInput(f"Fetching {report} needs the network.", _SAVE_IT)
+    return report if "://" in report else f"https://{report}"
+
+
+def load_reports(typed: str, labels: Sequence[str] = (), offline: bool = False) -> Source | list[Listed]:
+    """One report; or those of a folder, of a JSON list, or of a repository's open issues that have all the labels."""
+    address, path = _address(typed, offline), Path(os.path.expanduser(typed))
+    if address and (repository := _REPOSITORY.fullmatch(address)):
+        return _issues_of(repository, labels)
+    if labels:
+        raise BadInput(f"--label needs a repository, and {typed} is none.", "Give https://github.com/OWNER/NAME.")
+    if address:
+        return load_source(typed)
+    if path.is_dir():
+        files = (one for one in path.iterdir() if one.suffix.lower() in _REPORT_FILES and one.name[0] != ".")
+        return list_reports([os.path.join(typed, one.name) for one in sorted(files) if one.is_file()])
+    text = read_text(os.path.expanduser(typed), LARGEST_NOTEBOOK)
+    with suppress(ValueError, RecursionError):
+        if text.lstrip().startswith("["):
+            return [_listed(issue, typed, place) for place, issue in enumerate(json.loads(text), 1)]
+    return _checked(_from_text(text, typed), typed)
+
+
+def list_reports(names: Sequence[str], labels: Sequence[str] = (), offline: bool = False) -> list[Listed]:
+    listed: list[Listed] = []
+    for name in names:
+        try:
+            found: Source | ReproError | list[Listed] = load_reports(name, labels, offline)
+        except ReproError as error:
+            found = error
+        listed += found if isinstance(found, list) else [(name, partial(_or_raise, found))]
+    return listed
+
+
+def _or_raise(found: Source | ReproError) -> Source:
+    if isinstance(found, ReproError):
+        raise found
+    return found
+
+
+def _listed(issue: Any, file: str, place: int) -> Listed:
+    number = issue.get("number") if isinstance(issue, dict) else None
+    name = f"{file}#{number}" if number else f"{file}[{place}]"
+    if isinstance(issue, dict) and "body" not in issue:
+        raise BadInput(f"{name} has no body.", "Save the list with `gh issue list --json number,title,body,url`.")
+    return name, lambda: _checked(_from_json(issue, name), name)
+
+
+def _issues_of(repository: re.Match[str], labels: Sequence[str]) -> list[Listed]:
+    github = _GitHub(repository[0], *api_of(repository["site"]))
+    labels = [*labels, *filter(None, [unquote(repository["label"] or "")])]
+    query = urlencode({"state": "open", "per_page": 100} | ({"labels": ",".join(labels)} if labels else {}))
+    issues = github.all_pages(f"{github.api}/repos/{repository['repository']}/issues?{query}")
+
+    def load(issue: dict[str, Any], name: str) -> Source:
+        first = issue.get("comments") and issue.get("comments_url")
+        comments = github.all_pages(f"{first}?per_page=100") if first else []
+        return _checked(_from_json(issue | {"comments": comments}, name), name)
+
+    # GitHub lists pull requests among the issues.
+    kept = (one for one in issues if isinstance(one, dict) and "pull_request" not in one)
+    return [(name := f"{repository['repository']}#{one.get('number')}", partial(load, one, name)) for one in kept]
 
 
 def load_file(file: str) -> Source:
@@ -172,7 +250,7 @@ class _GitHub:
                 return found
             page, url = self.get(url)
             found += page if isinstance(page, list) else [None]
-        raise BadInput(f"{self.address}: more than {MOST_PAGES} pages of comments.", "Save the report in a file.")
+        raise BadInput(f"{self.address}: more than {MOST_PAGES} pages.", "Save the report in a file.")
 
     def get(self, url: str) -> tuple[Any, str | None]:
         """The document, and the address of its next page."""

@@ -36,7 +36,7 @@ from repro.intake.bug_reports.vocabulary import LIBRARIES, NEIGHBOURS, package_n
 from repro.intake.pin_files import Pins
 from repro.model.matrix import FailsWith
 from repro.model.reasons import Reason, reason
-from repro.model.verification import Build, Origin, OtherScript, Symptom, Understood
+from repro.model.verification import AGENT_SCRIPT, Build, Origin, OtherScript, Symptom, Understood
 from repro.model.versions import series
 
 _REGRESSION = re.compile(
@@ -165,7 +165,7 @@ class Reading:
 def understand(source: Source, flags: Overrules) -> Understood:
     """The comments below an issue are read only where its own text is not enough."""
     try:
-        report = read_report(source, flags.script, flags.package)
+        report = read_report(source, flags.script or source.script, flags.package)
         found = work_out(report, likeliest(report, flags), flags)
         if not source.comments or (found.bad and (found.symptom or found.good)):
             return found
@@ -233,6 +233,7 @@ def work_out(report: Report, reading: Reading, flags: Overrules) -> Understood:
     lines |= {"bad": bad.line.number if bad else None} | ({"good": good.line.number} if good else {})
     typed = [name for name in ("package", "good", "bad", "symptom", "script", "build") if getattr(flags, name)]
     origins = {name: text.origin(line) for name, line in lines.items()}
+    origins |= {"script": Origin(flag=AGENT_SCRIPT)} if report.source.script else {}
     return Understood(
         title=report.title.lstrip("# ")[:200],
         url=report.source.url,

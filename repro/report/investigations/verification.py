@@ -30,6 +30,10 @@ _SIGNS = {
     "silent": "the script ends with no error and no warning",
     "leaks": "the script's memory keeps growing",
 }
+_NOT_THE_REPORTERS = {
+    "agent": "The script is not the reporter's: an agent wrote it from the report. The verdict is on that script.",
+    "user": "The script is not the reporter's: it was given with --script. The verdict is on that script.",
+}
 _NEWEST = {"bad": "still has it", "good": "does not have it", "unknown": "could not be judged"}
 _DOES_NOT = {
     "failure": "the script does not fail",
@@ -101,11 +105,14 @@ class VerificationView(View):
         # A sighting has the counts already, and comes with the failure or the warning itself.
         notes = zip(lead.notes, lead.remarks, strict=False)
         evidence = [note for note, why in notes if why.code != "seen_alone"] if answer.sighting else _evidence(lead)
-        said = [*(line for line in evidence if line != self._against_reference()), answer.remedy]
+        said = [_NOT_THE_REPORTERS.get(answer.script_by)]
+        said += [*(line for line in evidence if line != self._against_reference()), answer.remedy]
         if answer.also_tried:
             said.append(f"It did not show with {answer.package} {words.listed(answer.also_tried, 'or')}.")
         if answer.newest:
             said.append(f"The newest release, {answer.newest.version}, {_NEWEST[answer.newest.state]}.")
+        if answer.fixed_in:
+            said.append(f"It is fixed since {answer.fixed_in}{' or earlier' * bool(answer.unjudged)}.")
         said.append(answer.stand_in_reason and f"Stand-in: {answer.stand_in_reason}")
         said += [f"Also seen, {one.claim}: {' '.join(_evidence(one))}" for one in others if one.verdict == "reproduced"]
         return [words.one_line(line) for line in said if line]

@@ -1,10 +1,13 @@
 """Whether what a pasted report says happens, and what else differs."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from repro.analysis import wording
 from repro.analysis.accuracy import fails_own_check
 from repro.analysis.investigations.base import ClaimScope, Investigation
+from repro.analysis.investigations.bisection.comparer import Pending
+from repro.analysis.investigations.bisection.lineage import Lineage
 from repro.analysis.investigations.bisection.result import bisect
 from repro.analysis.investigations.verification.attempts import Attempt, settle
 from repro.analysis.investigations.verification.references import reference_in, with_its_cells
@@ -15,12 +18,22 @@ from repro.analysis.judge import Judge
 from repro.analysis.observations import Evidence, unfinished
 from repro.model.lock import Lock
 from repro.model.matrix import ENVIRONMENT, FAILED, Verdict
-from repro.model.plan import SCRIPT, Bisection, PlannedClaim, PlannedScenario, Release, Verification, Version
+from repro.model.plan import (
+    SCRIPT,
+    Bisection,
+    PlannedClaim,
+    PlannedScenario,
+    Release,
+    Verification,
+    Version,
+    environment_of,
+)
 from repro.model.reasons import reason
 from repro.model.results import ClaimResult, Results
 from repro.model.run import Obstacle
 from repro.model.units import Margin
 from repro.model.verification import REPORTED_SCRIPT, Answer, Newest
+from repro.model.versions import numbers
 
 SEARCH_MARGIN = Margin(amount=0.25, relative=False)
 """That of `repro bisect` for a failure: a smaller one would take 50 rounds to clear each good release."""
@@ -41,7 +54,7 @@ class VerificationInvestigation(Investigation):
 
     def claims(self) -> list[ClaimScope]:
         plan = self._plan
-        searched = [one.environment for one in (*plan.stand_ins, *plan.versions, plan.newest) if one]
+        searched = [one.environment for one in (*plan.stand_ins, *plan.versions, *plan.later, plan.newest) if one]
         return [
             ClaimScope(claim, list(dict.fromkeys([*claim.environments, *searched]))) for claim in self.scenario.claims
         ]
@@ -89,7 +102,7 @@ class VerificationInvestigation(Investigation):
             search = bisect(judge, over, locks).model_copy(update={"ends": judged[0]})
         answer = _answer(judge, attempt, judged, good).model_copy(update={"also_tried": also_tried})
         if plan.newest and decision.final:
-            answer = answer.model_copy(update={"newest": _on_newest(judge, attempt, claim, answer, plan.newest)})
+            answer = _with_newest(judge, attempt, claim, answer, plan.newest)
         judged[0] = judged[0] if search else with_its_cells(judged[0])
         return results.model_copy(update={"claims": judged, "bisection": search, "verification": answer})
 
@@ -152,6 +165,7 @@ def _answer(judge: Judge, attempt: Attempt, judged: list[ClaimResult], good: str
             "script_name": lead.candidate_cell.get(SCRIPT, REPORTED_SCRIPT),
             "given": plan.given,
             "edits": report.edits,
+            "script_by": report.script_by,
             "also_seen": [one.claim for one in judged[1:] if one.verdict == "reproduced"],
             "stand_in": stand_in is not None,
             "stand_in_reason": stand_in,
@@ -161,8 +175,26 @@ def _answer(judge: Judge, attempt: Attempt, judged: list[ClaimResult], good: str
     )
 
 
-def _on_newest(judge: Judge, attempt: Attempt, claim: PlannedClaim, answer: Answer, release: Release) -> Newest:
-    """It is good only if the script was shown to have the symptom, and there no longer has it."""
+def _with_newest(judge: Judge, attempt: Attempt, claim: PlannedClaim, answer: Answer, newest: Release) -> Answer:
+    """With the state of the newest release, and where that is good, the first release that is."""
+
+    def is_good(one: Release | Version) -> bool | None:
+        return _is_good(judge, attempt, claim, answer, Release(label=one.label, environment=one.environment))
+
+    later = [one for one in attempt.plan.later if numbers(one.label) > numbers(answer.bad)]
+    line = [Version(label=answer.bad, environment=environment_of(claim.candidate)), *later]
+    found: dict[str, object] = {"newest": Newest(version=newest.label, state="unknown")}
+    with suppress(Pending):
+        if (good := is_good(newest)) is not None:
+            found["newest"] = Newest(version=newest.label, state="good" if good else "bad")
+        if good and later and answer.verdict == "reproduced":
+            step = Lineage(line).first_with(0, len(later), lambda number: is_good(line[number]))
+            found |= {"fixed_in": line[step.to].label, "unjudged": [line[number].label for number in step.between]}
+    return answer.model_copy(update=found)
+
+
+def _is_good(judge: Judge, attempt: Attempt, claim: PlannedClaim, answer: Answer, release: Release) -> bool | None:
+    """It is good only if the script was shown to have the symptom, and there no longer has it. Raises Pending."""
     report, seen = attempt.plan.understood, answer.sighting
     is_alone = seen is not None or not attempt.plan.good
     claim = claim.model_copy(update={"baseline": claim.candidate}) if is_alone else claim
@@ -177,6 +209,7 @@ def _on_newest(judge: Judge, attempt: Attempt, claim: PlannedClaim, answer: Answ
         decision.final and trials and (passes_own_check or all(ends_cleanly(trial, report) for trial in trials))
     )
     if decision.verdict == "reproduced":
-        return Newest(version=release.label, state="bad")
-    is_known = answer.verdict in ("reproduced", "not_reproduced")
-    return Newest(version=release.label, state="good" if is_clear and is_known else "unknown")
+        return False
+    if not decision.final:
+        raise Pending
+    return True if is_clear and answer.verdict in ("reproduced", "not_reproduced") else None

@@ -1,0 +1,119 @@
+"""Many reports, tried in turn, as one table."""
+
+import re
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from repro.api.arguments import optional_path
+from repro.api.questions import Planner, run_question
+from repro.errors import BadInput, MachineFailure, ReproError, Unavailable
+from repro.escapes import printable
+from repro.intake.bug_reports.sources import Listed, Source
+from repro.intake.bug_reports.understand import whole_text
+from repro.model.backlog import Row
+from repro.model.base import Record, digest
+from repro.model.terms import ReportTerms
+from repro.model.verification import Understood
+from repro.planning.planner import new_run_id
+from repro.progress import Progress
+from repro.report import backlog, words
+from repro.runs.backlog import backlog_document, open_backlog, write_backlog
+
+
+class BacklogResult(Record):
+    """A row for each report, in the order in which they were given. A dry run has no folder."""
+
+    reports: list[Row]
+    folder: Path | None = None
+    url: str | None = None
+    """Set by `to`."""
+    problem: str | None = None
+    """That this machine or a service failed for some reports."""
+
+    @property
+    def report(self) -> Path | None:
+        return self.folder and self.folder / "index.html"
+
+    def document(self) -> dict[str, object]:
+        return self.model_dump(mode="json") | backlog_document(self.reports)
+
+    def __str__(self) -> str:
+        places = [f"Table: {self.report}", f"In Markdown: {self.folder / 'summary.md'}"] if self.folder else []
+        ending = filter(None, (self.problem, self.url and f"Link: {self.url}"))
+        return printable("\n".join([*backlog.backlog_lines(self.reports), *places, *ending]))
+
+
+@dataclass(frozen=True)
+class Report:
+    row: Row
+    plan: Planner | None = None
+    """None if it cannot be read."""
+    machine_failed: bool = False
+
+
+def read_backlog(
+    listed: Sequence[Listed], read: Callable[[str, Source], tuple[Understood, Planner]], progress: Progress
+) -> list[Report]:
+    reports: dict[str, Report] = {}
+    with progress.task("Reading the reports", len(listed)) as advance:
+        for name, load in listed:
+            report = Report(Row(source=name, name=_folder_name(name, "")))
+            try:
+                source = load()
+                # A report that was edited since is another report, and gets a new run.
+                folder, title = _folder_name(name, whole_text(source)), _title(source)
+                report = Report(Row(source=name, name=folder, title=title, url=source.url))
+                understood, plan = read(name, source)
+                known = {"title": understood.title, "package": understood.package, "bad": understood.bad}
+                report = Report(report.row.model_copy(update=known), plan)
+            except Exception as error:
+                report = not_run(report, error)
+            reports[report.row.name] = report
+            advance(1)
+    return list(reports.values())
+
+
+def _title(source: Source) -> str:
+    return source.text.lstrip().partition("\n")[0].lstrip("# ")[:200]
+
+
+def _folder_name(name: str, text: str) -> str:
+    last = re.sub(r"\.\w+$", "", name.rstrip("/").rpartition("/")[2])
+    return f"{re.sub(r'[^A-Za-z0-9]+', '-', last)[-40:].strip('-') or 'report'}-{digest([name, text])[:8]}"
+
+
+def not_run(report: Report, error: Exception) -> Report:
+    """Whatever one report causes, the others go on."""
+    if not isinstance(error, ReproError):
+        internal = ReproError(f"An internal error: {error!r}", "Verify this report alone, and send us the traceback.")
+        error = MachineFailure(f"{error}.") if isinstance(error, OSError) else internal
+    row = report.row.model_copy(update={"verdict": "not_run", "reason": error.reason, "remedy": error.remedy})
+    return Report(row, machine_failed=not isinstance(error, BadInput | Unavailable))
+
+
+def run_backlog(reports: Sequence[Report], terms: ReportTerms, progress: Progress, *, explain: bool) -> BacklogResult:
+    """The table is written again after each report, so it can be read while the rest are tried."""
+    done = list(reports)
+    with open_backlog(new_run_id(), optional_path(terms.get("out")), terms.get("resume", False)) as folder:
+        again = f"Go on with the same command and --resume --out {shlex.quote(str(folder))}"
+        write_backlog(folder, [one.row for one in done])
+        for index, report in enumerate(reports):
+            if report.plan is None:
+                continue
+            progress.note(f"[{index + 1}/{len(reports)}] {words.one_line(report.row.source)}")
+            out = folder / "runs" / report.row.name
+            try:
+                own = terms | {"out": out, "resume": out.exists()}
+                result = run_question(report.plan, own, progress, explain=explain)
+                done[index] = replace(report, row=backlog.answered(report.row, result))
+            except KeyboardInterrupt as stop:
+                stop.__notes__ = [f"Every finished trial is saved. {again}"]
+                raise
+            except Exception as error:
+                done[index] = not_run(report, error)
+            write_backlog(folder, [one.row for one in done])
+    failed = sum(one.machine_failed for one in done)
+    problem = f"{failed} of the reports met a failure that is not theirs. {again}" if failed else None
+    return BacklogResult(reports=[one.row for one in done], folder=folder, problem=problem)
