@@ -130,7 +130,7 @@ class Difference(Record):
 
 
 def lock_difference(before: Lock, after: Lock) -> list[Difference]:
-    old, new = before.versions(), after.versions()
+    old, new = (lock.releases() if before.found or after.found else lock.versions() for lock in (before, after))
     return [
         Difference(package=name, before=old.get(name), after=new.get(name))
         for name in sorted(old.keys() | new.keys())

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -119,7 +120,12 @@ def _python_in(name: str) -> Path | None:
 def names_environment(typed: str, question: Question) -> bool:
     """Whether this end of a bisection is an environment, and so no release or commit."""
     name = typed.partition(",")[0]
-    return "=" in typed or _is_file_of_pins(name) or bool(_python_in(name)) or name in _known(question)
+    if "=" in typed or _is_file_of_pins(name) or _python_in(name):
+        return True
+    with suppress(BadInput):
+        repository = Repository.around(Path.cwd()) if question.program else None
+        return name in _known(question) and not (repository and repository.find_commit(name))
+    return False
 
 
 def _is_setting(word: str) -> bool:
