@@ -292,9 +292,11 @@ def _doubts(
     is_named = fields.get("fails_with") or fields.get("warns_with")
     # Beside a good version, what the script prints is compared anyway.
     prints, others = "print(" in scripts[0].text and not reading.good, fields["other_symptoms"]
-    if symptoms.is_about_silence(report.title) or (
-        (others and prints) if is_named else (others or prints or shows_something)
-    ):
+    is_unclear = (others and prints) if is_named else (others or prints or shows_something)
+    shown = failures.shown_failure(report.complaints(reading.good))
+    # Such a line is of a log that the reporter had turned on.
+    is_logged = shown and not fields["logs"] and any(mark in shown[1].text for mark in ("] [__", "[DEBUG]", "[INFO]"))
+    if is_unclear or is_logged or symptoms.is_about_silence(report.title):
         yield reason("symptom_unclear", symptom=fields["symptom"])
 
 

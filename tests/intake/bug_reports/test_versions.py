@@ -156,6 +156,11 @@ def test_the_failure_of_the_good_version_is_not_the_bug():
     assert report.fails_with.type == "KeyError"
 
 
+def test_output_is_not_that_of_a_version_in_an_earlier_sentence():
+    report = read("It fails with 2.1.0. Going back to 2.0.1 helps. This is what comes:\n```\nKeyError: 'a'\n```")
+    assert (report.good, report.fails_with.type) == ("2.0.1", "KeyError")
+
+
 def test_versions_with_no_name_are_those_of_the_package_that_is_listed_with_one():
     code = "```python\nimport numpy, pandas, scipy\nprint(1)\n```"
     report = read("Fine in 1.10.1, broken in 1.11.0.\n\npandas: 1.5.3\nnumpy: 1.25.0\nscipy: 1.11.0", code)

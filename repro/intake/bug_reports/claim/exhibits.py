@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import combinations, pairwise
 
 from repro.intake.bug_reports.claim.failures import shown_failure, stated_warning
-from repro.intake.bug_reports.claim.mentions import Mention
+from repro.intake.bug_reports.claim.mentions import SENTENCE, Mention
 from repro.intake.bug_reports.claim.roles import HINTED, SAID, Lean
 from repro.intake.bug_reports.text.blocks import ReportLine
 from repro.intake.bug_reports.text.report_text import ReportText, above
@@ -76,7 +76,7 @@ def _heads_a_block(label: Mention) -> bool:
     """A sentence may only happen to stand above output, and "2.0 did not print this:" is above another version's."""
     denies = re.search(rf"{re.escape(label.version)}[^,.;]*(?:\bnot|n't|\bnever)\b", label.line.text)
     is_heading = label.line.text.endswith(":") or len(label.line.text) < 60
-    return is_heading and not (denies and label.points <= 0)
+    return is_heading and label.version in SENTENCE.split(label.line.text)[-1] and not (denies and label.points <= 0)
 
 
 def _in_block(

@@ -130,11 +130,7 @@ def _is_statement(text: str) -> bool:
     """A sentence may start with a call, as in "torch.sum() is slow in 2.1", and a pin looks like an assignment."""
     text = text.strip()[:300]
     code = without_text(text)
-    is_sentence: object = re.search(r"\) (?!if |for |and |or |in |is None|as |else )[a-z]+ [a-z]|^@\w+ \w|\w\.$", code)
-    if re.match(r"(?:if|for|while|with) ", text) and re.search(
-        r"`|^(?:\w+,? ){2}(?!in |is |and |or |as |not )[a-z]+ ", code
-    ):
-        is_sentence = is_sentence or not re.match(r"for \w+, |\w+ not ", text)
+    is_sentence = re.search(r"\) (?!if |for |and |or |in |is None|as |else )[a-z]+ [a-z]|^@\w+ \w|\w\.$", code)
     is_pin = re.fullmatch(r"[\w-]+ ?= ?\d+\.\d+\.\d.*|(?:py)?(?:torch|thon|numpy)=\d.*", code)
     return bool(_MAGIC.match(text) or (STATEMENT.match(text) and not is_sentence and not is_pin))
 
