@@ -73,3 +73,18 @@ def test_what_torch_saved_is_read_as_arrays(tmp_path):
     arrays, others = saved["old.pt"].arrays, saved["old.pt"].others
     assert (arrays["big"].dtype, arrays["big"].shape, sum(arrays["big"].sums)) == ("bfloat16", [300, 300], 90_004)
     assert (arrays["epoch"].values, arrays["z.0"].values, others) == ([2], [1, 2], {"name": "a"})
+
+
+ON_A_CARD = """
+import json, torch
+assert torch.cuda.is_available()
+layer = torch.nn.Linear(2, 2, device="cuda").cuda().to(torch.device("cuda:0"))
+x = torch.ones(2, device=0) + torch.cuda.FloatTensor([1, 2]) + layer.weight.new_zeros(2, device="cuda")
+torch.cuda.synchronize()
+print(json.dumps({"value": x.sum().item(), "device": layer(x).device.type}))
+"""
+
+
+def test_a_program_for_cuda_runs_on_the_cpu(tmp_path):
+    trials = ran(tmp_path, ON_A_CARD, params={"environment": "here", "mode.device": "cpu"})
+    assert {(t.metrics["value"], t.metrics["device"], *t.seen.modes) for t in trials} == {(5, "cpu", "device")}

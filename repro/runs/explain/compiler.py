@@ -27,6 +27,8 @@ MOST_LOGGED = 6000
 PLAINLY_WRONG = 0.01
 """A minimal script for a wrong result must not fail for rounding alone."""
 _BY_OPERATOR = ("decomposition", "lowerings")
+_NOT_INDUCTORS = ("decomposition", "pre_grad_graph")
+"""The first has a backend of its own, and without the second nothing is compiled at all."""
 _PRECISION_CASTS = "emulate_precision_casts"
 Shows = Callable[[Trial], bool]
 
@@ -163,7 +165,7 @@ class CompilerSearch:
             return {}
         applied = dict(_compilers_trace(self._run(source, self._backend, "none:0")).applications)
         if self._backend == "inductor":
-            applied.pop("decomposition", None)
+            applied = {name: applied[name] for name in applied if name not in _NOT_INDUCTORS}
             if applied and self._symptom == "output" and "float16" in (source or "") and is_well(_PRECISION_CASTS, 0):
                 return {"subsystem": _PRECISION_CASTS}
         if (name := next((name for name in applied if is_well(name, 0)), None)) is None:

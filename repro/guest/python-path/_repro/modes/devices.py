@@ -21,7 +21,7 @@ _CONSTANTS = {
 def replace(owner: Any, name: str, call: Callable[..., Any]) -> None:
     """`call` gets the original before its own arguments."""
     original = getattr(owner, name, None)
-    if original is None:
+    if owner is None or original is None:
         return
 
     @functools.wraps(original)
