@@ -89,7 +89,7 @@ def load_reports(typed: str, labels: Sequence[str] = (), offline: bool = False) 
         return list_reports([os.path.join(typed, one.name) for one in sorted(files) if one.is_file()])
     text = read_text(os.path.expanduser(typed), LARGEST_NOTEBOOK)
     with suppress(ValueError, RecursionError):
-        if text.lstrip().startswith("["):
+        if re.match(r"\s*\[\s*[{\]]", text):
             return [_listed(issue, typed, place) for place, issue in enumerate(json.loads(text), 1)]
     return _checked(_from_text(text, typed), typed)
 

@@ -171,4 +171,4 @@ def test_an_address_may_name_a_tab_or_a_comment(github, end, place):
 
 def test_a_missing_issue_and_another_address_are_refused(repro, github):
     assert "no such issue" in repro("verify", f"{github.site}/a/b/issues/8", code=2)["error"]
-    assert "not the address of a GitHub issue" in repro("verify", f"{github.site}/a/b", code=2)["error"]
+    assert "not the address of a GitHub issue" in repro("verify", f"{github.site}/a/b/wiki", code=2)["error"]

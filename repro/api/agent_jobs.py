@@ -1,0 +1,122 @@
+"""What an agent asks for, run as `repro verify` in a process of its own.
+
+An agent gives texts and checked words, and never a path, an address or a flag. So all that it can run is what the
+author of a report can.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from repro.errors import BadInput, nearest
+from repro.files import write_whole
+from repro.model.verification import AGENT_SCRIPT
+from repro.planning.planner import new_run_id
+from repro.scratch import scratch_folder
+
+LAST_LINES = 5
+_LEFT_OUT = ("claims", "verification", "bisection", "explanation", "scenarios")
+"""They are long, and the other keys sum them up."""
+
+
+@dataclass
+class Job:
+    folder: Path
+    arguments: list[str]
+    state: str = "waiting"
+    process: "subprocess.Popen[bytes] | None" = None
+    guard: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def is_over(self) -> bool:
+        return self.state not in ("waiting", "running")
+
+    def run(self) -> None:
+        command = [sys.executable, "-P", "-m", "repro", "verify", "--json", *self.arguments]
+        try:
+            # It starts in an empty folder, where no matrix and no repository can lend it anything.
+            with (
+                scratch_folder() as empty,
+                (self.folder / "result.json").open("wb") as result,
+                (self.folder / "progress.log").open("wb") as log,
+            ):
+                with self.guard:
+                    if self.is_over:
+                        return
+                    self.process = subprocess.Popen(
+                        command, cwd=empty, stdin=subprocess.DEVNULL, stdout=result, stderr=log
+                    )
+                    self.state = "running"
+                self.process.wait()
+        finally:
+            if not self.is_over:
+                self.state = "finished" if self.process and self.process.returncode == 0 else "failed"
+
+    def cancel(self) -> None:
+        with self.guard:
+            if not self.is_over:
+                self.state = "cancelled"
+                if self.process:
+                    self.process.terminate()
+
+    def progress(self) -> list[str]:
+        return self._text("progress.log").splitlines()
+
+    def document(self) -> dict[str, Any]:
+        found: dict[str, Any] = {
+            "job": self.folder.name,
+            "state": self.state,
+            "progress": self.progress()[-LAST_LINES:],
+        }
+        if self.state in ("finished", "failed") and (printed := self._text("result.json")):
+            found["result"] = {key: value for key, value in json.loads(printed).items() if key not in _LEFT_OUT}
+        if self.state == "finished" and (comment := self._text("run/summary.md")):
+            found |= {"comment": comment, "page": os.fspath(self.folder / "run/index.html")}
+        return found
+
+    def _text(self, name: str) -> str:
+        path = self.folder / name
+        return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+
+
+class Jobs:
+    """Those that run trials take turns, since one would disturb another's timings."""
+
+    def __init__(self, folder: Path, backend: str) -> None:
+        self._folder, self._backend = folder.expanduser().absolute(), backend
+        self._jobs: dict[str, Job] = {}
+        self._in_turn, self._at_once = ThreadPoolExecutor(1), ThreadPoolExecutor(4)
+
+    def start(self, reports: str | Sequence[str], script: str | None, flags: Mapping[str, str | bool | None]) -> Job:
+        folder = self._folder / new_run_id()
+        if isinstance(reports, str):
+            write_whole(source := folder / "report.md", reports)
+        else:
+            issues = [{"number": number, "body": text} for number, text in enumerate(reports, 1)]
+            write_whole(source := folder / "reports.json", json.dumps(issues))
+        arguments = [str(source), f"--out={folder / 'run'}", f"--backend={self._backend}"]
+        arguments += [f"--{name}" if value is True else f"--{name}={value}" for name, value in flags.items() if value]
+        if script is not None:
+            write_whole(folder / "script.py", script)
+            arguments.append(f"{AGENT_SCRIPT}={folder / 'script.py'}")
+        job = self._jobs[folder.name] = Job(folder, arguments)
+        (self._at_once if flags.get("dry-run") else self._in_turn).submit(job.run)
+        return job
+
+    def __getitem__(self, name: str) -> Job:
+        if name not in self._jobs:
+            raise BadInput(f"There is no job '{name}'. {nearest(name, self._jobs)}")
+        return self._jobs[name]
+
+    def close(self) -> None:
+        for job in self._jobs.values():
+            job.cancel()
+        for pool in (self._in_turn, self._at_once):
+            pool.shutdown()
