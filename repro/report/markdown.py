@@ -23,6 +23,11 @@ def text(raw: str, limit: int = 400) -> str:
     return "".join([*pieces, _escaped(line[done:])])
 
 
+def leading(raw: str, limit: int = 400) -> str:
+    """The same, for text that stands first on its line, where a dash or a number would start a list."""
+    return re.sub(r"^(\d*)([-+=.)])(?=\s|$|[-=])", r"\1\\\2", text(raw, limit))
+
+
 def _escaped(plain: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", plain).replace("`", "&#96;")
 

@@ -4,16 +4,19 @@ from collections.abc import Iterator
 from typing import ClassVar, Protocol
 
 from repro.model.results import Results
+from repro.model.run import Run
 from repro.report.answers import Overview, ScenarioAnswer
 
 
 class View(Protocol):
     results: Results
+    run: Run | None
+    """Without it, the answer has only what the results hold."""
     template: ClassVar[str]
     """The first screen of the page. It is given this object as `view`."""
 
-    def __init__(self, results: Results) -> None:
-        self.results = results
+    def __init__(self, results: Results, run: Run | None = None) -> None:
+        self.results, self.run = results, run
 
     @staticmethod
     def handles(results: Results) -> bool: ...
