@@ -115,7 +115,7 @@ def _cpu_stands_in(report: Understood) -> bool:
     """Only for torch's devices, and for a symptom that can be told from the report. A remote engine may have a GPU."""
     is_remote = not os.environ.get("DOCKER_HOST", "unix:").startswith("unix:")
     may_answer = "torch" in (report.package, *report.packages) and report.symptom not in ("time", "memory")
-    can_tell = report.fails_with or report.warns_with or report.shown or compiles(report.script)
+    can_tell = report.symptom == "failure" or report.warns_with or report.shown or compiles(report.script)
     wants_gpu = any(need.kind == "gpu" for need in report.needs)
     return wants_gpu and may_answer and bool(can_tell) and not is_remote and not describe_machine().gpus
 

@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from datetime import date
+from types import SimpleNamespace
 
 import pytest
 
@@ -75,9 +76,19 @@ def test_a_flag_for_another_build_than_the_reporters_makes_a_stand_in(plan, buil
     assert bool(plan("torch 2.4.1+cu121", build=build).scenarios[0].claims[0].stand_in) == stand_in
 
 
-def test_a_script_that_calls_cuda_needs_a_gpu(plan):
+def test_a_script_that_calls_cuda_needs_a_gpu(plan, monkeypatch):
+    monkeypatch.setattr("repro.planning.verifying.describe_machine", lambda: SimpleNamespace(gpus=["a card"]))
     planned = plan("torch 2.4.1", "torch.ones(1).cuda()")
     assert (planned.environments["torch-2.4.1"].torch_from, planned.scenarios[0].claims[0].requires.gpus) == ("pypi", 1)
+
+
+@pytest.mark.parametrize(("gpus", "device", "build"), [([], "cpu", "conda"), (["a card"], None, "pypi")])
+def test_the_cpu_stands_in_where_there_is_no_gpu(plan, monkeypatch, gpus, device, build):
+    monkeypatch.setattr("repro.planning.verifying.describe_machine", lambda: SimpleNamespace(gpus=gpus))
+    planned = plan("torch 2.4.1", "torch.compile(abs)(torch.ones(1).cuda())")
+    claim = planned.scenarios[0].claims[0]
+    assert (claim.candidate.get("mode.device"), bool(claim.stand_in)) == (device, bool(device))
+    assert (planned.environments["torch-2.4.1"].torch_from, planned.scenarios[0].cache) == (build, "shared")
 
 
 def test_torchvision_goes_with_each_torch_and_an_unused_package_is_left_out(plan):
