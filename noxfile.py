@@ -56,6 +56,12 @@ def verify(session: nox.Session) -> None:
 
 
 @nox.session
+def grid(session: nox.Session) -> None:
+    """On which versions it works: nox -s grid -- --across torch=2.4..latest -- pytest"""
+    run_repro(session, "grid")
+
+
+@nox.session
 @nox.parametrize("name", names_in_matrix("scenarios"))
 def scenario(session: nox.Session, name: str) -> None:
     """Run one scenario."""

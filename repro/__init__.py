@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from repro.api.cloud import cancel, status, submit
     from repro.api.comparing import compare
     from repro.api.explaining import explain
+    from repro.api.grids import grid
     from repro.api.records import ExplainResult, ReplayResult, RunResult, VerifyResult
     from repro.api.running import open_run, run
     from repro.api.sharing import publish, replay
@@ -36,6 +37,7 @@ __all__ = [
     "compare",
     "errors",
     "explain",
+    "grid",
     "open_run",
     "publish",
     "replay",
@@ -62,6 +64,7 @@ _MODULES = {
     "cancel": "api.cloud",
     "compare": "api.comparing",
     "explain": "api.explaining",
+    "grid": "api.grids",
     "open_run": "api.running",
     "publish": "api.sharing",
     "replay": "api.sharing",

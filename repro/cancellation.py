@@ -158,6 +158,27 @@ def map_in_threads(work: Callable[[T], R], items: Iterable[T], threads: int) -> 
     return [future.result() for future in futures]
 
 
+@contextmanager
+def meanwhile(work: Callable[[], object]) -> Iterator[None]:
+    """`work` runs beside the block, which waits for it at its end. An error in the block cancels it."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    scope = _Scope()
+
+    def within_scope() -> None:
+        _current.set(scope)
+        work()
+
+    with ThreadPoolExecutor(1) as pool, on_cancel(scope.cancel):
+        future = pool.submit(contextvars.copy_context().run, within_scope)
+        try:
+            yield
+            future.result()
+        except BaseException:
+            scope.cancel()
+            raise
+
+
 def abandonable(work: Callable[[], R]) -> R:
     """For a wait that nothing can end, such as for a silent server. Once cancelled, it is left to end by itself."""
     from concurrent.futures import Future

@@ -26,7 +26,9 @@ def plan(
 ) -> dict[str, Any]:
     """What `run` would do on this machine. Nothing is locked, built or run."""
     names = [scenarios] if isinstance(scenarios, str) else scenarios
-    return preview(plan_file(names, file, seed, only, swap).plan, locks_beside(file), backend, offline=offline)
+    return preview(
+        plan_file(names, file, seed, only, swap, offline=offline).plan, locks_beside(file), backend, offline=offline
+    )
 
 
 def locks_beside(file: PathLike) -> Path:
@@ -40,7 +42,11 @@ def plan_file(
     only: Mapping[str, object] | None,
     swap: Mapping[str, str] | None,
     command: str = "",
+    *,
+    offline: bool = False,
 ) -> Planned:
     if seed is not None and (not isinstance(seed, int) or seed not in SEEDS):
         raise BadInput(f"--seed: '{seed}' is not a whole number from 0 to {SEEDS[-1]}.")
-    return plan_matrix(load_matrix(Path(file)), names, command=command, seed=seed, only=typed_pairs(only), swap=swap)
+    return plan_matrix(
+        load_matrix(Path(file)), names, command=command, seed=seed, only=typed_pairs(only), swap=swap, offline=offline
+    )

@@ -3,6 +3,7 @@
 import random
 import time
 from collections import defaultdict
+from contextlib import nullcontext
 from statistics import fmean
 
 from repro.analysis.comparisons import Comparator, comparator_of
@@ -10,11 +11,12 @@ from repro.analysis.investigations import Investigation, investigation_of
 from repro.analysis.observations import Evidence
 from repro.execution.runner import TrialRunner
 from repro.model.matrix import Cell
-from repro.model.plan import PlannedScenario, cell_id, environment_of
+from repro.model.plan import PlannedClaim, PlannedScenario, cell_id, environment_of
 from repro.model.reach import TRACE
 from repro.model.run import Run
 from repro.progress import SILENT, Progress
 
+Wanted = list[tuple[PlannedClaim, Cell]]
 Open = list[tuple[Comparator, Cell]]
 
 MOST_ROUNDS_A_WORKER = 10
@@ -33,6 +35,7 @@ def run_rounds(run: Run, scenario: PlannedScenario, runner: TrialRunner, progres
     with progress.task(f"{scenario.name}, rounds") as advance:
         try:
             while wanted := investigation.wanted(evidence, run.obstacles, run.locks):
+                wanted, later = _next_turn(wanted, scenario) if investigation.takes_turns else (wanted, [])
                 needed = [(comparator_of(claim, scenario.method), cell) for claim, cell in wanted]
                 shares = investigation.keeps_workers(evidence) or all(_shares_workers(one) for one, _ in needed)
                 shares &= served < MOST_ROUNDS_A_WORKER
@@ -45,12 +48,26 @@ def run_rounds(run: Run, scenario: PlannedScenario, runner: TrialRunner, progres
                     served += 1
                     tests = {claim.test for claim, _ in wanted}
                     runner.choose_tests(None if None in tests else sorted(filter(None, tests)))
-                    rounds.run_next(needed, environments)
+                    with runner.turning_to(environments, later) if investigation.takes_turns else nullcontext():
+                        rounds.run_next(needed, environments)
                     if any(TRACE in cell for _, cell in needed):  # Reading a trace has loaded more into the workers.
                         served = MOST_ROUNDS_A_WORKER
                     advance(1)
         finally:
             runner.end_round()
+
+
+def _next_turn(wanted: Wanted, scenario: PlannedScenario) -> tuple[Wanted, list[str]]:
+    """The cells of the first few environments, and the environments whose turn is next.
+
+    A round runs the same tests in all its cells, so cells that want only some tests do not go with those that want all.
+    """
+    size, chooses = 2 * scenario.parallel, any(claim.test for claim, _ in wanted)
+    names = list(dict.fromkeys(environment_of(cell) for _, cell in wanted))
+    alike = [(claim, cell) for claim, cell in wanted if bool(claim.test) == chooses]
+    now = list(dict.fromkeys(environment_of(cell) for _, cell in alike))[:size]
+    later = [name for name in names if name not in now][:size]
+    return [(claim, cell) for claim, cell in alike if environment_of(cell) in now], later
 
 
 def _shares_workers(comparator: Comparator) -> bool:

@@ -1,6 +1,7 @@
 """What the round loop asks for trials, and where a run's findings are kept."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
@@ -14,6 +15,9 @@ class TrialRunner(Protocol):
 
     def prepare(self, environments: Collection[str]) -> bool:
         """Lock and build these. True if that may have changed the run's locks or obstacles."""
+
+    def turning_to(self, now: Collection[str], later: Collection[str]) -> AbstractContextManager[None]:
+        """Where cells take turns: let go of all other environments, and build those of `later` during the block."""
 
     def start_round(self, environments: Collection[str]) -> None:
         """Start the workers that are not running. Those of the last round still are, unless `end_round` was called."""

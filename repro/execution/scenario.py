@@ -1,10 +1,13 @@
 """Runs one scenario's trials on this machine, and stores each as it ends."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
 
 from repro.analysis.investigations import investigation_of
 from repro.analysis.investigations.bisection.isolation import held_pair
 from repro.analysis.requirements import check_build, gpus_needed
+from repro.cancellation import meanwhile
 from repro.errors import BadInput, Unavailable
 from repro.execution.environments import EnvironmentPool
 from repro.execution.placement import Cards, Placement, obstacle_for
@@ -38,7 +41,7 @@ class ScenarioRunner:
         workers.resume_after(earlier)
 
     def prepare(self, environments: Collection[str]) -> bool:
-        if not self._investigation.builds_ahead:
+        if not (self._investigation.builds_ahead or self._investigation.takes_turns):
             self._environments.keep_only(environments)
         new = sorted(name for name in environments if name not in self._environments or name not in self._placed)
         self._environments.prepare(new, self._workers.needs)
@@ -46,6 +49,12 @@ class ScenarioRunner:
             if name in self._environments:
                 self._give_gpus(name)
         return bool(new)
+
+    def turning_to(self, now: Collection[str], later: Collection[str]) -> AbstractContextManager[None]:
+        self._workers.keep_only(now)
+        of_others = self._run.plan.environments.keys() - set(self._investigation.environments())
+        self._environments.keep_only({*now, *later, *of_others})
+        return meanwhile(partial(self._environments.prepare, later, self._workers.needs))
 
     def start_round(self, environments: Collection[str]) -> None:
         self._workers.start(environments)

@@ -9,10 +9,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from repro.analysis.failures import is_spelled_out
+from repro.analysis.investigations import investigation_of
 from repro.backends.base import Launch, describe_launch
 from repro.backends.machine import free_memory
 from repro.backends.worker import Worker, WorkerLost
-from repro.cancellation import Cancelled
+from repro.cancellation import Cancelled, map_in_threads
 from repro.environments.store.cache import says_disk_full
 from repro.errors import MachineFailure, Unavailable
 from repro.execution.bytecode import KeptBytecode
@@ -63,7 +64,7 @@ class WorkerPool:
         self._workers: dict[str, Worker] = {}
         self._prestarted = PrestartedWorkers(self._start_worker, machine.cores)
         self._parallel = ParallelTrials(self._take_worker)
-        self._cold = bool(scenario.program.cold)
+        self._cold, self._takes_turns = bool(scenario.program.cold), investigation_of(scenario).takes_turns
         self._stopped = threading.Event()
         self._fork_check, self._gpu_remarks = ForkCheck(scenario), GpuRemarks()
         self._bytecode, self._tracing = KeptBytecode(scenario), Tracing(scenario, caches, origin)
@@ -100,6 +101,9 @@ class WorkerPool:
         )
         ahead = 0 if meanwhile else rounds_ahead(self._scenario, len(missing), cores, free_memory())
         width = self._width(needed)
+        if self._takes_turns:  # Most environments then have one cell, and one round.
+            prestarted.start(missing)
+            return
         prestarted.start(missing * (1 + ahead if width == 1 else width))
         for name in needed:
             self._worker(name)
@@ -251,6 +255,12 @@ class WorkerPool:
         self._parallel.stop()
         for name in list(self._workers):
             self._stop_worker(name)
+
+    def keep_only(self, names: Collection[str]) -> None:
+        """End the workers of all other environments."""
+        if others := self._workers.keys() - set(names):
+            self._parallel.stop()
+            map_in_threads(self._stop_worker, others, len(others))
 
     def close(self) -> None:
         self._prestarted.keep_only(())

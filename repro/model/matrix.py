@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, JsonValue, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StringConstraints, model_validator
 
 from repro.model.base import Name, Record
 from repro.model.environment import EnvironmentSpec, MajorMinor
@@ -224,8 +224,34 @@ class Setup(ScenarioTerms):
     """More modules for the worker to import before it forks."""
 
 
+def _as_list(stated: object) -> object:
+    return [stated] if isinstance(stated, str) else stated
+
+
+Values = Annotated[list[Text], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
+
+
+class Grid(Record):
+    across: dict[Text, Values] = {}
+    """For a package, python, cuda or param.NAME: versions or values, ranges such as 2.4..latest, or lowest."""
+    bounds: bool = False
+    """Whether to test the bounds that the project declares."""
+    shared: Text | None = None
+    """What all cells share: pins such as python=3.11, a requirements file, or an environment's name."""
+    metric: Text = FAILED
+    """A metric whose level each cell shows."""
+
+
 class Scenario(Setup):
-    claims: Annotated[dict[Name, Claim], Field(min_length=1)]
+    claims: Annotated[dict[Name, Claim], Field(min_length=1)] = {}
+    grid: Grid | None = None
+    """In place of `claims`: run the program in every combination of some versions."""
+
+    @model_validator(mode="after")
+    def _asks_one_thing(self) -> Self:
+        if bool(self.claims) == (self.grid is not None):
+            raise ValueError("give either 'claims' or 'grid'")
+        return self
 
 
 class Matrix(Record):

@@ -10,6 +10,7 @@ from pydantic import StringConstraints, model_validator
 
 from repro.model.base import InsidePath, Name, Record, Versioned, digest
 from repro.model.environment import EnvironmentSpec
+from repro.model.grid import PlannedGrid
 from repro.model.lock import Lock, Sha256
 from repro.model.matrix import ENVIRONMENT, MODEL_NAME, MODEL_REVISION, Cell, ClaimTerms, ScenarioTerms, Verdict
 from repro.model.metrics import kind_of
@@ -245,6 +246,7 @@ class PlannedScenario(ScenarioTerms):
     claims: list[PlannedClaim] = []
     bisection: Bisection | None = None
     upgrade: Upgrade | None = None
+    grid: PlannedGrid | None = None
     verification: Verification | None = None
     fix: Cell | None = None
     """The side that is called the fix. It may be the candidate."""

@@ -6,6 +6,7 @@ from pydantic import Field, JsonValue
 
 from repro.model.accuracy import Accuracy, Refereed
 from repro.model.base import Record, Versioned
+from repro.model.grid import Bound, GridCell, GridResult
 from repro.model.lock import Difference
 from repro.model.matrix import Better, Cell, Verdict
 from repro.model.reasons import Reason
@@ -253,6 +254,21 @@ class Results(Versioned):
     suite: SuiteResult | None = None
     fix: FixResult | None = None
     verification: Answer | None = None
+    grids: list[GridResult] = []
+
+    @property
+    def cells(self) -> list[GridCell]:
+        return [cell for grid in self.grids for cell in grid.cells]
+
+    @property
+    def bounds(self) -> list[Bound]:
+        return [bound for grid in self.grids for bound in grid.bounds]
+
+    @property
+    def two_sided(self) -> list[ClaimResult]:
+        """The claims but for those that stand for a grid's cells and bounds."""
+        grids = {grid.scenario for grid in self.grids}
+        return [claim for claim in self.claims if claim.scenario not in grids]
 
     @property
     def all_claims(self) -> list[ClaimResult]:
@@ -266,4 +282,6 @@ class Results(Versioned):
         bisection = whole["bisection"] or {}
         whole |= {key: value for key, value in (whole["verification"] or {}).items() if key != "understood"}
         whole |= {key: value for key, value in (whole["upgrade"] or {}).items() if key in ("culprits", "pins")}
+        if self.grids:
+            whole |= {key: [one for grid in whole["grids"] for one in grid[key]] for key in ("cells", "bounds")}
         return whole | {key: bisection[key] for key in ("transitions", "newest", "skipped") if key in bisection}

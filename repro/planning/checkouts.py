@@ -97,8 +97,11 @@ class Checkouts:
             self._say("The project imports torch and does not declare it, so each side gets one.")
         return needed
 
+    def project_of(self, tree: Tree) -> Pins:
+        return self._project(tree)[2]
+
     def project_name(self, tree: Tree) -> str:
-        return as_name(self._project(tree)[2].name or self.repository.top.name)
+        return as_name(self.project_of(tree).name or self.repository.top.name)
 
     def _project(self, tree: Tree) -> tuple[str, Files, Pins]:
         """The nearest one at or above the folder that the command is typed in."""

@@ -1,23 +1,33 @@
 """The sides and claims of a matrix: each `across` combination, and those that the command line chooses."""
 
+import atexit
 import itertools
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, chdir
 from dataclasses import replace
+from pathlib import Path
 
 from repro.errors import BadInput, nearest
 from repro.matrix.load import MatrixFile
 from repro.model.environment import HOST, HOST_SPEC, EnvironmentSpec
-from repro.model.matrix import ENVIRONMENT, Cell, Claim, Measure, Scenario, Verdict
-from repro.model.plan import Planned, cell_id
+from repro.model.matrix import ENVIRONMENT, Cell, Claim, Grid, Measure, Scenario, Verdict
+from repro.model.plan import Planned, Program, cell_id
 from repro.model.symptoms import ANY
 from repro.planning.claims import check_claims, each_symptom
+from repro.planning.commands import in_environment
 from repro.planning.planner import Claimed, Inquiry, Side, make_plan, stand_in_of
 from repro.planning.program import Subject, read_subject
+from repro.planning.question import IGNORED, Question
+from repro.progress import SILENT
+from repro.scratch import scratch_folder
 
 MAX_CELLS = 100_000
 Environments = Mapping[str, EnvironmentSpec]
+_scratch = ExitStack()
+"""Holds the files of a grid's project, which are needed for as long as its plan is."""
+atexit.register(_scratch.close)
 
 
 def plan_matrix(
@@ -29,6 +39,7 @@ def plan_matrix(
     seed: int | None = None,
     only: Mapping[str, str] | None = None,
     swap: Mapping[str, str] | None = None,
+    offline: bool = False,
 ) -> Planned:
     """Plan the named scenarios (`SCENARIO` or `SCENARIO/CLAIM`), or all.
 
@@ -41,6 +52,13 @@ def plan_matrix(
             raise BadInput(f"--swap: no environment is named '{name}'. {nearest(name, known)}")
     inquiries = []
     for name, wanted in _selection(file, scenarios).items():
+        if grid := file.matrix.scenarios[name].grid:
+            inquiry = _grid(file, name, grid, offline)
+            claims = [one for one in inquiry.claims if _matches(one, only or {})]
+            if any(one.candidate.name in (swap or {}) for one in claims):
+                raise BadInput(f"--swap does not apply to '{name}', which is a grid.")
+            inquiries += [replace(inquiry, claims=claims)] if claims else []
+            continue
         scenario, subject = file.matrix.scenarios[name], _subject(file, name)
         stated = {key: list(_expanded(key, scenario, known)) for key in scenario.claims}
         claims = [one for key in stated if key in wanted for one in stated[key] if _matches(one, only or {})]
@@ -52,9 +70,11 @@ def plan_matrix(
     if not inquiries:
         raise BadInput(f"{file.path}: no claim matches --only." if only else f"{file.path}: there is no scenario.")
     used = {side.name for inquiry in inquiries for claim in inquiry.claims for side in claim.sides}
-    inquiries[0] = replace(inquiries[0], others=[Side(name, spec) for name, spec in known.items() if name in used])
+    named = [Side(name, spec) for name, spec in known.items() if name in used]
+    inquiries[0] = replace(inquiries[0], others=[*named, *inquiries[0].others])
+    files = IGNORED if any(inquiry.attach for inquiry in inquiries) else {}
     seed = file.matrix.seed if seed is None else seed
-    return make_plan(inquiries, command, seed=seed, run=run, matrix_text=file.text)
+    return make_plan(inquiries, command, seed=seed, run=run, matrix_text=file.text, files=files)
 
 
 def _selection(file: MatrixFile, names: Sequence[str]) -> dict[str, set[str]]:
@@ -83,6 +103,35 @@ def _subject(file: MatrixFile, name: str) -> Subject:
     return subject
 
 
+def _grid(file: MatrixFile, name: str, grid: Grid, offline: bool) -> Inquiry:
+    """It is planned as `repro grid` would be, typed in the matrix's folder."""
+    from repro.planning.grids import Asked, grid_inquiry
+
+    scenario, folder = file.matrix.scenarios[name], file.folder
+    words = _subject(file, name).program.command
+    keys = scenario.model_fields_set - {"script", "command", "grid"}
+    question = Question(
+        Path(scenario.script or f"{name}.command"),
+        {key: getattr(scenario, key) for key in keys} | {"metric": grid.metric},
+        program=in_environment(words) if words else (),
+        matrix=file.path.absolute(),
+        offline=offline,
+    )
+    asked = Asked([f"{axis}={','.join(values)}" for axis, values in grid.across.items()], grid.bounds, grid.shared)
+    try:
+        with chdir(folder):
+            found = grid_inquiry(question, asked, SILENT, _scratch.enter_context(scratch_folder()), None, f"{name}-")
+            found = question.among_project(found)
+    except BadInput as error:
+        raise BadInput(file.refusal(("scenarios", name, "grid"), error.reason).reason, error.remedy) from error
+
+    def attach(program: Program, root: Path) -> tuple[Program, Path]:
+        with chdir(folder):
+            return found.attach(program, root) if found.attach else (program, root)
+
+    return replace(found, subject=replace(found.subject, name=name), attach=found.attach and attach)
+
+
 def _expanded(key: str, scenario: Scenario, known: Environments) -> Iterator[Claimed]:
     claim = scenario.claims[key]
     measures: dict[str, Measure] = {key: claim}
@@ -104,9 +153,9 @@ def _expected(claim: Claim, across: Cell) -> Verdict | None:
 
 
 def _matches(claim: Claimed, only: Mapping[str, str]) -> bool:
+    cells = [claim.across, *(side.cell for side in claim.sides)] if only else []
     return all(
-        any(typed in (cell[key], json.dumps(cell[key])) for side in claim.sides if key in (cell := side.cell))
-        for key, typed in only.items()
+        any(typed in (cell[key], json.dumps(cell[key])) for cell in cells if key in cell) for key, typed in only.items()
     )
 
 

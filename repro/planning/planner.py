@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from repro import __version__
 from repro.model.environment import HOST, HOST_SPEC, EnvironmentSpec
+from repro.model.grid import PlannedGrid
 from repro.model.matrix import (
     DEVICE,
     ENVIRONMENT,
@@ -115,6 +116,7 @@ class Inquiry:
     history: History | None = None
     """With this, the claims are on its two ends."""
     upgrade: Upgrade | None = None
+    grid: PlannedGrid | None = None
     verification: Verification | None = None
     attach: Callable[[Program, Path], tuple[Program, Path]] | None = None
     """Adds the files of sides that have their own, and gives the folder that then holds them all."""
@@ -185,6 +187,7 @@ def _scenario(inquiry: Inquiry, program: Program) -> PlannedScenario:
         claims=[] if history else claims,
         bisection=Bisection(**vars(history), claim=claims[0], otherwise=claims[1:]) if history else None,
         upgrade=inquiry.upgrade,
+        grid=inquiry.grid,
         verification=inquiry.verification,
         fix=_cell(inquiry.fix, setup) if inquiry.fix else None,
         family=len(family),

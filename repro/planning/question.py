@@ -30,6 +30,8 @@ from repro.planning.projects import in_project, project_around, with_trees
 ONE_VALUE = (
     "For a verdict on each of several values, use `across` in a matrix; for versions, `repro bisect --versions`."
 )
+IGNORED = {".gitignore": "*\n"}
+"""For the folder of a run that holds a project's files. It often lies in the checkout."""
 _BENCHMARKS = "benchmarks"
 Attach = Callable[[Program, Path], tuple[Program, Path]]
 Measures = Mapping[str, Measure]
@@ -49,6 +51,10 @@ class Question:
     offline: bool = False
     takes_imports: bool = False
     """A side of pins alone also gets the packages that the program imports."""
+
+    @property
+    def name(self) -> str:
+        return as_name(self.script.stem)
 
     @property
     def metric(self) -> str:
@@ -95,7 +101,7 @@ class Question:
             needs |= {"pytest": self.is_pytest, "found": [] if self.is_pytest else files_beside(self.program)}
         else:
             stated["script"] = str(self.script.absolute())
-        subject = read_subject(as_name(self.script.stem), _validated(Setup, stated), Path.cwd(), _refusal, **needs)
+        subject = read_subject(self.name, _validated(Setup, stated), Path.cwd(), _refusal, **needs)
         claims = {name: _claim(measure, baseline, candidate) for name, measure in measures.items()}
         check_claims(subject, claims, [baseline.name, candidate.name])
         return subject
@@ -118,18 +124,26 @@ class Question:
         ]
         inquiry = Inquiry(subject, claims, family=[claim for claim in claims if not claim.only_benchmarks], **more)
         is_plain = not (inquiry.attach or self.program or inquiry.fix)
-        if not inquiry.verification and (top := project_around(Path.cwd().resolve())):
-            sides = filter(None, (baseline, candidate, inquiry.fix))
-            adds_trees = self.is_pytest or inquiry.history is not None or any(side.tree for side in sides)
-            inquiry = replace(inquiry, attach=partial(_among_project, top, inquiry.attach, adds_trees))
-        files = dict(files or {})
-        if inquiry.attach:  # The run's folder often lies in the checkout.
-            files[".gitignore"] = "*\n"
-        planned = make_plan([inquiry], self.command, locks=locks or {}, files=files)
+        planned = self.planned(inquiry, locks, files)
         if is_plain and baseline:
             stored = replace(subject, program=planned.plan.scenarios[0].program)
             return replace(planned, matrix_text=_matrix_text(stored, measures, baseline, candidate))
         return planned
+
+    def among_project(self, inquiry: Inquiry) -> Inquiry:
+        """With the files of the project that it is asked in, if there is one."""
+        if inquiry.verification or not (top := project_around(Path.cwd().resolve())):
+            return inquiry
+        sides = filter(None, (*inquiry.claims[0].sides, inquiry.fix))
+        adds_trees = bool(self.is_pytest or inquiry.history or inquiry.grid) or any(side.tree for side in sides)
+        return replace(inquiry, attach=partial(_among_project, top, inquiry.attach, adds_trees))
+
+    def planned(
+        self, inquiry: Inquiry, locks: Mapping[str, Lock] | None = None, files: Mapping[str, str] | None = None
+    ) -> Planned:
+        inquiry = self.among_project(inquiry)
+        files = {**(files or {}), **(IGNORED if inquiry.attach else {})}
+        return make_plan([inquiry], self.command, locks=locks or {}, files=files)
 
 
 def _among_project(

@@ -194,8 +194,8 @@ def overview(run: Run, results: Results, most_scenarios: int) -> Overview:
         title=scenarios[0].title if len(scenarios) == 1 else figures.count(len(scenarios), "scenario"),
         machines=words.listed(machines, limit=4),
         answers=Some([_answer(scenario, run.locks, most_findings) for scenario in some.shown], some.left_out),
-        lead=_lead(results.claims),
-        gaps=gaps(results.claims),
+        lead=_lead(results.two_sided),
+        gaps=gaps(results.two_sided),
         cautions=cautions(run.trials, run.plan.scenarios)
         + ([f"{figures.count(warned, 'trial')} gave warnings."] if warned else []),
     )

@@ -106,7 +106,7 @@ def by_scenario(run: Run, results: Results) -> list[ScenarioResults]:
 
     for plan in run.plan.scenarios:
         named(plan.name).plan = plan
-    for claim in results.all_claims:
+    for claim in results.two_sided if results.grids else results.all_claims:
         named(claim.scenario).claims.append(claim)
     for trial in run.trials:
         named(trial.scenario).traces += [trial] if trial.reach else []

@@ -17,7 +17,7 @@ from repro.report.grouping import Gap, ScenarioResults, Some, distinct, environm
 from repro.report.html import Link, relative, render, run_file
 from repro.report.investigations import view_of
 from repro.report.setups import LockPair, MachineSetup, some_differences
-from repro.report.trials import LogTail, Trials, trials_of
+from repro.report.trials import LogTail, Trials, log_end, trials_of
 
 HARDWARE = "hardware"
 MOST_COLUMNS = 12
@@ -243,6 +243,7 @@ def render_page(
     """
     top = overview(run, results, MOST_SCENARIOS)
     limits = PageLimits().shared([answer.scenario for answer in top.answers.shown])
+    logged = {trial.log: trial for trial in run.trials if trial.log}
     return render(
         "page.html",
         run=run,
@@ -255,6 +256,7 @@ def render_page(
         view=view_of(results),
         some_differences=some_differences,
         run_file=partial(run_file, link),
+        log_at=lambda path: log_end(log_tail(logged[path])) if path in logged else None,
         banner=banner,
         downloads=downloads,
     )

@@ -10,12 +10,13 @@ from repro.analysis.investigations import investigation_of
 from repro.errors import Unavailable
 from repro.execution.data import fingerprinted, with_models
 from repro.execution.environments import EnvironmentPool
+from repro.execution.parallel import MEMORY_PER_WORKER
 from repro.execution.placement import Job, obstacle_for, place, run_jobs
 from repro.execution.rounds import run_rounds
 from repro.execution.runner import TrialRunner
 from repro.execution.scenario import ScenarioRunner
-from repro.execution.workers import WorkerPool
-from repro.model.machine import Gpu
+from repro.execution.workers import MOST_WORKERS, WorkerPool
+from repro.model.machine import Gpu, Machine
 from repro.model.plan import PlannedScenario
 from repro.model.run import Obstacle, Run, Trial
 from repro.progress import SILENT, Progress
@@ -65,6 +66,8 @@ def execute(folder: RunFolder, options: Options, progress: Progress = SILENT) ->
             )
             for obstacle in placement.obstacles:
                 environments.add_obstacle(obstacle)
+            if investigation.takes_turns and scenario.parallel == 1 and not placement.gpus:
+                scenario = _side_by_side(scenario, environments, machine)
             scripts = folder.readable_scripts(scenario.name, scratch)
             (caches := (options.caches or scratch) / f"caches-{scenario.name}").mkdir(mode=0o700, exist_ok=True)
             origin = options.origins.get(scenario.name)
@@ -72,10 +75,18 @@ def execute(folder: RunFolder, options: Options, progress: Progress = SILENT) ->
             runner = partial(ScenarioRunner, run, scenario, folder, environments, workers, placement)
             work = partial(_run_scenario, run, scenario, runner, workers, options, progress)
             jobs.append(Job(placement.pool, placement.gpus, work, workers.interrupt))
-            built_ahead |= placement.given if investigation.builds_ahead else {}
+            built_ahead |= placement.given if investigation.builds_ahead and not investigation.takes_turns else {}
         # Everything is built first: a build beside a trial would disturb its timings.
         environments.prepare(built_ahead)
         run_jobs(jobs, parallel=len(jobs) > 1 and len({gpu.uuid for job in jobs for gpu in job.pool}) > 1)
+
+
+def _side_by_side(scenario: PlannedScenario, environments: EnvironmentPool, machine: Machine) -> PlannedScenario:
+    """Trials in containers of their own cannot meet in a file or a port."""
+    backends = (environments.backend(environments.spec(name)) for name in investigation_of(scenario).environments())
+    width = min(machine.cores, machine.memory // MEMORY_PER_WORKER, MOST_WORKERS // 2)
+    is_apart = all(backend.kind.sandbox for backend in backends)
+    return scenario.model_copy(update={"parallel": max(1, width)}) if is_apart else scenario
 
 
 def _run_scenario(

@@ -46,6 +46,7 @@ def accepted(function):
         "compare s.py --baseline a --candidate b",
         "bisect s.py --good 1 --bad 2 --package p",
         "explain s.py",
+        "grid s.py --bounds",
         "replay folder",
         "submit",
         "cancel latest",

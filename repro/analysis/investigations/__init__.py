@@ -7,6 +7,7 @@ from repro.analysis.investigations.base import ClaimScope, Investigation
 from repro.analysis.investigations.bisection.investigation import BisectionInvestigation
 from repro.analysis.investigations.claims import ClaimsInvestigation
 from repro.analysis.investigations.fix import FixInvestigation
+from repro.analysis.investigations.grid.investigation import BoundsInvestigation, GridInvestigation
 from repro.analysis.investigations.suite.bisection import SuiteBisectionInvestigation
 from repro.analysis.investigations.suite.investigation import SuiteInvestigation
 from repro.analysis.investigations.upgrade.investigation import UpgradeInvestigation
@@ -17,6 +18,8 @@ __all__ = ["INVESTIGATIONS", "ClaimScope", "Investigation", "investigation_of"]
 
 INVESTIGATIONS: tuple[type[Investigation], ...] = (
     VerificationInvestigation,
+    BoundsInvestigation,
+    GridInvestigation,
     UpgradeInvestigation,
     SuiteBisectionInvestigation,
     BisectionInvestigation,

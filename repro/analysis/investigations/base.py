@@ -49,6 +49,11 @@ class Investigation(Protocol):
         """Those that it may search, oldest first."""
         return []
 
+    @property
+    def takes_turns(self) -> bool:
+        """Whether no two cells need share a round. A few are then built and run at a time, while the next are built."""
+        return False
+
     def keeps_workers(self, evidence: Evidence) -> bool:
         """Whether the next round may have the last one's workers, although its sides have two."""
         return False

@@ -5,12 +5,13 @@ from repro.report.investigations.base import View
 from repro.report.investigations.bisection import BisectionView
 from repro.report.investigations.change import ChangeView
 from repro.report.investigations.claims import ClaimsView
+from repro.report.investigations.grid import GridView
 from repro.report.investigations.upgrade import UpgradeView
 from repro.report.investigations.verification import VerificationView
 
 __all__ = ["VIEWS", "View", "view_of"]
 
-VIEWS: tuple[type[View], ...] = (VerificationView, UpgradeView, BisectionView, ChangeView, ClaimsView)
+VIEWS: tuple[type[View], ...] = (VerificationView, GridView, UpgradeView, BisectionView, ChangeView, ClaimsView)
 """The first that handles the results is used."""
 
 
