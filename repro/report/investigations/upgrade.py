@@ -112,9 +112,9 @@ class UpgradeView(View):
         moved = [name for name in mixed.moved if name not in mixed.releases]
         kept = [change.package for change in self.upgrade.changes if change.package not in mixed.moved]
         pins = [f"{name} {release}" for name, release in mixed.releases.items()]
-        if len(kept) < len(moved):
-            return f"The bad end, with {words.listed([*pins, *(f'the old {name}' for name in kept)], limit=5)}"
-        return f"The good end, with {words.listed([*pins, *(f'the new {name}' for name in moved)], limit=5)}"
+        end, age, others = ("bad", "old", kept) if len(kept) < len(moved) else ("good", "new", moved)
+        parts = [*pins, *([f"the {age} {words.listed(others, limit=5)}"] if others else [])]
+        return f"The {end} end, with {', and '.join(parts)}"
 
     def summary(self) -> Iterator[str]:
         yield f"**{'Answer (stand-in)' if self.ends.stand_in else 'Answer'}:** {text(self.answer(), 2000)}"
