@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from repro.analysis.judge import Judge
 from repro.analysis.modes import EAGER
@@ -188,7 +188,7 @@ class Ruling:
 
 
 def _remark(accuracy: Accuracy, figures: Refereed, names: dict[str, str]) -> Reason:
-    said = {"line": figures.line, "nearer": names.get(figures.nearer or "", "neither"), **names}
+    said: dict[str, Any] = {"line": figures.line, "nearer": names.get(figures.nearer or "", "neither"), **names}
     if figures.baseline is None or figures.candidate is None:
         return reason("wrong_form", **said)
     code = "tf32_rounding" if figures.tf32 else "only_rounding" if accuracy == "rounding" else "wrong_result"
