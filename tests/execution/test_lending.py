@@ -30,7 +30,7 @@ TRAIN = """
 @pytest.fixture
 def repo(tmp_path):
     tracked = {"train.py": TRAIN, "conf/base.py": "lr = 0.1", "notes.md": "plans", "data/prepare.py": "pass"}
-    repo = Repo(tmp_path / "project", tracked | {".gitignore": "*.bin\nout\n.env\nreports\n"})
+    repo = Repo(tmp_path / "project", tracked | {".gitignore": "*.bin\nrows.txt\nout\n.env\nreports\n"})
     repo.write({"data/train.bin": LARGE, "out/last.pt": LARGE, "out/log.txt": "old", "rows.txt": "Jane Roe, 1970"})
     repo.write({".env": "API_KEY=abcd1234efgh5678"})
     return repo
