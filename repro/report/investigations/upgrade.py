@@ -8,7 +8,8 @@ from repro.model.symptoms import OUTPUT, WARNINGS
 from repro.report import figures, markdown, words
 from repro.report.answers import Overview, ScenarioAnswer
 from repro.report.investigations.base import View
-from repro.report.markdown import MOST_ROWS, text
+from repro.report.markdown import MOST_ROWS
+from repro.report.opening import Opening
 
 STATES = {"good": "Good", "bad": "Bad", "fails_otherwise": "Fails in another way", "unavailable": "Unavailable"}
 
@@ -35,6 +36,10 @@ class UpgradeView(View):
 
     def evidence_heading(self, top: Overview, scenario_title: str) -> str:
         return "The bad end against the good end"
+
+    def opening(self) -> Opening:
+        details = [*filter(None, [self.tested()]), *self.details()]
+        return Opening(self.ends.verdict, self.answer(), details, stand_in=self.ends.stand_in)
 
     def answer(self) -> str:
         upgrade = self.upgrade
@@ -117,11 +122,7 @@ class UpgradeView(View):
         return f"The {end} end, with {', and '.join(parts)}"
 
     def summary(self) -> Iterator[str]:
-        yield f"**{'Answer (stand-in)' if self.ends.stand_in else 'Answer'}:** {text(self.answer(), 2000)}"
-        if tested := self.tested():
-            yield text(tested, 1000)
-        if details := [f"- {text(line, 600)}" for line in self.details()]:
-            yield "\n".join(details)
+        yield from self.opening().blocks()
         if self.upgrade.mixed:
             rows = [(self.contents(one), STATES[one.state], str(one.trials)) for one in self.upgrade.mixed[:MOST_ROWS]]
             title = f"The search: {figures.count(len(self.upgrade.mixed), 'mixed environment')}"
@@ -131,8 +132,7 @@ class UpgradeView(View):
         yield from ()
 
     def terminal_lines(self) -> list[str]:
-        lead = filter(None, (self.answer(), self.tested()))
-        return ["", *map(words.one_line, lead), *(f"  {words.one_line(line)}" for line in self.details())]
+        return self.opening().lines()
 
 
 def _listed(differences: Iterable[Difference]) -> str:

@@ -29,7 +29,7 @@ def test_one_among_64_takes_few_environments_and_trials(guilty, release):
     assert before_releases(found) <= 7
     assert len(run.trials) <= 64
     assert sum(trial.cell["environment"] == "old" for trial in run.trials) <= 17
-    assert terminal_lines(results)[1].startswith(f"p{guilty} {release} breaks it: RuntimeError")
+    assert f"p{guilty} {release} breaks it: RuntimeError" in terminal_lines(results)[1]
     assert f"p{guilty}\\<{release} works" in render_summary(run, results)
 
 
