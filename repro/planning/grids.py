@@ -20,7 +20,7 @@ from repro.model.grid import BOUND, CELL, Absent, Declared, Labels, PlannedGrid
 from repro.model.matrix import FAILED, Measure
 from repro.model.plan import Plan, Planned
 from repro.model.symptoms import ANY, OUTPUT, WARNINGS
-from repro.model.versions import applies, parse, pythons_for
+from repro.model.versions import TORCH_FAMILY, applies, parse, pythons_for
 from repro.planning.axes import NO_CUDA, Releases, is_package, read_axes, setting_values
 from repro.planning.checkouts import WORKING_TREE, Checkouts
 from repro.planning.pins import checked, has_pins, read_spec, with_pin
@@ -89,8 +89,7 @@ class _Grid:
         self._said: set[str] = set()
         self._checkouts: Checkouts | None = None
         self._project = (question.script.is_file() and script_header(question.source())) or Pins()
-        states_its_own = bool(self._project.pins)
-        if question.is_pytest or (project_around(Path.cwd().resolve()) and not states_its_own):
+        if question.is_pytest or (project_around(Path.cwd().resolve()) and not self._project.pins):
             checkouts = Checkouts(question, scratch, progress)
             tree = checkouts.tree(WORKING_TREE)
             self._project = checkouts.project_of(tree)
@@ -240,13 +239,19 @@ class _Grid:
         before = next((one for one in self._before.bounds if one.package == pin.name), None) if self._before else None
         with self._progress.task(f"Listing the releases of {pin.name}"):
             labels = list(before.releases) if before else self._releases(pin.name).all
+            if pin.name == "python":  # pip installs a project on no other.
+                labels = [label for label in labels if label in pythons_for(pin.versions)]
             releases = dict(self._of_releases(pin, labels))
-        return Declared(package=pin.name, specifier=pin.versions, releases=releases)
+        if not releases:
+            raise BadInput(f"--bounds: no {pin.name} that meets {pin.versions} can be installed here.")
+        # Python's releases are series here, and >=3.8.1 allows the series 3.8.
+        specifier = re.sub(r"(?<=>=)(3\.\d+)\.\d+", r"\1", pin.versions) if pin.name == "python" else pin.versions
+        return Declared(package=pin.name, specifier=specifier, releases=releases)
 
     def _of_releases(self, pin: Pin, labels: Sequence[str]) -> Iterator[tuple[str, str]]:
         rest = self._shared_pins()
         rest |= {"python": self._python} if pin.marker else {}
-        rest |= self._torch if pin.name not in ("torch", "python") and "torch" not in rest else {}
+        rest |= self._torch if pin.name not in (*TORCH_FAMILY, "python") and "torch" not in rest else {}
         for label in labels:
             stated = with_pin(rest, pin.name if pin.name in ("torch", "python") else "pip", pin.name, label)
             try:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from repro.model.grid import Bound, Cause, GridCell, GridResult, Labels, State
 from repro.report import figures, markdown, words
 from repro.report.grouping import grouped
+from repro.report.opening import Opening
 
 MOST_COLUMNS = 8
 MARKS: dict[State, str] = {"passes": "✅", "fails": "❌", "flaky": "⚠️", "unavailable": "➖"}
@@ -64,9 +65,17 @@ def figure(grid: GridResult, cell: GridCell) -> str:
     return f"({figures.count(len(cell.failures), 'test')})" if is_of_tests else ""
 
 
-def answer(grid: GridResult) -> list[str]:
-    """The sentences that come first."""
-    return [*([_tally(grid)] if grid.cells else []), *map(bound_sentence, grid.bounds)]
+def opening(grid: GridResult) -> Opening:
+    bounds = sorted(grid.bounds, key=lambda bound: (not bound.is_false, not bound.is_open))
+    first, *others = [*([_tally(grid)] if grid.cells else []), *map(bound_sentence, bounds)]
+    states = {cell.state for cell in grid.cells}
+    if "fails" in states or any(bound.is_false for bound in bounds):
+        return Opening("reproduced", first, others, word="Fails" if "fails" in states else "False bound")
+    if "flaky" in states:
+        return Opening("inconclusive", first, others, word="Flaky")
+    if states == {"unavailable"} or any(bound.is_open for bound in bounds):
+        return Opening("not_run", first, others)
+    return Opening("not_reproduced", first, others, word="Passes")
 
 
 def _tally(grid: GridResult) -> str:

@@ -118,3 +118,17 @@ def test_a_factor_is_an_axis_and_cells_show_their_level(tmp_path, monkeypatch):
     with pytest.raises(UnexpectedVerdict) as failure:
         repro.grid(**asked, metric="loss", rounds=2, backend="local", resume=True, check=True)
     assert failure.value.result.cells == result.cells
+
+
+@pytest.mark.registry
+def test_a_lower_bound_that_is_too_low_is_found_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "pyproject.toml").write_text(
+        '[project]\nname = "mylib"\nversion = "1"\ndependencies = ["packaging>=23.0"]\n'
+        '[tool.setuptools]\npy-modules = ["mylib"]\n'
+    )
+    (tmp_path / "mylib.py").write_text("def ok():\n    from packaging.utils import is_normalized_name\n")
+    (tmp_path / "test_ok.py").write_text("import mylib\ndef test_ok(): mylib.ok()\n")
+    [bound] = repro.grid(bounds=True, command=["pytest"], backend="local").bounds
+    assert (bound.lower_holds, bound.upper_holds, bound.works_from) == (False, True, "23.2")
+    assert (bound.below.across, bound.below.failures) == ({"packaging": "23.1"}, ["test_ok.py::test_ok"])

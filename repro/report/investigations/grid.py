@@ -34,7 +34,7 @@ class GridView(ClaimsView):
     def summary(self) -> Iterator[str]:
         for grid in self.results.grids:
             yield from [] if self.is_alone else [f"### {text(grid.scenario)}"]
-            yield from (f"**{text(sentence)}**" for sentence in grids.answer(grid)[: bool(grid.cells)])
+            yield from grids.opening(grid).blocks()
             yield from [grids.markdown_table(grid)] if grid.cells else []
             if lines := list(_findings(grid)):
                 yield "\n".join(lines)
@@ -42,7 +42,7 @@ class GridView(ClaimsView):
     def terminal_lines(self) -> list[str]:
         lines = []
         for grid in self.results.grids:
-            lines += [*([] if self.is_alone else ["", grid.scenario]), *map(words.one_line, grids.answer(grid))]
+            lines += [*([] if self.is_alone else ["", grid.scenario]), *grids.opening(grid).lines()]
             lines += ["", *grids.terminal_table(grid)] if grid.cells else []
             for heading, details in _accounts(grid):
                 lines += [
@@ -73,5 +73,5 @@ def _findings(grid: GridResult) -> Iterator[str]:
     if left_out := causes.left_out + gaps.left_out:
         yield f"- And {figures.count(left_out, 'more reason')}. {ELSEWHERE}"
     for bound in grid.bounds:
-        yield f"- **{text(grids.bound_sentence(bound))}**"
+        yield f"- **{text(bound.package)}:**"
         yield from (f"  - {text(detail)}" for detail in grids.bound_details(bound))

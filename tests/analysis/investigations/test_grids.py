@@ -19,7 +19,7 @@ from repro.report.junit import render_junit
 from repro.report.page import render_page
 from repro.report.summary import render_summary
 from repro.report.terminal import terminal_lines
-from tests.support import runs
+from tests.support import browser, runs
 
 A, B = "test_x.py::test_a", "test_x.py::test_b"
 WRONG = TestFailure(type="AssertionError", message="assert 1 == 2")
@@ -197,7 +197,7 @@ def test_a_test_that_always_fails_says_nothing_of_a_bound():
 def test_every_form_of_the_report_opens_with_the_answer():
     runner, results = play_grid(old_torch_with_new_numpy, missing=["2.3.1-1.26.4"])
     answer = "4 of 9 cells pass; 4 fail and 1 is unavailable."
-    assert terminal_lines(results)[0] == answer
+    assert terminal_lines(results)[1].endswith(answer)
     summary, page = render_summary(runner.run, results), render_page(runner.run, results, log_tail=lambda _: "its log")
     assert "| 2.1.2 | ✅ passes | ❌ fails (1 test) |" in summary.partition(answer)[2]
     assert page.count("<pre>its log</pre>") >= 8
@@ -205,6 +205,29 @@ def test_every_form_of_the_report_opens_with_the_answer():
     suite = ElementTree.fromstring(render_junit(results))[0]
     assert [suite.get(key) for key in ("tests", "failures", "skipped")] == ["9", "4", "1"]
     runner, results = play_bounds(">=10", range(23, 65))
-    assert terminal_lines(results)[0] == "lib>=10 is false at its lower end: it works from 23.0 to 64.0."
+    assert terminal_lines(results)[1].endswith("lib>=10 is false at its lower end: it works from 23.0 to 64.0.")
     assert "lib 22.0 fails" in render_page(runner.run, results)
     assert ElementTree.fromstring(render_junit(results)).get("failures") == "1"
+
+
+@pytest.mark.browser
+def test_a_cell_of_the_page_opens_to_its_failures_and_its_log(tmp_path):
+    chance = random.Random(1)
+
+    def outcome(test, name, is_alone):
+        is_unlucky = (test, name) == (B, "2.3.1-2.1.3") and chance.random() < 0.5
+        return WRONG if is_unlucky else old_torch_with_new_numpy(test, name, is_alone)
+
+    runner, results = play_grid(outcome, missing=["2.3.1-1.26.4"])
+    page = tmp_path / "index.html"
+    page.write_text(render_page(runner.run, results, log_tail=lambda trial: f"log of {trial.cell['environment']}"))
+    with browser.chromium() as chromium, browser.visit(chromium, page) as seen:
+        words = [text.split()[0] for text in seen.page.locator("table.cells a").all_inner_texts()]
+        assert words == [cell.state for cell in results.cells]
+        assert {*words} == {"passes", "fails", "flaky", "unavailable"}
+        assert seen.page.locator(".opened:visible").count() == 0
+        seen.page.get_by_label("torch 2.2.2, numpy 2.0.2: fails").click()
+        opened = seen.page.locator(".opened:visible").inner_text()
+        assert A in opened
+        assert "log of 2.2.2-2.0.2" in opened
+        assert (seen.errors, seen.overflow) == ([], 0)
