@@ -184,13 +184,19 @@ class EnvironmentPool:
             checkout = held.enter_context(checkout_of(self._run.plan, name, spec, self._store.scripts))
             stack = held.enter_context(backend.build(spec, lock))
             self._built[name] = BuiltEnvironment(spec, backend, stack, contents_of(spec, lock, checkout), checkout)
-            if not _is_ours(spec) and len(self._run.plan.environments) > 1:  # For the list of what differs.
+            if not _is_ours(spec) and self._is_set_against_another(name):
                 found = stack.facts.packages | {"python": stack.facts.python}
                 self._keep(name, (lock or Lock(spec=spec)).model_copy(update={"found": found}))
         except Unavailable as error:
             self._progress.note(f"{name} is unavailable: {error.reason}")
             remedy = self._remedy(name, error)
             self.add_obstacle(Obstacle(environment=name, reason=f"{name}: {error.reason}", remedy=remedy))
+
+    def _is_set_against_another(self, name: str) -> bool:
+        """Only then are the packages of an interpreter or an image recorded, for the list of what differs."""
+        claims = (claim for scenario in self._run.plan.scenarios for claim in scenario.claims)
+        pairs = ([self.spec(one) for one in claim.environments] for claim in claims if name in claim.environments)
+        return any(pair[0].key != pair[-1].key and not any(spec.sources for spec in pair) for pair in pairs)
 
     def _remedy(self, name: str, error: Unavailable) -> str:
         if not isinstance(error, BuildFailure):
