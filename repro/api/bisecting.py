@@ -36,7 +36,8 @@ def bisect(
     over = Range(good, bad, package, None if git is None else as_typed(git), listed, rest, every=all)
     flags = {"good": good, "bad": bad, "package": package, "git": git, "versions": listed, "all": all, "with_": rest}
     unwanted, shown = unwanted_verdicts(fail_on), progress_for(progress)
-    question = question_of(script, command, command_line("bisect", script, **flags, **terms), terms)
+    again = command_line("bisect", script, **flags, explain=explain, fail_on=fail_on, **terms)
+    question = question_of(script, command, again, terms)
     plan = partial(plan_bisection, question, over, shown)
     if is_between_environments(question, over):
         plan = partial(plan_upgrade, question, over, options_of(terms).backend, shown)

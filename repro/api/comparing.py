@@ -29,7 +29,7 @@ def compare(
     if (other := fix if candidate is None else candidate) is None:
         raise BadInput("Give --candidate, --fix or both.")
     unwanted, shown = unwanted_verdicts(fail_on, has_fix=fix is not None), progress_for(progress)
-    again = command_line("compare", script, baseline=baseline, candidate=candidate, fix=fix, **terms)
+    again = command_line("compare", script, baseline=baseline, candidate=candidate, fix=fix, fail_on=fail_on, **terms)
     question = question_of(script, command, again, terms)
 
     def plan(scratch: Path, _: Plan | None) -> Planned:

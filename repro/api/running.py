@@ -29,7 +29,9 @@ def run(
 ) -> RunResult:
     """Run a matrix's scenarios (`SCENARIO` or `SCENARIO/CLAIM`; by default all) until their claims are decided."""
     names = [scenarios] if isinstance(scenarios, str) else scenarios
-    command = command_line("run", *names, file=file, seed=seed, only=only, swap=swap, backend=backend, offline=offline)
+    command = command_line(
+        "run", *names, file=file, seed=seed, only=only, swap=swap, backend=backend, offline=offline, check=check
+    )
     planned = plan_file(names, file, seed, only, swap, command, offline=offline)
     options = Options(backend=backend, locks=locks_beside(file), offline=offline)
     result = RunResult.of(*run_plan(planned, options, progress_for(progress), out=optional_path(out), resume=resume))

@@ -32,7 +32,7 @@ def run_rounds(run: Run, scenario: PlannedScenario, runner: TrialRunner, progres
     investigation = investigation_of(scenario)
     rounds = _Rounds(investigation, run.plan.seed, evidence, runner, progress)
     served = 0
-    with progress.task(f"{scenario.name}, rounds") as advance:
+    with progress.task(f"Running {scenario.name}, rounds (at most {scenario.rounds} for a comparison)") as advance:
         try:
             while wanted := investigation.wanted(evidence, run.obstacles, run.locks):
                 wanted, later = _next_turn(wanted, scenario) if investigation.takes_turns else (wanted, [])

@@ -179,6 +179,9 @@ class Version(Record):
     environment: Name
     title: str | None = None
     """A commit's subject."""
+    author: str | None = None
+    date: str | None = None
+    """The day of a commit, or of a release whose registry tells it."""
     parents: list[str] | None = None
     """A commit's parents among the versions. None for a release, which follows the one before it."""
 

@@ -179,3 +179,7 @@ class Run:
     locks: dict[str, Lock] = field(default_factory=dict)
     """By environment."""
     obstacles: list[Obstacle] = field(default_factory=list)
+    diffs: dict[str, str] = field(default_factory=dict)
+    """Of the commits that a bisection names, by their hashes. Like `folder`, it is not stored, and only for reports."""
+    folder: str | None = None
+    """Where the run lies, for a report that stays on this machine."""

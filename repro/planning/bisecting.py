@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from repro.environments.locking.releases import common_python, releases
+from repro.environments.locking.releases import common_python, release_days, releases
 from repro.environments.locking.torch_choice import of_one_build
 from repro.environments.projects.git import Commit, commits_between
 from repro.environments.projects.trees import Repository
@@ -106,7 +106,8 @@ def _versions(question: Question, over: Range, rest: dict[str, Any], progress: P
 
 def _as_before(versions: list[Version], earlier: Plan | None) -> list[Version]:
     before = earlier and earlier.scenarios[0].bisection
-    return before.versions if before and versions[: len(before.versions)] == before.versions else versions
+    known = [version.label for version in before.versions] if before else []
+    return before.versions if before and [version.label for version in versions[: len(known)]] == known else versions
 
 
 def _with_torch(question: Question, rest: dict[str, Any], package: str, progress: Progress) -> dict[str, Any]:
@@ -137,7 +138,16 @@ def _releases(question: Question, over: Range, rest: dict[str, Any], progress: P
     if found.index(good) >= found.index(bad):
         raise BadInput(f"--good {good} must come before --bad {bad}.", "To find a fix, give the range that broke it.")
     labels = found if over.versions and over.every else found[found.index(good) :]
-    versions = [Version(label=label, environment=as_name(f"{package}-{label}")) for label in labels]
+    is_listed = not (question.offline or (over.versions and package == "torch"))
+    days = release_days(package, kind, checked(rest, over.rest or "") if rest else _ANY) if is_listed else {}
+    versions = [
+        Version(
+            label=label,
+            environment=as_name(f"{package}-{label}"),
+            date=days.get(parsed) if (parsed := parse(label)) else None,
+        )
+        for label in labels
+    ]
     specs = {v.environment: checked(with_pin(rest, kind, package, v.label), v.label) for v in versions}
     if (
         kind == "torch"
@@ -208,7 +218,14 @@ def _trees(question: Question, over: Range, rest: dict[str, Any], progress: Prog
 
 def _history_of(package: str, commits: list[Commit], bad: str) -> History:
     versions = [
-        Version(label=one.hash, environment=f"{package}-{one.hash[:12]}", title=one.subject, parents=one.parents)
+        Version(
+            label=one.hash,
+            environment=f"{package}-{one.hash[:12]}",
+            title=one.subject,
+            author=one.author,
+            date=one.date,
+            parents=one.parents,
+        )
         for one in commits
     ]
     return History(package, versions, versions[0].label, bad)

@@ -185,6 +185,12 @@ class Forest:
     """Where the zone beyond the margin starts, and its width."""
     ticks: list[tuple[float, str]]
 
+    @property
+    def has_scale(self) -> bool:
+        """Counts of what always or never happens need no chart."""
+        rows = [bar.comparison for bar in self.bars]
+        return not all(figures.counts(row, self.metric) and not figures.varies(row, self.metric) for row in rows)
+
 
 def forests(rows: Sequence[tuple[str, Comparison]], metric: str, better: Better) -> list[Forest]:
     """One chart for the labelled comparisons; or several, if they are not all on one scale."""
@@ -268,12 +274,12 @@ def version_chart(bisection: BisectionResult) -> VersionChart:
     edges = {name for step in bisection.transitions for name in (step.before, step.to)}
     every = [version for version in bisection.versions if version.state != "untried"]
     tried = Some.of(every, MOST_VERSIONS, lambda version: version.version not in edges)
-    limit = _limit(bisection)
+    limit, is_rate = _limit(bisection), figures.is_rate(figures.with_unit(bisection.ends, bisection.metric))
     values = [limit, *(value for version in tried.shown for value in (version.value, *version.interval))]
-    axis = Axis.around(values, log_beyond=20)
+    axis = Axis.around([0, 1]) if is_rate else Axis.around(values, log_beyond=20)
     entries = _entries(bisection, {version.version for version in tried.shown})
     slots = [
-        _slot(label, version, round(100 * (index + 0.5) / len(entries), 2), axis)
+        _slot(label, version, round(100 * (index + 0.5) / len(entries), 2), axis, is_rate)
         for index, (label, version) in enumerate(entries)
     ]
     places = {slot.version.version: slot.x for slot in slots if slot.version}
@@ -314,9 +320,11 @@ def _entries(bisection: BisectionResult, drawn: set[str]) -> list[tuple[str, Ver
     return entries
 
 
-def _slot(label: str, version: VersionResult | None, x: float, axis: Axis) -> Slot:
+def _slot(label: str, version: VersionResult | None, x: float, axis: Axis, is_rate: bool) -> Slot:
     if version is None or version.value is None or version.state == "skipped":
         return Slot(label, x, version)
+    if is_rate and (version.state == "good" or version.value in (0, 1)):
+        return Slot(label, x, version, axis.down(version.value))
     low, high = version.interval
     top, bottom = 0 if high is None else axis.down(high), 100 if low is None else axis.down(low)
     return Slot(label, x, version, axis.down(version.value), top, bottom)

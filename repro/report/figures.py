@@ -1,6 +1,7 @@
 """Numbers as people read them. A metric's name gives its unit: `peak_rss_bytes`, `step_seconds`, `latency_ms`."""
 
 import math
+from typing import Literal
 
 from repro.model.matrix import FAILED
 from repro.model.results import Comparison, Interval
@@ -59,6 +60,41 @@ def percent(share: float | None) -> str:
 
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def events(rate: float | None, rounds: int) -> int | None:
+    """A rate as a count of the rounds. None if it is a share of only some of them."""
+    if rate is None or not rounds or not math.isclose(rate * rounds, round(rate * rounds), abs_tol=1e-6):
+        return None
+    return round(rate * rounds)
+
+
+def counts(comparison: Comparison, metric: str) -> tuple[int, int] | None:
+    """For a rate: in how many rounds it happened on each side."""
+    before, after = (events(rate, comparison.rounds) for rate in (comparison.baseline, comparison.candidate))
+    return (
+        (before, after) if is_rate(with_unit(comparison, metric)) and before is not None and after is not None else None
+    )
+
+
+def varies(comparison: Comparison, metric: str) -> bool:
+    """Whether an interval says anything: not of what always or never happens, nor of a constant."""
+    if is_rate(with_unit(comparison, metric)):
+        return not {comparison.baseline, comparison.candidate} <= {0, 1}
+    low, high = (_beside_margin(end, comparison, metric) for end in comparison.interval)
+    return low != high or low == ABSENT
+
+
+def agreement(comparison: Comparison) -> Literal["effect", "interval", "neither"]:
+    """What the two sides' averages agree with. The effect is measured round by round, so it can be another."""
+    before, after, effect = comparison.baseline, comparison.candidate, comparison.effect
+    is_ratio = comparison.scale == "ratio"
+    if before is None or after is None or effect is None or (is_ratio and not before):
+        return "effect"
+    seen, (low, high) = after / before if is_ratio else after - before, comparison.interval
+    if math.isclose(seen, effect, rel_tol=0.01, abs_tol=1e-12):
+        return "effect"
+    return "interval" if (low is None or low <= seen) and (high is None or seen <= high) else "neither"
 
 
 def on_scale(value: float | None, scale: str, metric: str, digits: int = 3) -> str:

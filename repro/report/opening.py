@@ -21,6 +21,9 @@ class NextStep:
     """It ends with no mark, as in "To find the release"."""
     command: str
 
+    def lines(self) -> list[str]:
+        return [f"  {words.one_line(self.purpose)}:", f"    {self.command}"]
+
 
 @dataclass(frozen=True)
 class Opening:
@@ -52,9 +55,7 @@ class Opening:
         lines = ["", f"{self.sign} {self.label}: {words.one_line(self.sentence)}"]
         lines += [f"  {words.one_line(detail)}" for detail in self.details]
         lines += [f"    {line}" for line in words.without_colour(self.diff or "").splitlines()]
-        for step in self.steps:
-            lines += [f"  {words.one_line(step.purpose)}:", f"    {step.command}"]
-        return lines
+        return [*lines, *(line for step in self.steps for line in step.lines())]
 
     def blocks(self) -> Iterator[str]:
         yield f"{self.sign} **{self.label}:** {markdown.text(self.sentence, 2000)}"

@@ -74,6 +74,11 @@ def rows(*tables: Mapping[str, str]) -> list[str]:
     return [name for name in (*_ORDER, *sorted(names - set(OWN_FACTS)), *_LAST) if name in names]
 
 
+def telling_facts(names: Sequence[str], stated: Mapping[str, str], used: Sequence["MachineSetup"]) -> list[str]:
+    """Those that the reporter stated, or in which the set-ups differ."""
+    return [name for name in names if name in stated or len({setup.facts.get(name) for setup in used}) > 1]
+
+
 def _facts(seen: Sequence[RanOn], lock: Lock | None, wanted: Mapping[str, str]) -> dict[str, str]:
     on = seen[0]
     facts = {

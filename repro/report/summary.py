@@ -23,7 +23,7 @@ MOST_CHARACTERS = 60_000
 
 def render_summary(run: Run, results: Results, url: str | None = None) -> str:
     top = overview(run, results, MOST_SCENARIOS)
-    view = view_of(results)
+    view = view_of(results, run)
     blocks = [f"## repro: {text(view.title(top))}"]
     opening = list(view.summary())
     if top.lead and f"**{top.lead}**" not in opening:
@@ -76,8 +76,9 @@ def _differences(scenario: ScenarioResults, locks: Mapping[str, Lock]) -> Iterat
 
 def _row(claim: ClaimResult) -> tuple[str, ...]:
     metric = claim.metric
-    spread = figures.interval(claim, metric), figures.margin(claim, metric)
-    return words.name(claim), words.verdict(claim), metric, words.values(claim, metric), *spread, str(claim.rounds)
+    interval = figures.interval(claim, metric) if figures.varies(claim, metric) else figures.ABSENT
+    shown = words.compared(claim, metric), interval, figures.margin(claim, metric)
+    return words.name(claim), words.verdict(claim), metric, *shown, str(claim.rounds)
 
 
 def _remarks(scenario: ScenarioResults, claims: list[ClaimResult]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -52,6 +53,11 @@ CODE = r"(?<!\S)`[^`|\\]+`(?=[.,;:)]*(?:\s|$))"
 
 def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
+
+
+def short(version: str) -> str:
+    """A commit's hash, as people quote it."""
+    return version[:10] if re.fullmatch(r"[0-9a-f]{40,}", version) else version
 
 
 def without_colour(text: str) -> str:
@@ -145,29 +151,53 @@ def is_difference(comparison: Comparison, metric: str) -> bool:
 
 
 def values(comparison: Comparison, metric: str) -> str:
+    if counts := figures.counts(comparison, metric):
+        before, after = (f"{count} of {comparison.rounds}" for count in counts)
+        return f"differs in {after} runs" if is_difference(comparison, metric) else f"{before} → {after} runs"
     if is_difference(comparison, metric) and comparison.candidate is not None:
         return f"differs in {figures.percent(comparison.candidate)} of rounds"
     metric = figures.with_unit(comparison, metric)
     return f"{figures.quantity(comparison.baseline, metric)} → {figures.quantity(comparison.candidate, metric)}"
 
 
+def compared(comparison: Comparison, metric: str) -> str:
+    """The two values and the effect, or as much of that as agrees."""
+    agreement, effect = figures.agreement(comparison), figures.effect(comparison, metric)
+    if comparison.effect is None or agreement == "interval" or figures.is_rate(figures.with_unit(comparison, metric)):
+        return values(comparison, metric)
+    if agreement == "neither":
+        level = figures.quantity(comparison.baseline, figures.with_unit(comparison, metric))
+        return f"{effect} round by round, from {level}"
+    return f"{values(comparison, metric)}, {effect}"
+
+
+def spread(comparison: Comparison, metric: str) -> str | None:
+    """The interval, where something varies."""
+    if any(remark.code == "one_draw" for remark in comparison.remarks):
+        return "one draw"
+    is_moot = comparison.verdict == "not_reproduced" and comparison.effect is None
+    return (
+        None
+        if is_moot or not figures.varies(comparison, metric)
+        else f"interval {figures.interval(comparison, metric)}"
+    )
+
+
+def figures_of(comparison: Comparison, metric: str) -> str:
+    if comparison.candidate is None:
+        return f"{figures.quantity(comparison.baseline, figures.with_unit(comparison, metric))} → no value"
+    if figures.counts(comparison, metric) and not figures.varies(comparison, metric):
+        return compared(comparison, metric)
+    terms = spread(comparison, metric), f"margin {figures.margin(comparison, metric)}"
+    rounds = figures.count(comparison.rounds, "round")
+    return f"{compared(comparison, metric)} ({'; '.join(filter(None, (*terms, rounds)))})"
+
+
 def measured(claim: ClaimResult) -> str | None:
     """The figures behind a verdict; None if there are none."""
     if claim.baseline is None and claim.candidate is None:
         return None
-    if claim.candidate is None:
-        return f"{claim.metric} {figures.quantity(claim.baseline, claim.metric)} → no value"
-    one_draw = any(remark.code == "one_draw" for remark in claim.remarks)
-    spread = "one draw; " if one_draw else f"interval {figures.interval(claim, claim.metric)}; "
-    if claim.verdict == "not_reproduced" and claim.effect is None:
-        spread = ""
-    effect = (
-        "" if claim.effect is None or is_difference(claim, claim.metric) else f", {figures.effect(claim, claim.metric)}"
-    )
-    return (
-        f"{claim.metric} {values(claim, claim.metric)}{effect} ({spread}"
-        f"margin {figures.margin(claim, claim.metric)}; {figures.count(claim.rounds, 'round')})"
-    )
+    return f"{claim.metric} {figures_of(claim, claim.metric)}"
 
 
 def headline(claim: ClaimResult) -> str:
@@ -227,9 +257,10 @@ def surprise(claim: ClaimResult) -> str | None:
 def bounds(step: Transition) -> str:
     """Where a transition lies. It completes "Broke" or "Fixed"."""
     if step.between:
-        return f"after {step.before}, and in {step.to} at the latest: {listed(step.between)} could not be judged."
+        between = listed(map(short, step.between))
+        return f"after {short(step.before)}, and in {short(step.to)} at the latest: {between} could not be judged."
     title = f" ({step.title})" if step.title else ""
-    return f"in {step.to}{title}, after {step.before}."
+    return f"in {short(step.to)}{title}, after {short(step.before)}."
 
 
 def change(step: Transition, bisection: BisectionResult) -> str:

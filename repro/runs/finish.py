@@ -11,6 +11,7 @@ from repro.model.run import Run
 from repro.report.junit import render_junit
 from repro.report.page import render_page
 from repro.report.summary import render_summary
+from repro.runs.commits import with_diffs
 from repro.runs.folder import RunFolder
 from repro.runs.seal import made_here
 
@@ -20,6 +21,7 @@ def finish(folder: RunFolder) -> Results:
         folder.check_links()
     run = folder.read()
     results = analyse(run)
+    run = with_diffs(folder, run, results)
 
     def link(path: str) -> str | None:
         return quote(path) if (folder.path / path).is_file() else None

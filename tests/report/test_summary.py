@@ -59,7 +59,7 @@ def test_the_summary_answers_and_labels_every_stand_in():
 
 def test_a_bisection_lists_its_transitions_and_skips():
     summary = render_summary(*bisected())
-    assert "- **Fixed** in 1.17, after 1.16." in summary
+    assert "- torch 1.17 fixed it." in summary
     assert "| 1.8 | skipped | – | It cannot be installed. |" in summary
 
 

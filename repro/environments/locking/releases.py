@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Literal
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from repro.environments.locking.packages import choices, resolve_packages
 from repro.environments.locking.requirements import requirement
 from repro.environments.registries import indexes
 from repro.environments.registries.channels import Channels, Unsolvable, package_name
 from repro.environments.registries.torch_builds import for_stated_cuda, known_builds, releases_among
-from repro.errors import Unavailable
+from repro.errors import MachineFailure, Unavailable
 from repro.model.environment import TORCH_NAMES, EnvironmentSpec
 from repro.model.versions import by_preference
 
@@ -41,6 +42,18 @@ def releases(package: str, spec: EnvironmentSpec) -> tuple[Kind, list[str]]:
         f"No release of {wanted} was found in {spec.index or 'PyPI'} or {channels}.",
         "Check its name, or name a channel or an index that has it.",
     )
+
+
+def release_days(package: str, kind: str, spec: EnvironmentSpec) -> dict[Version, str]:
+    """The day on which each release reached its index. Empty where the index does not say."""
+    if kind not in ("pip", "torch"):
+        return {}
+    try:
+        files = indexes.files(spec.index if spec.index and kind == "pip" else indexes.PYPI, package)
+    except (Unavailable, MachineFailure):
+        return {}
+    days = sorted(((file.uploaded, file.version) for file in files if file.uploaded and file.version), reverse=True)
+    return {version: day.isoformat() for day, version in days}
 
 
 def _versions(kind: Kind, package: str, spec: EnvironmentSpec, channels: Channels) -> list[str]:

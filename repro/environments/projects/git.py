@@ -158,6 +158,16 @@ def read_file(git: str, commit: str, path: str) -> str:
     return _git(cached(git), "cat-file", "blob", f"{commit}:{path}")
 
 
+def cached_diff(git: str, before: str, after: str) -> str:
+    """Empty unless the mirror already holds both commits."""
+    with suppress(_Refused, Unavailable):
+        options = "--no-ext-diff", "--no-textconv", "--no-color", "--unified=2", "--end-of-options"
+        printed = _git(cache.path_of(_entry(git)), "diff", *options, before, after, "--")
+        lines = os.fsencode(printed).decode(errors="replace").splitlines()
+        return "\n".join(line for line in lines if not line.startswith(("diff --git ", "index ")))
+    return ""
+
+
 def nearest_tag(git: str, commit: str) -> tuple[str, int] | None:
     """The last tag before a commit, and how many commits lie between."""
     try:
@@ -217,6 +227,8 @@ def _absolute(parent: str, address: str) -> str:
 class Commit:
     hash: str
     parents: list[str]
+    author: str
+    date: str
     subject: str
 
 
@@ -237,6 +249,6 @@ def commits_between(git: str, good: str, bad: str, limit: int = MAX_COMMITS) -> 
 
 
 def _log(folder: Path, *revisions: str) -> list[Commit]:
-    printed = _git(folder, "log", "-z", "--topo-order", "--reverse", "--format=%H%n%P%n%s", *revisions, "--")
-    entries = (entry.split("\n", 2) for entry in os.fsencode(printed).decode(errors="replace").split("\0") if entry)
-    return [Commit(commit, parents.split(), subject) for commit, parents, subject in entries]
+    printed = _git(folder, "log", "-z", "--topo-order", "--reverse", "--format=%H%n%P%n%aN%n%as%n%s", *revisions, "--")
+    entries = (entry.split("\n", 4) for entry in os.fsencode(printed).decode(errors="replace").split("\0") if entry)
+    return [Commit(commit, parents.split(), *about) for commit, parents, *about in entries]

@@ -76,7 +76,7 @@ def fetch(
         announce({f"{one.name} {one.version}": one.size or 0 for one in absent}, progress)
     with (
         cache.lease(f"downloads/{package.sha256}" for package in unique) as scratch,
-        progress.task(f"Fetching {len(unique)} packages", total or None, "bytes") as advance,
+        progress.task(f"Downloading {len(unique)} packages", total or None, "bytes") as advance,
     ):
 
         def advance_or_stop(amount: float) -> None:

@@ -1,6 +1,7 @@
 """How each kind of investigation shows its results."""
 
 from repro.model.results import Results
+from repro.model.run import Run
 from repro.report.investigations.base import View
 from repro.report.investigations.bisection import BisectionView
 from repro.report.investigations.change import ChangeView
@@ -15,5 +16,5 @@ VIEWS: tuple[type[View], ...] = (VerificationView, GridView, UpgradeView, Bisect
 """The first that handles the results is used."""
 
 
-def view_of(results: Results) -> View:
-    return next(kind(results) for kind in VIEWS if kind.handles(results))
+def view_of(results: Results, run: Run | None = None) -> View:
+    return next(kind(results, run) for kind in VIEWS if kind.handles(results))

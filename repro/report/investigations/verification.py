@@ -59,7 +59,7 @@ class VerificationView(View):
 
     @property
     def search(self) -> BisectionView | None:
-        return BisectionView(self.results) if self.results.bisection else None
+        return BisectionView(self.results, self.run) if self.results.bisection else None
 
     def rows(self) -> list[understood.UnderstoodFact]:
         return list(understood.rows(self.answer.understood))

@@ -92,7 +92,7 @@ def test_an_unchanged_suite_runs_once_on_each_side():
     assert set(ran.values()) == {2}
     assert (results.claims, results.suite.verdict, results.suite.passed) == ([], "not_reproduced", 500)
     summary = render_summary(run, results)
-    assert "No regression found." in summary and len(summary) < 500
+    assert "● **No regression:**" in summary and len(summary) < 500
     assert "500 passed" in render_page(run, results) and render_junit(results)
 
 
@@ -106,7 +106,7 @@ def test_only_the_tests_that_differ_are_claims_and_run_again():
     assert results.suite.failing == ["t.py::both"]
     assert render_junit(results).count("<failure") == 1
     summary = render_summary(run, results)
-    assert summary.index("1 regression.") < summary.index("t.py::broke") < summary.index("t.py::mended")
+    assert summary.index("▲ **Regression:**") < summary.index("t.py::broke") < summary.index("t.py::mended")
     assert "assert 1 == 2" in summary and "assert 1 == 2" in render_page(run, results)
 
 
@@ -184,7 +184,7 @@ class CrashingAtExit(Pytest):
 def test_a_crash_at_exit_is_found_whatever_tests_fail(fails_on):
     run, results, _ = play("ab", failing(b=fails_on), runner=CrashingAtExit)
     assert verdicts(results)[""] == results.suite.verdict == "reproduced"
-    assert "It fails outside any test: signal SIGSEGV" in render_summary(run, results)
+    assert "pytest fails outside any test: signal SIGSEGV" in render_summary(run, results)
 
 
 def test_a_crash_at_exit_on_both_sides_is_told(monkeypatch):
@@ -291,7 +291,7 @@ def test_each_benchmark_is_a_claim_on_its_own_timing():
 def test_a_candidate_that_is_the_fix(where, state):
     _, results, _ = play("abc", failing(**where), fix=NEW)
     assert results.fix.state == state
-    assert terminal_lines(results)[1] == results.fix.sentence
+    assert results.fix.sentence.lower() in terminal_lines(results)[1].lower()
 
 
 @pytest.mark.parametrize(("seconds", "state"), [(1.0, "fixed"), (1.5, "partly_fixed"), (2.0, "not_fixed")])
@@ -336,4 +336,4 @@ def test_a_test_that_lacks_a_library_on_both_sides_is_not_run(tests, monkeypatch
     run, results, _ = play(tests, failing(needs="old new"))
     assert results.suite.verdict == "not_run"
     assert results.claims[0].because.data["problem"] == "environment_fault"
-    assert "No regression found" not in render_summary(run, results)
+    assert "No regression" not in render_summary(run, results)

@@ -70,6 +70,12 @@ def concluded(
     )
 
 
+def beside_steps(bisection: BisectionResult) -> str:
+    """The conclusion without its transitions, for a report that tells those in full."""
+    told = " ".join(_steps(bisection.transitions, ()))
+    return " ".join(bisection.conclusion.replace(told, "").split())
+
+
 def _short(label: str) -> str:
     return label[:10] if len(label) >= 40 else label
 

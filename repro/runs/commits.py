@@ -1,0 +1,49 @@
+"""The diff of each commit that a bisection names, from the files that this machine already has."""
+
+import difflib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from repro.environments.projects.git import cached_diff
+from repro.model.plan import PlannedScenario
+from repro.model.results import Results
+from repro.model.run import Run
+from repro.model.sides import INDEX, Index
+from repro.runs.folder import RunFolder
+from repro.runs.seal import made_here
+
+MOST_COMMITS = 3
+
+
+def with_diffs(folder: RunFolder, run: Run, results: Results) -> Run:
+    steps = [step for step in results.bisection.transitions if step.title] if results.bisection else []
+    diffs = {}
+    for step in [step for step in steps if not step.between][:MOST_COMMITS]:
+        with suppress(OSError, ValueError, KeyError):  # A published run may lack the files.
+            diffs[step.to] = _diff(folder, run, run.plan.scenarios[0], step.before, step.to)
+    return replace(run, diffs=diffs)
+
+
+def _diff(folder: RunFolder, run: Run, scenario: PlannedScenario, *commits: str) -> str:
+    assert scenario.bisection
+    environments = {version.label: version.environment for version in scenario.bisection.versions}
+    names = [environments[commit] for commit in commits]
+    trees = [side.tree for name in names if (side := scenario.program.checkouts.get(name)) and side.tree]
+    if len(trees) == len(commits):
+        return "\n".join(_between_trees(folder.scripts(scenario.name), *trees))
+    source = run.plan.environments[names[-1]].sources[scenario.bisection.package]
+    return cached_diff(source.git, *commits) if made_here(folder.path) else ""
+
+
+def _between_trees(scripts: Path, *trees: str) -> Iterator[str]:
+    index = Index.model_validate_json((scripts / INDEX).read_bytes())
+    sides = [index.files_of(tree) for tree in trees]
+    for path in sorted(sides[0].keys() | sides[1].keys()):
+        if sides[0].get(path) != sides[1].get(path):
+            old, new = ((scripts / s[path][1]).read_text(errors="replace") if path in s else "" for s in sides)
+            if "\0" in old + new:
+                yield f"Binary file {path} differs"
+            else:
+                yield from difflib.unified_diff(old.splitlines(), new.splitlines(), path, path, n=2, lineterm="")
