@@ -22,7 +22,7 @@ def with_diffs(folder: RunFolder, run: Run, results: Results) -> Run:
     diffs = {}
     for step in [step for step in steps if not step.between][:MOST_COMMITS]:
         with suppress(OSError, ValueError, KeyError):  # A published run may lack the files.
-            diffs[step.to] = _diff(folder, run, run.plan.scenarios[0], step.before, step.to)
+            diffs[step.to] = folder.without_secrets(_diff(folder, run, run.plan.scenarios[0], step.before, step.to))
     return replace(run, diffs=diffs)
 
 

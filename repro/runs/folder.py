@@ -142,6 +142,9 @@ class RunFolder:
     def _secrets(self) -> RunSecrets:
         return RunSecrets(self.read_plan(), os.environ)
 
+    def without_secrets(self, text: str) -> str:
+        return self._secrets.command(text)
+
     def scripts(self, scenario: str) -> Path:
         return self.path / "scripts" / scenario
 
