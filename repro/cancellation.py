@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+_SECONDS_ASLEEP = 0.2
+"""Python handles a signal only when its main thread wakes, and the signal itself does not always wake it."""
 
 
 class Interrupted(KeyboardInterrupt):
@@ -138,7 +140,7 @@ def on_cancel(unblock: Callable[[], object]) -> Iterator[None]:
 
 def map_in_threads(work: Callable[[T], R], items: Iterable[T], threads: int) -> list[R]:
     """After an error or an interrupt the rest is cancelled. No thread outlives the call."""
-    from concurrent.futures import ThreadPoolExecutor, as_completed  # It loads logging, which `--help` need not.
+    from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait  # Slow to import, for `--help`.
 
     scope = _Scope()
 
@@ -150,8 +152,11 @@ def map_in_threads(work: Callable[[T], R], items: Iterable[T], threads: int) -> 
     with ThreadPoolExecutor(threads) as pool, on_cancel(scope.cancel):
         try:
             futures = [pool.submit(contextvars.copy_context().run, within_scope, item) for item in items]
-            for future in as_completed(futures):
-                future.result()
+            running = set(futures)
+            while running:
+                done, running = wait(running, _SECONDS_ASLEEP, FIRST_EXCEPTION)
+                for future in done:
+                    future.result()
         except BaseException:
             scope.cancel()
             raise
@@ -195,7 +200,8 @@ def abandonable(work: Callable[[], R]) -> R:
 
     threading.Thread(target=run, daemon=True).start()
     with on_cancel(over.set):
-        over.wait()
+        while not over.wait(_SECONDS_ASLEEP):
+            pass
     return result.result()
 
 

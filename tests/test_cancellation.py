@@ -2,12 +2,13 @@ import json
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
 from pydantic import BaseModel, field_serializer
 
-from repro.cancellation import interruptible
+from repro.cancellation import interruptible, map_in_threads, on_cancel
 from repro.cli.main import main
 
 
@@ -71,3 +72,18 @@ except Interrupted as stop:
 def test_a_swallowed_signal_comes_again_but_not_into_the_cleaning_up():
     done = subprocess.run([sys.executable, "-c", SWALLOWS], capture_output=True, text=True, timeout=60)
     assert done.stdout == "cleaned up\n15\n"
+
+
+def test_a_signal_that_another_thread_receives_stops_the_work():
+    stopped = threading.Event()
+
+    def work(_):
+        time.sleep(0.05)
+        with on_cancel(stopped.set):
+            signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+            ended.append(stopped.wait(20))
+
+    ended = []
+    with pytest.raises(KeyboardInterrupt), interruptible():
+        map_in_threads(work, [1], 1)
+    assert ended == [True]
