@@ -86,6 +86,10 @@ REASONS = {
     ),
     "no_test_ran": Wording("pytest ran no test on both sides: {why}", "Read {log}, and check the command's paths."),
     "no_test_passes": Wording("No test passes on either side. {test} fails on both with {failure}", "Read {log}."),
+    "tests_need_more": Wording(
+        "Tests that may pass by hand fail on both sides here ({count} of them). {test} needs {need}: {failure}",
+        "Run them by hand, and deselect them here.",
+    ),
     "outcomes_differ": Wording(
         "The test is {baseline} on the baseline and {candidate} on the candidate.", "Check that this is meant."
     ),
@@ -178,6 +182,18 @@ REASONS = {
     "messages_differ": Wording(
         "Only a message differs: '{baseline}' against '{candidate}'.",
         "If that is a result, print it on standard output.",
+    ),
+    "text_replaced": Wording(
+        "Only a fixed text differs, which may be a result: '{baseline}' against '{candidate}'.",
+        "Check that the new text is meant.",
+    ),
+    "size_differs": Wording(
+        "Only a size differs, which may be the program's memory or a result: '{baseline}' against '{candidate}'.",
+        "To compare memory, claim the metric 'memory'.",
+    ),
+    "unreadable_file_varies": Wording(
+        "The bytes of {file} change from run to run, in a format that repro cannot read, so it was not compared.",
+        "Save it without a date, or in a format that repro reads.",
     ),
     "result_gone": Wording(
         "The candidate no longer prints a part of '{baseline}', so that could not be compared.",

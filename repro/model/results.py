@@ -22,6 +22,7 @@ Reading = Literal[
     "the same but for rounding",
     "only the wording differs",
     "only the timings differ",
+    "only the memory differs",
     "no new warning",
     "better",
     "worse, within the margin",
