@@ -19,6 +19,10 @@ class TestFailure(Record):
     message: str = ""
     unfit: bool = False
     """The test's own code asked for a name or a signature that is not there."""
+    outline: list[int] = []
+    """If it is unfit: a checksum of each literal and comparison in its source, which a rename leaves as they are."""
+    outside: str | None = None
+    """What it needed of the machine: a program, an address, a file or a variable. By hand it may have that."""
 
     def __str__(self) -> str:
         return ": ".join(filter(None, (self.type, self.message.partition("\n")[0])))

@@ -3,11 +3,16 @@
 PYTEST_DONT_REWRITE
 """
 
+import ast
 import contextlib
+import inspect
 import json
 import os
 import re
 import sys
+import textwrap
+import traceback
+import zlib
 from typing import Any, Dict, Iterator, List, Optional
 
 import pytest
@@ -25,6 +30,10 @@ _facts: Dict[str, Dict[str, Any]] = {}
 _NO_SUCH_CALL = re.compile(r"\(\) (got (an unexpected|multiple|some positional)|missing \d+ required|takes )")
 _BUILT_IN = re.compile(r"'(NoneType|bool|int|float|str|bytes|list|tuple|dict|set)' object")
 _writes = "PYTEST_XDIST_WORKER" not in os.environ
+_THIS_MACHINE = (None, "", "localhost", "127.0.0.1", "::1", "0.0.0.0")
+_LITERALS = ("Constant", "Num", "Str", "Bytes", "NameConstant")
+_needs: Dict[str, str] = {}
+"""What the running test asked of the machine; and git, whoever ran it, since a module or a fixture keeps its answer."""
 
 
 def _write(kind: str, test: str = "", **details: Any) -> None:
@@ -83,11 +92,68 @@ else:
         return _holds_no_chosen_test(path)
 
 
+def _note_need(event: str, arguments: Any) -> None:
+    if event in ("subprocess.Popen", "os.system"):
+        command = str(arguments[event != "os.system"])
+        if re.search(r"(^|[\s'/])git[\s']", command):
+            _needs["always"] = "a git repository"
+    elif event in ("socket.getaddrinfo", "socket.gethostbyname") and arguments[0] not in _THIS_MACHINE:
+        _needs["test"] = "the network"
+
+
+def pytest_collection() -> None:
+    if _chosen is None and hasattr(sys, "addaudithook"):  # Later runs time the benchmarks.
+        sys.addaudithook(_note_need)
+
+
+def _outside(error: Optional[BaseException], report: Any) -> Optional[str]:
+    """A trial has no `.git` and no files outside the project. In a container it has no network and few variables."""
+    seen: List[BaseException] = []
+    while error and error not in seen:
+        seen.append(error)
+        error = error.__cause__ or error.__context__
+    for one in seen:
+        if isinstance(one, (FileNotFoundError, PermissionError)) and one.filename:
+            return "the file {}".format(one.filename)
+        if isinstance(one, KeyError) and _is_in_environ(one):
+            return "the variable {}".format(one)
+    names_git = re.search(r"""['"/]\.git\b|GitRepository|not a git repo""", str(report.longrepr))
+    return _needs.get("test") or ("a git repository" if names_git else _needs.get("always"))
+
+
+def _is_in_environ(error: BaseException) -> bool:
+    return any(frame.f_globals is vars(os) for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
+def _outline(node: Any) -> Iterator[str]:
+    if type(node).__name__ in _LITERALS:
+        yield repr(ast.literal_eval(node))
+    elif isinstance(node, (ast.cmpop, ast.Assert, ast.With)):
+        yield type(node).__name__
+    if not (isinstance(node, ast.Expr) and type(node.value).__name__ in _LITERALS):  # A docstring.
+        for child in ast.iter_child_nodes(node):
+            yield from _outline(child)
+
+
+def _checksums(item: Any) -> List[int]:
+    with contextlib.suppress(Exception):
+        tree = ast.parse(textwrap.dedent(inspect.getsource(item.function)))
+        return [zlib.crc32(ascii(part).encode()) & 0xFFFF for part in _outline(tree)][:200]
+    return []
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report() -> Any:
+    report = (yield).get_result()
+    raised = getattr(getattr(report, "call", None), "excinfo", None)
+    report.repro_outside = _outside(raised and raised.value, report) if report.failed else None
+
+
 def pytest_collectreport(report: Any) -> None:
     if report.failed:
         failure = _failure(report)
         is_unfit = failure["type"] in ("ImportError", "ModuleNotFoundError", "NameError", "AttributeError")
-        _write("broken", report.nodeid, unfit=is_unfit, **failure)
+        _write("broken", report.nodeid, unfit=is_unfit, outside=getattr(report, "repro_outside", None), **failure)
     elif report.skipped:
         _write("skipped", report.nodeid, why=_why(report))
 
@@ -131,6 +197,7 @@ def _random_states() -> List[Any]:
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_protocol(item: Any) -> Iterator[None]:
     item.repro_states = _random_states()
+    _needs.pop("test", None)
     yield
     del item.repro_states
 
@@ -141,7 +208,9 @@ def pytest_runtest_makereport(item: Any, call: Any) -> Any:
     report = (yield).get_result()
     facts = report.repro_facts = {}
     if report.failed and call.excinfo:
-        facts["unfit"] = _is_unfit(item, call.excinfo)
+        is_unfit = _is_unfit(item, call.excinfo)
+        outline = _checksums(item) if is_unfit else []
+        facts["failure"] = {"unfit": is_unfit, "outline": outline, "outside": _outside(call.excinfo.value, report)}
     if call.when == "call":
         facts["random"] = getattr(item, "repro_states", None) != _random_states()
         benchmark: Any = getattr(item, "funcargs", {}).get("benchmark")
@@ -171,7 +240,7 @@ def pytest_runtest_logreport(report: Any) -> None:
     facts = _facts.setdefault(report.nodeid, {"duration": 0.0})
     facts.update(getattr(report, "repro_facts", {}), duration=facts["duration"] + getattr(report, "duration", 0))
     if report.failed:
-        _write("failed", report.nodeid, unfit=facts.get("unfit", False), **_failure(report))
+        _write("failed", report.nodeid, **facts.get("failure", {}), **_failure(report))
     elif report.skipped and not hasattr(report, "context"):  # A subtest has a context.
         _write("skipped", report.nodeid, why=_why(report))
     elif report.when == "teardown":

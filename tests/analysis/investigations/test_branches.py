@@ -3,7 +3,7 @@
 import pytest
 
 import repro
-from tests.support.branches import HIDDEN, generated, judged
+from tests.support.branches import FEATURE, HIDDEN, LIB, TEST_MEAN, TESTS, generated, judged
 from tests.support.trees import HERE, Repo
 
 pytestmark = pytest.mark.slow
@@ -32,3 +32,27 @@ def test_the_baseline_is_not_lent_what_the_working_tree_has_made(tmp_path, monke
     sides = {"baseline": f"git:main,{HERE}", "candidate": f".,{HERE}"}
     [claim] = repro.compare(command=["python", "main.py"], **sides, rounds=3).claims
     assert (claim.baseline, claim.candidate) == (0, 1)
+
+
+def test_a_removed_function_is_no_rename_of_an_unrelated_new_one(tmp_path):
+    removed = [(LIB, "def mean", "def _unused"), (TESTS, "    mean,\n", ""), (TESTS, TEST_MEAN, "")]
+    _, workflow, answer = judged(tmp_path, [*removed, *FEATURE])
+    [claim] = answer["claims"]
+    assert (workflow, claim["remarks"][0]["code"], answer["suite"]["adapted"]) == (True, "test_deleted", [])
+
+
+def test_tests_that_fail_on_both_sides_for_want_of_what_a_machine_has_are_not_run(tmp_path, monkeypatch):
+    tests = """\
+import os, subprocess
+def test_passes(): ...
+def test_wrong(): assert 1 == 2
+def test_variable(): os.environ["MADE_UP"]
+def test_file(): open("../made-up")
+def test_folder(): assert os.path.isdir(".git")
+def test_git(): assert subprocess.run(["git", "rev-parse", "HEAD"]).returncode == 0
+"""
+    Repo(tmp_path, {"test_it.py": tests})
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    [claim] = repro.compare(command=["pytest"], baseline=f"git:main,{HERE}", candidate=f".,{HERE}").claims
+    assert (claim.verdict, claim.because.code, claim.because.data["count"]) == ("not_run", "tests_need_more", 4)

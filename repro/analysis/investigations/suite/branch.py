@@ -114,14 +114,23 @@ class BranchSuites(Suites):
             if (seen.baseline, seen.candidate) == ("passed", "failed") and not is_collector(test):
                 is_gone, is_unfit = self.own.screened[test].candidate == "absent", self._is_unfit(self.kept, 1, test)
                 now = successors.get(_function(test), []) if is_gone else [test]
-                if not now and is_unfit and renamed:
-                    now = [renamed.pop()]
+                if is_gone and is_unfit:
+                    in_place = [one for one in now if one.partition("[")[0] == test.partition("[")[0]]
+                    now = in_place or [one for one in (*now, *renamed) if self._checks_the_same(test, one)][:1]
                 if fate := self._fate(now, is_unfit=is_unfit):
                     fates[test] = fate
         for file in filter(is_collector, self.kept.claimed):
             if inside := [fate for test, fate in fates.items() if holds(file, test)]:
                 fates[file] = min(inside, key=_FATES.index)
         return fates
+
+    def _checks_the_same(self, test: str, successor: str) -> bool:
+        """Whether a new test has all the literals and comparisons of one that is gone, in their order."""
+        old, new = self.kept.first(1).failure(test), self.shared.first(0).failure(successor)
+        if not (new and new.unfit):  # It fits both sides, as when it moved along with a fixture.
+            return _function(test) == _function(successor)
+        rest = iter(new.outline)
+        return bool(old and old.outline and all(part in rest for part in old.outline))
 
     def _fate(self, successors: list[str], *, is_unfit: bool) -> str | None:
         outcomes = {self.own.screened[test].candidate for test in successors}

@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from repro.analysis.investigations.base import ClaimScope
 from repro.analysis.investigations.fix import FixInvestigation, fix_result, judge_with_fix, overall
 from repro.analysis.investigations.suite.branch import BranchSuites, Suites
-from repro.analysis.investigations.suite.comparison import SuiteComparison
+from repro.analysis.investigations.suite.comparison import SuiteComparison, of_test
 from repro.analysis.judge import Judge
 from repro.analysis.statistics.intervals import Sampling
+from repro.analysis.verdicts import without_figures
 from repro.model.lock import Lock
 from repro.model.matrix import ENVIRONMENT, FAILED
 from repro.model.plan import PlannedClaim, PlannedScenario
+from repro.model.reasons import reason
 from repro.model.results import ClaimResult, Results
 from repro.model.suite import FixResult
 from repro.model.symptoms import TIME
@@ -73,6 +75,8 @@ class SuiteInvestigation(FixInvestigation):
         found = judge_suite(judge, suites, claims, 1 + len(third))
         if claims[0].metric == FAILED and fix is None and not (judge.open_cells() or _has_worse(found)):
             suites.as_they_are.screen_again(claims[0])
+        if claims[0].metric == FAILED and fix is None:
+            found += _failing_for_want(judge, suites.as_they_are, claims[0])
         if third and claims[0].metric == FAILED:
             found += _broken_by_fix(
                 judge, claims[0].model_copy(update={"name": "fix", "baseline": candidate, "candidate": fix})
@@ -81,6 +85,17 @@ class SuiteInvestigation(FixInvestigation):
         if fix is not None:
             changes["fix"] = overall([one.fix for one in found if one.fix] + ([] if third else _lone(suite, found)))
         return results.model_copy(update=changes)
+
+
+def _failing_for_want(judge: Judge, suite: SuiteComparison, claim: PlannedClaim) -> list[ClaimResult]:
+    """A test that fails on both sides for want of what a person's machine has may hide a regression."""
+    failures = {test: suite.first(0).failure(test) for test in suite.both("failed") if test not in suite.differing}
+    wanting = [(test, failure) for test, failure in failures.items() if failure and failure.outside]
+    if not wanting:
+        return []
+    test, failure = wanting[0]
+    because = reason("tests_need_more", count=len(wanting), test=test, need=failure.outside, failure=str(failure))
+    return [judge.result(of_test(claim, test), without_figures(claim, "not_run", because, 1))]
 
 
 def _broken_by_fix(judge: Judge, claim: PlannedClaim) -> list[ClaimResult]:
