@@ -108,6 +108,8 @@ class SavedFile(Record):
     """By dotted name. A file that holds one array alone has the name ''."""
     others: dict[str, str] = {}
     """What the file holds beside its arrays and numbers, by dotted name: a string, or else a type's name."""
+    unpacked: bool = False
+    """What it holds was read from a compressed file, an archive, a database, a logger's file or a pickle."""
 
 
 class Warned(Record):

@@ -11,7 +11,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -76,6 +76,16 @@ class PrivateContents:
             if self._hash(path) == sha256:
                 return f"the private file {name}" if name in self._left_out else f"the data '{name}'"
         return None
+
+    @cached_property
+    def has_packed(self) -> bool:
+        """Whether a file is compressed, an archive, a database or a pickle, so that `texts` lacks what it holds."""
+        for _, path in (file for files in self._by_size.values() for file in files):
+            with path.open("rb") as stream:
+                start = stream.read(262)
+            if start.startswith((*_STREAMS, b"PK", b"SQLite", b"\x80")) or start[257:] == b"ustar":
+                return True
+        return False
 
     def texts(self) -> Iterator[tuple[str, str]]:
         """(name, text) of the files that are text."""

@@ -150,18 +150,20 @@ class _Staging:
         ]
 
     def _trial(self, trial: Trial) -> Trial:
-        saved = {
-            name: SavedFile(size=file.size, sha256=digest([self.run.plan.created, original]))
-            if (original := self.data.original(file.size, file.sha256))
-            else file
-            for name, file in trial.saved.items()
-        }
+        saved = {name: self._saved(file, trial.scenario) for name, file in trial.saved.items()}
         return self._scrubbed(
             scrub_record(trial.model_copy(update={"saved": saved}), self._text),
             private_artifacts=[],
             log=trial.log if trial.log and self._copy_output(trial.log, "logs/", trial) else None,
             artifacts=[path for path in trial.artifacts if self._copy_output(path, "artifacts/", trial)],
         )
+
+    def _saved(self, file: SavedFile, scenario: str) -> SavedFile:
+        """A private database to which the program added a row is no copy of it, and yet holds all of it."""
+        may_hold_private = file.unpacked and (self.data.has_packed or scenario in self.data.unseen)
+        if original := self.data.original(file.size, file.sha256):
+            return SavedFile(size=file.size, sha256=digest([self.run.plan.created, original]))
+        return SavedFile(size=file.size, sha256=file.sha256) if may_hold_private else file
 
     def _copy_output(self, path: str, kind: str, trial: Trial) -> bool:
         if not (self.source.path / path).exists():

@@ -72,6 +72,35 @@ def test_saved_files(tmp_path):
     assert (weights.dtype, weights.values) == ("bfloat16", [1, -2.5])
 
 
+@pytest.mark.slow
+def test_packed_files_are_read_by_their_content_and_a_pickle_runs_nothing(tmp_path):
+    script = f"""
+        import gzip, os, pickle, sqlite3, zipfile
+        class Result: pass
+        class Command:
+            def __reduce__(self): return os.mkdir, ({str(tmp_path / "ran")!r},)
+        result = Result()
+        result.scores, result.name = [0.5, 2], "a"
+        pickle.dump({{"best": result}}, open("own.pkl", "wb"))
+        pickle.dump(Command(), open("command.pkl", "wb"))
+        with gzip.open("rows.gz", "wt") as stream: stream.write("a,1")
+        with zipfile.ZipFile("two.zip", "w") as archive: archive.writestr("a.txt", "7")
+        for name, value in ("plain.db", 0.5), ("blob.db", b"\\0"):
+            with sqlite3.connect(name) as database:
+                database.execute("create table runs (loss)")
+                database.execute("insert into runs values (?)", [value])
+    """
+    saved = one_trial(tmp_path, script, capture=True).saved
+    assert {name: file.text for name, file in saved.items() if file.unpacked} == {
+        "own.pkl": None,
+        "plain.db": 'table runs\n{"loss": 0.5}',
+        "rows.gz": "a,1",
+        "two.zip": "a.txt\n7",
+    }
+    assert (saved["own.pkl"].arrays["best.scores"].values, saved["own.pkl"].others["best.name"]) == ([0.5, 2], "a")
+    assert len(saved) == 6 and not (tmp_path / "ran").exists()
+
+
 WARNS = """
     import logging, multiprocessing, sys, warnings
     import old

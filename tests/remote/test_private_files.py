@@ -1,5 +1,6 @@
 """A file that the user neither committed nor named does not leave the machine. All secrets here are made up."""
 
+import gzip
 import json
 import stat
 import zipfile
@@ -64,6 +65,19 @@ def test_of_a_working_tree_only_what_git_tracks_is_published(tmp_path, monkeypat
     repro.publish(run, out=tmp_path / "more", include=["*.csv", ".env"])
     sent = everything_in(tmp_path / "more")
     assert b"MADEUP Jane,flu" in sent and b"MADEUPc0rrect" not in sent
+
+
+@pytest.mark.slow
+def test_a_packed_private_file_that_the_program_adds_to_is_not_published(tmp_path, monkeypatch):
+    script = "import gzip\nwith gzip.open('rows.gz', 'at') as rows: rows.write('more')"
+    project = Repo(tmp_path / "project", {"add.py": script})
+    (project.folder / "rows.gz").write_bytes(gzip.compress(b"MADEUP Jane,flu\n"))
+    monkeypatch.chdir(project.folder)
+    sides = {"baseline": f".,{HERE},env.A=1", "candidate": f".,{HERE},env.A=2"}
+    run = repro.compare(command=["python", "add.py"], **sides, metric="output", rounds=3, out=tmp_path / "run")
+    repro.publish(run, out=tmp_path / "public")
+    assert "MADEUP" in (run.folder / "trials.jsonl").read_text()
+    assert b"MADEUP" not in everything_in(tmp_path / "public")
 
 
 @pytest.mark.parametrize("old_format", [False, True])

@@ -25,6 +25,7 @@ class Runner(SimulatedRunner):
         metrics = {"wall_seconds": 1.0, "peak_rss_bytes": 100.0 * MIB} | fields.pop("metrics", {})
         ran_on = RanOn(backend="local", pinned=False, python="3.11.7", torch=("2.5.1", "2.6.0+cpu")[cell["side"]])
         streams = {"text": text, "cut": fields.pop("cut", False), "errors": fields.pop("errors", "")}
+        streams["surroundings"] = fields.pop("surroundings", None)
         printed = Printed(
             **streams, other_files=fields.pop("other_files", None), sha256=hashlib.sha256(text.encode()).hexdigest()
         )

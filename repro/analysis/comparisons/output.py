@@ -35,6 +35,7 @@ _READINGS: dict[Slight | None, Reading] = {
     "rounding": "the same but for rounding",
     "wording": "only the wording differs",
     "timings": "only the timings differ",
+    "memory": "only the memory differs",
 }
 
 
@@ -126,8 +127,12 @@ class OutputComparator(SymptomRateComparator):
     def always_varies(self) -> Finding:
         return not self._findings.steady_numbers and self._findings.varying_numbers > 0
 
+    def file_varies(self) -> Finding:
+        files = [] if self._known else self._findings.varying_files
+        return bool(files) and {"file": files[0]}
+
     def no_output(self) -> Finding:
-        return not self._findings.steady_numbers and not self._findings.steady_words
+        return not self._findings.is_compared
 
     def was_cut(self) -> Finding:
         return self.unsure("output_cut") or (not self._known and unread(self._findings.trials))

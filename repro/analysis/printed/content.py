@@ -152,6 +152,7 @@ def parse(text: str, timed: bool = False) -> Parsed:
     values: list[Number | str] = []
     labels: list[str] = []
     label: list[str] = []
+    between, end = [], 0
     timed = timed or bool(_BENCHMARK.search(text))
     for token in _TOKEN.finditer(text):
         if token.lastgroup is None:
@@ -161,11 +162,11 @@ def parse(text: str, timed: bool = False) -> Parsed:
         labels.append(" ".join(label[-3:]))
         values.append(token["version"] or _number(token, labels[-1], timed))
         words.append(VALUE)
-        label = []
+        between.append(text[end : token.start()])
+        label, end = [], token.end()
     if "[" in words and len(values) > 1 and not any(labels[1:2]):
         values = _as_array(values)
-    spelling = _TOKEN.sub(lambda token: "0" if token.lastgroup else token[0], text)
-    return Parsed(text, tuple(words), tuple(values), tuple(labels), spelling)
+    return Parsed(text, tuple(words), tuple(values), tuple(labels), "0".join([*between, text[end:]]))
 
 
 def _number(token: re.Match[str], label: str, timed: bool) -> Number:
@@ -238,7 +239,7 @@ def _rows(lines: list[str], warnings: Sequence[WarningKind | None]) -> Iterator[
         if not (found := _record_at(lines, number)):
             parsed = parse(first, is_comparison and "|" in first)
             header = first if not parsed.values and any(map(str.isalpha, first)) else header
-            yield Row(number, _under(header, parsed), warning)
+            yield Row(number, _under(header, parsed) if header else parsed, warning)
             number += 1
             continue
         around, record, length = found

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from statistics import median
 
 from repro.analysis.printed.content import Number, Reading, Setting, Text, read_text
@@ -82,9 +82,12 @@ class Findings:
     differences: list[Difference] = field(default_factory=list)
     hinted: set[int] = field(default_factory=set)
     """The rounds that point to a known difference, whether or not they show it."""
-    steady_words: int = 0
-    steady_numbers: int = 0
+    is_compared: bool = False
+    """Whether any of the program's own words or numbers are steady."""
+    steady_numbers: bool = False
     varying_numbers: int = 0
+    varying_files: list[str] = field(default_factory=list)
+    """Those that could not be read, and whose bytes change from run to run."""
 
     def meaning(self, *meanings: Meaning) -> list[Difference]:
         return [one for one in self.differences if one.meaning in meanings]
@@ -151,8 +154,7 @@ def _run_together(differences: Iterable[Difference], trial: int) -> tuple[str, .
 
 def _is_measured(item: Item) -> bool:
     """A time or a size that varies is a symptom of its own."""
-    numbers = [one for one in item.readings if isinstance(one, Number)]
-    return bool(numbers) and all(one.seconds is not None or one.is_size for one in numbers)
+    return {one.seconds is not None or one.is_size for one in item.readings if isinstance(one, Number)} == {True}
 
 
 class _Sides:
@@ -204,10 +206,10 @@ class _Sides:
         """A line or a value that only moved, as from `print` to a logger or to a line of its own, is still there."""
         lone: dict[object, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
         for n, one in enumerate(differences):
-            sides = [Side(one.item, self._trials, trial) for trial in (one.baseline, one.candidate)]
-            having = [index for index, side in enumerate(sides) if side.reading is not None]
+            trials = one.baseline, one.candidate
+            having = [index for index, trial in enumerate(trials) if one.item.readings[trial] is not None]
             if len(having) == 1 and one.item.kind in ("words", "value"):
-                lone[moved_key(one.item, sides[having[0]])][having[0]].append(n)
+                lone[moved_key(one.item, Side(one.item, self._trials, trials[having[0]]))][having[0]].append(n)
         moved = {n for sides in lone.values() for pair in zip(*sides, strict=False) for n in pair}
         worded = {n: one for n, one in enumerate(differences) if one.item.kind == "words"}
         if len({_run_together(worded.values(), trial) for trial in self.pairs[0]}) == 1:  # Only line ends moved.
@@ -223,6 +225,19 @@ class _Sides:
                 yield self._difference(item, rounds, is_steady=False, is_shown=is_shown), shift
 
 
+@dataclass(frozen=True)
+class _Rounds:
+    """Equal if they hold the very same trials."""
+
+    pairs: Sequence[TrialPair] = field(compare=False)
+    ids: tuple[tuple[int, ...], ...]
+
+    @classmethod
+    def of(cls, pairs: Sequence[TrialPair]) -> "_Rounds":
+        kept = [(tuple(before), tuple(after)) for before, after in pairs]
+        return cls(kept, tuple(tuple(map(id, side)) for pair in kept for side in pair))
+
+
 def find_differences(
     rounds: Sequence[TrialPair], tolerance: Tolerance, *, seeded: bool, known: Sequence[TrialPair] = ()
 ) -> Findings:
@@ -230,25 +245,23 @@ def find_differences(
 
     With the rounds of two sides that are `known` to differ, only the results in which those differ are compared.
     """
-    findings = Findings()
+    return _found(_Rounds.of(rounds), _Rounds.of(known), tolerance, seeded)
+
+
+@lru_cache(maxsize=8)
+def _found(asked: _Rounds, of_ends: _Rounds, tolerance: Tolerance, seeded: bool) -> Findings:
+    """The verdict, its details and the page all ask for the same."""
+    findings, rounds, known = Findings(), asked.pairs, of_ends.pairs
     ends, sides = (_Sides(some, findings.trials, tolerance, seeded) for some in (known, rounds))
     steady, varying = [], []
     for item in items(findings.trials, ends.groups + sides.groups) if rounds else ():
-        varies = sides.varies(item) or (bool(known) and ends.varies(item))
-        is_number = any(isinstance(one, Number) for one in item.readings)
-        # A library's messages agree too, so they do not show that the results do.
-        counts = item.kind != "spelling" and (item.source != STDERR or _is_programs_own(item, findings.trials))
-        if not varies:
+        if not (sides.varies(item) or (known and ends.varies(item))):
             steady.append(item)
-            findings.steady_numbers += counts and is_number
-            findings.steady_words += counts and not is_number
         elif item.kind not in ("spelling", "left out") and not _is_measured(item):
             varying.append(item)
-            findings.varying_numbers += item.kind == "bytes" or (
-                counts and is_number and not _is_process(item, findings.trials)
-            )
     if not rounds:
         return findings
+    _count(findings, steady, varying)
     # An item with few possible values can be steady on each side, and different, by luck.
     may_be_lucky = 1 + sum(len(set(item.readings)) < len(item.readings) for item in varying)
     is_sure, among = 2 * may_be_lucky * 0.25 ** len(rounds) <= BY_CHANCE, len(varying)
@@ -263,7 +276,21 @@ def find_differences(
     return findings
 
 
+def _count(findings: Findings, steady: list[Item], varying: list[Item]) -> None:
+    def telling(found: list[Item], *, numbers: bool) -> Iterator[Item]:
+        of_kind = (item for item in found if any(isinstance(one, Number) for one in item.readings) == numbers)
+        return (item for item in of_kind if item.kind != "spelling" and _is_programs_own(item, findings.trials))
+
+    findings.steady_numbers = any(telling(steady, numbers=True))
+    findings.is_compared = findings.steady_numbers or any(telling(steady, numbers=False))
+    findings.varying_numbers = sum(not _is_process(item, findings.trials) for item in telling(varying, numbers=True))
+    findings.varying_files = [item.source for item in varying if item.kind == "bytes"]
+
+
 def _is_programs_own(item: Item, trials: list[Trial]) -> bool:
+    """A library's messages agree too, so they do not show that the results do."""
+    if item.source != STDERR:
+        return True
     return bool(item.rows) and any(map(str.isalpha, "".join(Side(item, trials, 0).phrases)))
 
 

@@ -7,8 +7,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from functools import cache
+from functools import cache, cached_property
 from itertools import groupby
+from operator import attrgetter
 from typing import Literal, TypeVar
 
 from repro.analysis.printed.content import (
@@ -52,7 +53,7 @@ class Item:
     label: str = ""
     """For a value in text, the words before it. For what is not text, what to call it."""
 
-    @property
+    @cached_property
     def is_constant(self) -> bool:
         return self.readings.count(self.readings[0]) == len(self.readings)
 
@@ -148,6 +149,11 @@ def _side_by_side(lists: Sequence[Sequence[T]]) -> Iterator[list[T | None]]:
 
 def _text_items(source: str, texts: list[Text], groups: Groups) -> Iterator[Item]:
     several = [group for group in groups if len(group) > 1] or groups
+    if all(text.outline == texts[0].outline for text in texts):  # The usual case, in which nothing needs aligning.
+        for same in zip(*(text.rows for text in texts), strict=True):
+            yield from _row_items(source, same, texts, attrgetter("words"), groups)
+        yield from _overwritten_items(source, texts)
+        return
     shape_of = _shapes(texts, several)
     slots = _slots(texts, shape_of, several)
     counts = [Counter(shape_of(row.parsed) for row in text.rows) for text in texts]
@@ -158,9 +164,7 @@ def _text_items(source: str, texts: list[Text], groups: Groups) -> Iterator[Item
     for slot in slots:
         rows = [None if n is None else text.rows[n] for n, text in zip(slot, texts, strict=True)]
         first = next(filter(None, rows)).parsed
-        if not first.words:
-            yield Item(source, "spelling", [row and row.parsed.spelling for row in rows], rows, texts)
-        elif None not in rows or shape_of(first) not in repeated:
+        if None not in rows or shape_of(first) not in repeated:
             yield from _row_items(source, rows, texts, shape_of, groups)
     if source != STDERR:
         yield from _order_items(source, slots, texts, several)
@@ -200,8 +204,6 @@ def _signatures(texts: list[Text], shape_of: Callable[[Parsed], _Shape], groups:
 
 def _slots(texts: list[Text], shape_of: Callable[[Parsed], _Shape], groups: Groups) -> list[list[int | None]]:
     """For each row of the output, its place among each trial's rows. Every trial is aligned with the first."""
-    if all(text.outline == texts[0].outline for text in texts):
-        return [[n] * len(texts) for n in range(len(texts[0].rows))]
     signatures = _signatures(texts, shape_of, groups)
     orders = [_in_one_order(one) for one in signatures] if _is_shuffled(signatures, groups) else None
     slots: dict[Hashable, list[int | None]] = defaultdict(lambda: [None] * len(texts))
@@ -265,20 +267,27 @@ def _likeness(one: _Signature, other: _Signature) -> float:
 
 
 def _row_items(
-    source: str, rows: list[Row | None], texts: list[Text], shape_of: Callable[[Parsed], _Shape], groups: Groups
+    source: str, rows: Sequence[Row | None], texts: list[Text], shape_of: Callable[[Parsed], _Shape], groups: Groups
 ) -> Iterator[Item]:
     distinct = {row.parsed.text: row.parsed for row in rows if row}
     first = next(iter(distinct.values()))
-    words = {text: " ".join(w for w in shape_of(one) if w not in (VALUE, ANY_WORD)) for text, one in distinct.items()}
-    yield Item(source, "words", [row and words[row.parsed.text] for row in rows], rows, texts)
-    if (
-        len(distinct) == 1
-        and None not in rows
-        and not any(row and row.parsed.spelling != first.spelling for row in rows)
-    ):
-        # One value stands for all, to show that something was compared.
-        yield from (Item(source, "value", [value] * len(rows), rows, texts) for value in first.values[:1])
+    if not first.words:
+        yield Item(source, "spelling", [row and row.parsed.spelling for row in rows], rows, texts)
         return
+
+    def steady_words(line: Parsed) -> str:
+        return " ".join(word for word in shape_of(line) if word not in (VALUE, ANY_WORD))
+
+    form = first.spelling, first.words
+    if all(row and (row.parsed.spelling, row.parsed.words) == form for row in rows):
+        yield Item(source, "words", [steady_words(first)] * len(rows), rows, texts)
+        columns = zip(*(row.parsed.values for row in rows if row), strict=True)
+        values = [Item(source, "value", column, rows, texts, first.labels[n]) for n, column in enumerate(columns)]
+        # One constant value stands for all, to show that something was compared.
+        yield from [one for one in values if one.is_constant][:1] + [one for one in values if not one.is_constant]
+        return
+    words = {text: steady_words(one) for text, one in distinct.items()}
+    yield Item(source, "words", [row and words[row.parsed.text] for row in rows], rows, texts)
     yield Item(source, "spelling", [row and row.parsed.spelling for row in rows], rows, texts)
     paired = {text: _paired_values(first, one) for text, one in distinct.items()}
     labels = {key: one.labels[n] for text, one in distinct.items() for key, n in paired[text].items()}

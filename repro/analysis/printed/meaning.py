@@ -5,28 +5,41 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import groupby, pairwise
 from statistics import median
 from typing import Literal
 
 from repro.analysis.printed.content import VALUE, Number, Row, parse
-from repro.analysis.printed.items import STDERR, Item
+from repro.analysis.printed.items import STDERR, STDOUT, Item
 from repro.analysis.printed.lines import PROGRESS_BAR
 from repro.model.metrics import kind_of
 from repro.model.observed import Surroundings
 from repro.model.run import Trial
 from repro.model.versions import numbers
 
-Slight = Literal["wording", "timings", "rounding"]
-Unsure = Literal["messages_differ", "duration_differs", "unreadable_file_differs", "output_cut", "result_gone"]
+Slight = Literal["wording", "timings", "memory", "rounding"]
+Unsure = Literal[
+    "messages_differ",
+    "text_replaced",
+    "duration_differs",
+    "size_differs",
+    "unreadable_file_differs",
+    "output_cut",
+    "result_gone",
+]
 """Each is the code of a reason."""
 Meaning = Literal["result"] | Slight | Unsure
-SLIGHT: tuple[Slight, ...] = ("rounding", "wording", "timings")
+SLIGHT: tuple[Slight, ...] = ("rounding", "wording", "timings", "memory")
 
 SHORTEST_CLOCKED = 0.05
 """Seconds. The wall clock does not show a smaller change."""
 _MOST_CHILDREN = 200
 _SEPARATORS = set(":=,;|-'\"")
+_NEGATIONS = {"no", "not"}
+_STEM = 4
+_UNKNOWN = Surroundings()
+_OF_MEMORY = re.compile(r"(?i)(?<![a-z])(?:mem(?:ory)?|v?ram|resident)(?![a-z])|rss(?![a-z])")
 _LOG_FIELDS = re.compile(r"\b(?:DEBUG|INFO|WARNING|ERROR|CRITICAL|root|__main__|module|[\w-]+\.py)\b|[^\w\s]")
 _SOURCE_LINE = r"(?:\.(?:py|cc|cpp|cu|h)(?::|\", line )|\w:[\w<>]+:(?=\d+ [-|])){}\b"
 _KEYED = re.compile(r"[^:=]+[:=]\s*\S.*")
@@ -39,12 +52,14 @@ class Side:
         self.trial, self.reading = trials[number], item.readings[number]
         self.row: Row | None = item.rows[number] if item.rows else None
         self.text = self.row.parsed.text if self.row else ""
-        self.around = (self.trial.printed and self.trial.printed.surroundings) or Surroundings()
+        self.around = (self.trial.printed and self.trial.printed.surroundings) or _UNKNOWN
         self.rows = item.texts[number].rows if item.texts else ()
-        self.words = set(str(self.reading).split() if item.kind == "words" else parse(self.text).words)
+        self.words = set(
+            str(self.reading).split() if item.kind == "words" else self.row.parsed.words if self.row else ()
+        )
         """Those of its line that are steady."""
 
-    @property
+    @cached_property
     def phrases(self) -> list[str]:
         """The fixed texts of its own source that the line holds, the longest first."""
         held = [one for one in self.around.phrases if one in self.text and _whole(one).search(self.text)]
@@ -113,8 +128,15 @@ def _seconds(trial: Trial) -> float:
 
 def _of_words(item: Item, before: Side, after: Side) -> Meaning:
     warnings = {side.row and side.row.warning for side in (before, after)}
-    if "python" in warnings or _is_reworded(before, after):
+    if "python" in warnings:
         return "wording"
+    if _is_reworded(before, after):
+        if not _says_something_else(before, after):
+            return "wording"
+        is_all = all(
+            len(side.rows) == 1 and not (side.rows[0].parsed.values or side.trial.saved) for side in (before, after)
+        )
+        return "result" if is_all and item.source == STDOUT else "text_replaced"
     if before.new_phrases(after) and after.new_phrases(before) and item.source == STDERR:
         return "messages_differ"
     is_own = set(before.phrases) & set(after.phrases)
@@ -143,6 +165,24 @@ def _is_reworded(before: Side, after: Side) -> bool:
         return True
     labels = [_label_runs(side) for side in (before, after)]
     return len(labels[0]) == len(labels[1]) and labels[0][-1] == labels[1][-1] and all(map(_is_one_label, *labels))
+
+
+def _says_something_else(before: Side, after: Side) -> bool:
+    """A fixed text that is the label of no value is itself what the program reports, as `PASS` is."""
+    first, second = ({word.lower()[:_STEM] for word in side.words} for side in (before, after))
+    if _NEGATIONS & (first ^ second):
+        return True
+    return bool(_statement(before, after) - second and _statement(after, before) - first)
+
+
+def _statement(side: Side, other: Side) -> set[str]:
+    """The stems of its own source's words and signs, outside the clauses that introduce a value or further lines."""
+    *labels, last = _label_runs(side)
+    words = [] if side.text.endswith((":", "...")) else last
+    for label in labels:
+        words += label[: max((n for n, word in enumerate(label) if word in ":,;|]!"), default=0)]
+    own = " ".join(side.new_phrases(other))
+    return {word.lower()[:_STEM] for word in words if word in own and (word.isalpha() or not word.isascii())}
 
 
 def _is_aside(side: Side) -> bool:
@@ -185,7 +225,7 @@ def _is_one_label(one: list[str], other: list[str]) -> bool:
     """As `acc` and `Val accuracy`: the shorter ends the longer, word for word or abbreviated."""
     short, long = sorted(([word.lower() for word in label] for label in (one, other)), key=len)
     added = long[: len(long) - len(short)]
-    if one != other and (len(long) > 4 or not all(map(str.isalnum, long)) or {"no", "not"} & set(added)):
+    if one != other and (len(long) > 4 or not all(map(str.isalnum, long)) or _NEGATIONS & set(added)):
         return False
     pairs = (sorted(pair, key=len) for pair in zip(short, long[len(added) :], strict=True))
     return all(a == b or (len(a) > 2 and b.startswith(a)) for a, b in pairs)
@@ -248,6 +288,8 @@ def _of_values(item: Item, before: Side, after: Side, clock: float) -> Meaning:
             return _of_durations(first, second, max(_wall_seconds(side.trial) for side in sides), clock)
         if _is_clocked(item, second.value - first.value, clock):
             return "timings"
+        if as_memory := _of_sizes(item, first, second, before.trial, after.trial):
+            return as_memory
         if before.around.formats != after.around.formats and _is_rounded_from(first, second):
             return "wording"
     return "messages_differ" if any(side.row and side.row.warning == "python" for side in sides) else "result"
@@ -257,10 +299,10 @@ def _is_version(item: Item, side: Side) -> bool:
     """One that the trial had. As 2.5 may be a result, a part of one counts only after its name."""
     ran_on, value = side.trial.ran_on, side.reading
     typed = value.typed if isinstance(value, Number) else value or ""
-    had = ran_on.packages | {name: getattr(ran_on, name) for name in ("python", "torch", "cuda", "cudnn")}
-    had |= {f"version {n}": version for n, version in enumerate(side.around.versions)}
     if not re.fullmatch(r"\d+(\.\w+)*(\+[\w.]+)?", typed):
         return False
+    had = ran_on.packages | {name: getattr(ran_on, name) for name in ("python", "torch", "cuda", "cudnn")}
+    had |= {f"version {n}": version for n, version in enumerate(side.around.versions)}
     parts = numbers(typed)
     for name, version in had.items():
         is_named = re.search(rf"version|{re.escape(name)}", item.label, re.IGNORECASE)
@@ -275,7 +317,7 @@ def _is_version(item: Item, side: Side) -> bool:
 def _is_place(side: Side) -> bool:
     """The number of a line of source."""
     value = side.reading
-    if not isinstance(value, Number) or not value.whole or not side.row:
+    if not isinstance(value, Number) or not (value.whole and value.typed.isdigit() and side.row):
         return False
     if re.search(_SOURCE_LINE.format(re.escape(value.typed)), side.text):
         return True
@@ -313,6 +355,25 @@ def _of_durations(first: Number, second: Number, wall_seconds: float, clock: flo
     if (after - before) * clock > 0 and abs(clock) >= (abs(after - before) - tick) / 2:
         return "timings"
     return "result" if is_precise else "duration_differs"
+
+
+def _of_sizes(item: Item, first: Number, second: Number, *trials: Trial) -> Meaning | None:
+    """A program that measures its memory may get one figure every time. None if the trials' memory rules that out."""
+    is_named = bool(_OF_MEMORY.search(item.label))
+    if not (is_named or (first.is_size and second.is_size)):
+        return None
+    has_unit = first.value != float(first.typed or first.value)
+    found: Meaning | None = None
+    for metric in ("total_rss_bytes", "peak_gpu_bytes"):
+        one, other = (float(trial.metrics.get(metric, 0)) for trial in trials)
+        for unit in (1,) if has_unit else (1, 2**10, 2**20, 2**30):
+            before, after = first.value * unit, second.value * unit
+            if before <= 1.5 * one and after <= 1.5 * other:
+                moved_alike = abs(after - before - (other - one)) <= 0.1 * other + first.place * unit
+                if moved_alike and before > one / 4:
+                    return "memory" if is_named else "size_differs"
+                found = "size_differs" if is_named else None
+    return found
 
 
 def _is_rounded_from(one: Number, other: Number) -> bool:

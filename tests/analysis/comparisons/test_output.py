@@ -1,4 +1,5 @@
 import random
+import zlib
 
 import pytest
 
@@ -6,12 +7,12 @@ from bench.outputs import HARMLESS, PROGRAMS, REWORDED, WORSE, compared
 from bench.simulate import SimulatedRunner, bisection_of, line_of
 from repro.analysis.results import analyse
 from repro.execution.rounds import run_rounds
-from repro.model.observed import Printed, SavedArray, SavedFile, Warned
+from repro.model.observed import Printed, SavedArray, SavedFile, Surroundings, Warned
 from repro.model.plan import Plan, PlannedScenario, Program
 from repro.model.run import Failure, Run
 from repro.model.symptoms import OutputDetails
 from repro.report.page import render_page
-from tests.support.symptoms import either, judged, judged_run
+from tests.support.symptoms import MIB, either, judged, judged_run
 
 SAME, DIFFERS = "not_reproduced", "reproduced"
 BAR = "Epoch 1: 100%|#####| 50/50 [{}<00:00, {}it/s, loss={}]"
@@ -142,6 +143,7 @@ def test_saved_files(before, after, verdict):
         (either({"errors": "OMP: Info #276"}, {"errors": "OMP: Info #276"}), "no_output"),
         (either({"printed": "7", "errors": "a cat"}, {"printed": "7", "errors": "a dog"}), "messages_differ"),
         (either("7", {"printed": "7", "errors": "Traceback:\nKeyError: 'w'"}), "messages_differ"),
+        (lambda side, rng, seed: file(sha256=str(rng.random())) | {"printed": "7"}, "unreadable_file_varies"),
         (either("7\nlatency 4 ms", "7\nlatency 8 ms"), "duration_differs"),
         (lambda side, rng, seed: f"tensor([{rng.random():.4f}])", "output_always_varies"),
         (either(*({"printed": f"a\n[{n} bytes left out]\nb", "cut": True} for n in (10, 11))), "output_cut"),
@@ -322,3 +324,42 @@ def test_real_programs(program, edits, expected, tmp_path):
 
 def test_an_order_that_became_random_is_a_difference():
     assert outcome(lambda side, rng, seed: "\n".join(rng.sample("abcde", 5) if side else "abcde")) == DIFFERS
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ("PASS", "FAIL", DIFFERS),
+        ("rows {}\nPASS", "rows {}\nFAIL", "text_replaced"),
+        ("OK: rows {}", "BROKEN: rows {}", "text_replaced"),
+        ("{} tests passed", "{} tests failed", "text_replaced"),
+        ("rows {} ✓", "rows {} ✗", "text_replaced"),
+        ("converged at {}", "not converged at {}", "text_replaced"),
+        ("Starting training\nrows {}", "Training started.\nrows {}", WORDING),
+        ("Results:\nrows {}", "Summary:\nrows {}", WORDING),
+        ("rows {}\ndone", "Number of lines: {}\nAll done!", WORDING),
+    ],
+)
+def test_a_fixed_text_that_labels_no_value_is_not_mere_wording(before, after, expected):
+    def printing(form):
+        phrases = [part.strip() for part in form.replace("{}", "\n").split("\n") if part.strip()]
+        keys = [zlib.crc32(ascii(one).encode()) & 0xFFFFF for one in phrases]
+        return {"printed": form.format(7), "surroundings": Surroundings(phrases=phrases, phrase_keys=keys)}
+
+    assert outcome(either(printing(before), printing(after))) == expected
+
+
+@pytest.mark.parametrize(
+    ("form", "values", "expected"),
+    [
+        ("RSS {} MiB", (96.5, 97.0), "only the memory differs"),
+        ("ru_maxrss: {}", (98816, 99328), "only the memory differs"),
+        ("using {} MB", (96.5, 97.0), "size_differs"),
+        ("memory limit {} MB", (128, 64), "size_differs"),
+        ("memory limit {} GB", (4, 8), DIFFERS),
+        ("archive: {} kB", (146.5, 150.0), DIFFERS),
+    ],
+)
+def test_a_steady_size_is_a_result_unless_it_may_be_the_trials_memory(form, values, expected):
+    sides = ({"printed": f"rows 7\n{form.format(one)}", "metrics": {"total_rss_bytes": 100.0 * MIB}} for one in values)
+    assert outcome(either(*sides)) == expected

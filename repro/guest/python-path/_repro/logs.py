@@ -188,7 +188,7 @@ def _content(path: str) -> bytes:
         return stream.read(LARGEST_FILE)
 
 
-def _read_file(path: str, earlier: Optional[Tuple[int, int]], found: Found) -> None:
+def read_file(path: str, earlier: Optional[Tuple[int, int]], found: Found) -> None:
     """The environment that wrote a logger's file has the library that decodes its records."""
     folders, name = path.split(os.sep)[:-1], os.path.basename(path)
     if "tfevents" in name:
@@ -316,7 +316,7 @@ def find(
     sources = [Found() for _ in (*files, *printed)]
     for source, path in zip(sources, files):
         with contextlib.suppress(Exception):  # It is no logger's, or was cut short. What was read of it stays.
-            _read_file(path, files[path], source)
+            read_file(path, files[path], source)
     for source, text in zip(sources[len(files) :], printed):
         for line in COLOUR.sub("", text.decode("utf-8", "replace")).replace("\b", "").splitlines():
             source.add_line(line)

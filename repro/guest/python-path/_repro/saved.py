@@ -8,8 +8,10 @@ import os
 import pickle
 import types
 import zipfile
-from typing import Any, Dict, Iterator, List, Optional, Tuple
+from functools import partial
+from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
 
+from _repro import unpacking
 from _repro.capture import MOST_KEPT, MOST_READ, condensed
 from _repro.metrics import as_value
 
@@ -40,7 +42,11 @@ def describe_files(paths: List[str], folder: str) -> Tuple[Dict[str, Any], Optio
             if text is not None and len(text) <= min(MOST_KEPT, text_room):
                 entry["text"] = text
             else:
-                entry.update(_contents(path, head, MAX_ALL_VALUES // len(paths)) or _long_text(text, text_room))
+                room = MAX_ALL_VALUES // len(paths)
+                entry.update(
+                    _contents(partial(_load, path, head), room)
+                    or (_long_text(text, text_room) if text else _unpacked(path, head, folder, room, text_room))
+                )
             text_room -= len(entry.get("text", ""))
             described[os.path.relpath(path, folder)] = entry
     return described, others.hexdigest() if len(paths) > MAX_FILES else None
@@ -51,6 +57,21 @@ def _long_text(text: Optional[str], room: int) -> Dict[str, Any]:
     return {"text": shorter[0], "tallies": shorter[1]} if shorter else {}
 
 
+def _unpacked(path: str, head: bytes, folder: str, room: int, text_room: int) -> Dict[str, Any]:
+    try:
+        content = unpacking.decompressed(path, head)
+        if content.startswith(b"\x80"):
+            found = _contents(partial(unpacking.unpickled, content, folder), room)
+        else:
+            text = "\n".join(unpacking.as_lines(path, content))
+            if "\0" in text or len(text) > MOST_READ:
+                return {}
+            found = {"text": text} if len(text) <= min(MOST_KEPT, text_room) else _long_text(text, text_room)
+    except Exception:
+        return {}
+    return found and dict(found, unpacked=True)
+
+
 def _as_text(content: bytes) -> Optional[str]:
     try:
         return None if b"\0" in content else content.decode()
@@ -58,10 +79,10 @@ def _as_text(content: bytes) -> Optional[str]:
         return None
 
 
-def _contents(path: str, head: bytes, room: int) -> Dict[str, Any]:
+def _contents(load: Callable[[], Any], room: int) -> Dict[str, Any]:
     """Nothing for a file that is of no known kind, or is damaged: its digest stands for it."""
     try:
-        leaves = list(_leaves("", _load(path, head), 0))
+        leaves = list(_leaves("", load(), 0))
         arrays = {name: leaf for name, leaf in leaves if not isinstance(leaf, str)}
         if len(leaves) > MAX_ENTRIES:
             return {}
