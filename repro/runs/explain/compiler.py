@@ -18,7 +18,6 @@ from repro.model.plan import PlannedScenario
 from repro.model.reasons import reason
 from repro.model.run import Failure, Trial
 from repro.model.traces import Recorded, Trace
-from repro.planning.source import choose_start
 from repro.progress import Progress
 from repro.runs.explain.base import Located
 from repro.runs.explain.minimal import Minimizer, printed_by
@@ -39,10 +38,13 @@ def may_be_the_compilers(cell: Cell, symptoms: Sequence[str], program: str | Non
 
 
 def for_many_compiles(scenario: PlannedScenario, program: str | None, earlier: Sequence[Trial]) -> PlannedScenario:
-    """Trials share their kernels, and are forked after the import of Dynamo unless a crash may need a fresh heap."""
+    """Trials share their kernels, and are forked after the import of Dynamo.
+
+    They are not where the program may set a variable that the import reads, or where a crash may need a fresh heap.
+    """
     changes: dict[str, Any] = {"cache": "shared"}
-    start = choose_start(program.encode(), []) if program and len(scenario.program.files) == 1 else None
-    if start and start.preload and not any(trial.failure and trial.failure.kind != "exception" for trial in earlier):
+    is_plain = program and "environ" not in program and len(scenario.program.files) == 1
+    if is_plain and not any(trial.failure and trial.failure.kind != "exception" for trial in earlier):
         changes["program"] = scenario.program.model_copy(update={"cold": None, "preload": ["torch", "torch._dynamo"]})
     return scenario.model_copy(update=changes)
 
