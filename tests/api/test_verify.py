@@ -69,6 +69,13 @@ def test_a_regression_is_reproduced_with_what_else_differs(verify):
     assert package.open_run(result.folder).verification == result.verification
 
 
+def test_the_two_workers_of_a_sure_regression_serve_every_round_and_hash_alike(verify):
+    result = verify("It fails from demo 1.1.0 to 1.2.0.", "print(hash('a'))\ndemo.fail()", "ValueError: size 3 is odd")
+    trials = [json.loads(line) for line in (result.folder / "trials.jsonl").read_text().splitlines()]
+    assert len({(trial["start"], trial["printed"]["text"]) for trial in trials}) == 1
+    assert "in 6 of 6 trials, against 0 of 6" in str(result)
+
+
 def test_another_failure_is_not_the_one_reported(verify):
     result = verify("It fails with demo 1.2.0.", "demo.fail()", "ValueError: the table is empty")
     assert result.verdict == "not_run"
