@@ -85,9 +85,17 @@ def _change_bisector(module: "Any") -> None:
         compiling.limit_subsystem(module.CompilerBisector, str(value_of("subsystem")))
 
 
+def _share_headers(codecache: "Any") -> None:
+    """Later releases keep their precompiled headers in TMPDIR, where each trial would build them again."""
+    if value_of("subsystem") and hasattr(codecache, "_HEADER_LOCK_DIR"):
+        codecache._HEADER_DIR = os.path.join(os.environ["TORCHINDUCTOR_CACHE_DIR"], "precompiled_headers")
+        codecache._HEADER_LOCK_DIR = os.path.join(codecache._HEADER_DIR, "locks")
+
+
 _CHANGED: "Dict[str, Callable[[Any], None]]" = {
     "torch": _change_torch,
     "torch._dynamo": lambda module: _redirect(module, "optimize"),
+    "torch._inductor.codecache": _share_headers,
     "torch._inductor.config": _change_inductor,
     "torch._inductor.compiler_bisector": _change_bisector,
 }
