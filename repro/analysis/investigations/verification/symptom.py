@@ -54,7 +54,7 @@ def sign_of(plan: Verification, comparator: Comparator, trial: Trial) -> Sign | 
     if trial.skipped is not None or lacks(trial, report.fails_with):
         return None
     readers: list[Callable[[], Iterator[Sign]]] = [
-        partial(_failure, plan, trial),
+        partial(_failure, plan, trial, comparator),
         partial(_caught, report, trial),
         partial(_warning, report, trial, comparator),
         partial(_output, report, trial),
@@ -63,7 +63,7 @@ def sign_of(plan: Verification, comparator: Comparator, trial: Trial) -> Sign | 
     return next((sign for read in readers for sign in read()), None)
 
 
-def _failure(plan: Verification, trial: Trial) -> Iterator[Sign]:
+def _failure(plan: Verification, trial: Trial, comparator: Comparator) -> Iterator[Sign]:
     report, failure = plan.understood, trial.failure
     if failure is None:
         return
@@ -76,7 +76,7 @@ def _failure(plan: Verification, trial: Trial) -> Iterator[Sign]:
             "TypeError",
         )
         is_meant = report.symptom in ("failure", None) and not is_misfit and failure.kind != "timeout"
-        is_it = is_meant and is_the_bug(trial, None)
+        is_it = is_meant and is_the_bug(trial, comparator.claim.fails_with)
     is_quoted = _is_quoted(failure, report) and is_the_bug(trial, None)
     if fails_own_check(trial) and (is_it or is_quoted or (report.means("output") and not report.fails_with)):
         yield _about(failure, Sign(code="check_fails", symptom="failure" if is_it else "output", against="script"))
