@@ -39,6 +39,7 @@ NEEDS = {
     "browser": lambda: shutil.which("chromium") or shutil.which("chromium-browser"),
     "s3": lambda: shutil.which("weed"),
     "actionlint": lambda: shutil.which("actionlint"),
+    "ssh": lambda: shutil.which("sshd"),
     "mount": _may_mount,
     "slurm": lambda: all(map(shutil.which, ("slurmctld", "slurmd", "munged", "sbatch"))),
 }

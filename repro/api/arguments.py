@@ -13,6 +13,8 @@ from repro.model.terms import PathLike as PathLike
 from repro.progress import SILENT, Progress
 
 T = TypeVar("T")
+_NOT_RECORDED = ("out", "resume", "notify")
+"""The command goes into the report, and a webhook's address is a secret."""
 ShowProgress = bool | Progress
 """True for progress bars on standard error, or an object of your own that is told of the progress."""
 
@@ -58,7 +60,7 @@ def command_line(command: str, *operands: object, **flags: object) -> str:
     words = [as_typed(operand) for operand in operands if operand is not None]
     for name, value in flags.items():
         typed = os.fspath(value) if isinstance(value, os.PathLike) else value
-        if name not in ("out", "resume") and not (name in FLAGS and FLAGS[name].default == typed):
+        if name not in _NOT_RECORDED and not (name in FLAGS and FLAGS[name].default == typed):
             words += _flag(flag_of(name), value)
     return shlex.join(["repro", command, *words])
 

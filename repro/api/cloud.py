@@ -16,6 +16,7 @@ from repro.errors import BadInput, nearest
 from repro.matrix.load import load_matrix
 from repro.model.backends import JOB_BACKENDS, LOCAL
 from repro.model.jobs import Finding, JobOptions, Submission
+from repro.model.plan import Planned
 from repro.model.terms import MATRIX
 from repro.model.units import parse_bytes, parse_seconds
 from repro.planning.matrices import plan_matrix
@@ -168,9 +169,13 @@ def submit(
             return Submitted(submission)
         site = open_site(_address_of(to))
     run = control.submit(site, submission, inputs, shown, schedule=schedule, notify=watchers)
-    follow = shlex.join(["repro", "status", run, "--to", site.address])
-    shown.note(f"Submitted. The run no longer needs this machine. To follow it: {follow}")
+    shown.note(how_to_follow(run, site.address))
     return status(run, to=to, wait=True, progress=shown) if wait else Submitted(submission, run)
+
+
+def how_to_follow(run: str, address: str) -> str:
+    follow = shlex.join(["repro", "status", run, "--to", address])
+    return f"Submitted. The run no longer needs this machine. To follow it: {follow}"
 
 
 def submitted_runs(*, to: str | None = None) -> SubmittedRuns:
@@ -315,15 +320,19 @@ def _job_options(given: JobArguments) -> JobOptions:
 def _plan_submission(
     file: PathLike, scenarios: Sequence[str], to: str | None, jobs: JobArguments, command: str
 ) -> tuple[Submission, Inputs]:
-    options = _job_options(jobs)
     matrix = load_matrix(Path(file).expanduser())
     planned = plan_matrix(matrix, scenarios, command=command)
-    to = to or os.environ.get("REPRO_TO")
+    submission = submission_of(planned, to or os.environ.get("REPRO_TO"), jobs)
+    return submission, Inputs(planned.scripts, Path(matrix.path).parent / "images")
+
+
+def submission_of(planned: Planned, to: str | None, jobs: JobArguments) -> Submission:
+    """Raises BadInput if a file may not leave this machine."""
+    options = _job_options(jobs)
     plan = including(planned.plan, planned.scripts, _listed(jobs.get("include") or []))
     on_aws = not to or parse_site(to)[0] == "aws"
     check_sendable(plan, planned.scripts, published=on_aws or bool(options.publish))
-    submission = split(plan, options, containers=on_aws)
-    return submission, Inputs(planned.scripts, Path(matrix.path).parent / "images")
+    return split(plan, options, containers=on_aws)
 
 
 def _amount(name: str, typed: object, parse: Callable[[object], float]) -> int:

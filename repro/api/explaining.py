@@ -29,7 +29,7 @@ from repro.model.manifest import MANIFEST, ORIGINAL
 from repro.model.reasons import reason
 from repro.model.run import Run
 from repro.model.symptoms import ANY
-from repro.model.terms import RunTerms, Terms, flag_of
+from repro.model.terms import RunTerms, SiteTerms, Terms, flag_of
 from repro.planning.comparing import plan_comparison
 from repro.progress import Progress
 from repro.remote import sandbox
@@ -73,6 +73,8 @@ def explain(
         raise BadInput("Give a run's folder, a script, or a command after `--`.")
     path, shown = target.folder if isinstance(target, RunResult) else optional_path(target), progress_for(progress)
     check_keywords(terms, Terms)
+    for name in terms.keys() & SiteTerms.__annotations__:
+        raise BadInput(f"`explain` runs on this machine, and takes no {flag_of(name)}.")
     options, out = options_of(terms), optional_path(terms.get("out"))
     if path and path.is_dir():
         stated = {"baseline": baseline, "candidate": candidate, **terms}

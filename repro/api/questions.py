@@ -14,7 +14,7 @@ from repro.errors import BadInput, UnexpectedVerdict, nearest
 from repro.model.backends import AUTO
 from repro.model.matrix import VARIABLE, Verdict
 from repro.model.plan import Plan, Planned
-from repro.model.terms import FLAGS, MATRIX, PathLike, RunTerms
+from repro.model.terms import FLAGS, MATRIX, PathLike, ReportTerms, RunTerms, SiteTerms
 from repro.planning.commands import command_name, in_environment
 from repro.planning.question import Question, typed_factors
 from repro.progress import Progress
@@ -48,7 +48,7 @@ def question_of(
     stated = {
         FLAGS[name].key or name: _as_stated(name, value)
         for name, value in terms.items()
-        if value is not None and name not in (*RunTerms.__optional_keys__, "file")
+        if value is not None and name not in (*RunTerms.__optional_keys__, *SiteTerms.__optional_keys__, "file")
     }
     return Question(
         Path(script or f"{command_name(typed)}.command").expanduser(),
@@ -75,8 +75,15 @@ def options_of(terms: RunTerms) -> Options:
     return Options(backend=terms.get("backend", AUTO), offline=terms.get("offline", False))
 
 
-def run_question(plan: Planner, terms: RunTerms, progress: Progress, *, explain: bool = False) -> RunResult:
+def run_question(plan: Planner, terms: ReportTerms, progress: Progress, *, explain: bool = False) -> RunResult:
     out, resume, options = optional_path(terms.get("out")), terms.get("resume", False), options_of(terms)
+    if any(map(terms.get, SiteTerms.__optional_keys__)):
+        from repro.api.sending import check_site_terms, send
+
+        check_site_terms(terms, explain=explain)
+        with scratch_folder() as scratch:
+            folder, results, url = send(plan(scratch, None), terms, progress)
+        return RunResult.of(folder, results, url=url)
     with scratch_folder() as scratch, scratch_folder() as caches:
         planned, options = plan(scratch, resumed_plan(out) if resume else None), replace(options, caches=caches)
         result = RunResult.of(*run_plan(planned, options, progress, out=out, resume=resume))

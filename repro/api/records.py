@@ -45,6 +45,8 @@ class RunResult(Results):
     report: Path
     explanation: ExplainResult | None = Field(default=None, exclude=True)
     """Set by `explain=True`."""
+    url: str | None = Field(default=None, exclude=True)
+    """Set by `to`: the report's link on that site."""
 
     @classmethod
     def of(cls, folder: RunFolder, results: Results, **more: Any) -> Self:
@@ -67,7 +69,7 @@ class RunResult(Results):
 
     def document(self) -> dict[str, object]:
         if self.explanation is None:
-            return super().document()
+            return super().document() | ({"url": self.url} if self.url else {})
         explained = self.explanation.document()
         return super().document() | {
             "places": explained["places"],
@@ -78,7 +80,8 @@ class RunResult(Results):
 
     def __str__(self) -> str:
         explained = [str(self.explanation)] if self.explanation else []
-        return printable("\n".join([*terminal_lines(self), "", *explained, f"Report: {self.report}"]))
+        link = [f"Link: {self.url}"] if self.url else []
+        return printable("\n".join([*terminal_lines(self), "", *explained, f"Report: {self.report}", *link]))
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self).strip())

@@ -21,7 +21,7 @@ from repro.intake.bug_reports.sources import Listed, Source, list_reports, load_
 from repro.intake.bug_reports.understand import Overrules, understand, whole_text
 from repro.intake.pin_files import load_pins
 from repro.model.backends import AUTO
-from repro.model.terms import ReportTerms, flag_of
+from repro.model.terms import ReportTerms, SiteTerms, flag_of
 from repro.model.verification import AGENT_SCRIPT, REPORTED_SCRIPT, Symptom, Understood, script_name
 from repro.report.understood import understood_lines
 
@@ -129,6 +129,7 @@ def verify(  # type: ignore[misc]
                 search=bisect,
                 newest=newest,
                 find_fix=is_backlog,
+                elsewhere=bool(terms.get("to")),
                 given=given,
                 earlier=earlier,
                 text=text,
@@ -139,15 +140,22 @@ def verify(  # type: ignore[misc]
         return understood, plan
 
     def admitted() -> ReportTerms:
-        return terms if trust else terms | {"backend": sandbox_backend(terms.get("backend", AUTO), _TRUST)}
+        if not trust and terms.get("to"):
+            from repro.api.sending import require_sandbox
+
+            require_sandbox(terms)
+        elif not trust:
+            return terms | {"backend": sandbox_backend(terms.get("backend", AUTO), _TRUST)}
+        return terms
 
     if isinstance(found, list):
-        from repro.api.backlog import BacklogResult, read_backlog, run_backlog
+        from repro.api.backlog import BacklogResult, read_backlog, run_backlog, send_backlog
 
         allowed, reports = terms if dry_run else admitted(), read_backlog(found, planner, shown)
         if dry_run:
             return BacklogResult(reports=[one.row for one in reports])
-        return run_backlog(reports, allowed, shown, explain=explain)
+        is_sent = any(map(terms.get, SiteTerms.__optional_keys__))
+        return (send_backlog if is_sent else run_backlog)(reports, allowed, shown, explain=explain)
     understood, plan = planner(as_typed(report), found)
     for line in understood_lines(understood):
         shown.note(line)

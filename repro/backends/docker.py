@@ -38,7 +38,7 @@ from repro.environments.building.images import image_stack
 from repro.environments.building.mounted import mounted_stack
 from repro.environments.building.stack import Stack
 from repro.environments.locking.locks import read_lock
-from repro.environments.store import cache, context, engine
+from repro.environments.store import cache, context, engine, ssh
 from repro.errors import Unavailable
 from repro.files import cache_folder
 from repro.model.backends import DOCKER
@@ -183,7 +183,7 @@ class DockerBackend:
     def __init__(self, progress: Progress, *, offline: bool = False) -> None:
         self._progress, self._offline = progress, offline
         self._client = engine.connect()
-        self.remote = self._client.api.base_url != _UNIX_SOCKET
+        self.remote = self._client.api.base_url != _UNIX_SOCKET or ssh.engine_address() is not None
         self._labels = engine.owner_label() | {SESSION: uuid.uuid4().hex}
         self._runner = DockerRunner(self._client, self._labels, progress, offline=offline)
         self._gpu_requests: dict[tuple[object, ...], GpuRequest] = {}
@@ -196,7 +196,8 @@ class DockerBackend:
 
     @staticmethod
     def available() -> bool:
-        return engine.engine_answers()
+        """Whoever names another machine must hear that it fails, and not get this one in its place."""
+        return ssh.engine_address() is not None or engine.engine_answers()
 
     def version(self) -> str:
         return str(self._info["ServerVersion"])

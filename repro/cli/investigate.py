@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from repro.cli.options import EXPLAIN, SPEC, Commands, Once, add_command, add_terms, calls
-from repro.model.terms import FLAGS
+from repro.model.terms import FLAGS, SiteTerms
 
 
 def register(commands: Commands) -> None:
@@ -81,7 +81,7 @@ def _register_explain(commands: Commands) -> None:
     parser.add_argument("--trust", action="store_true", help="let a stranger's run execute outside a container")
     add_terms(
         parser,
-        [name for name in FLAGS if name not in ("margin", "better", "rounds")],
+        [name for name in FLAGS if name not in ("margin", "better", "rounds", *SiteTerms.__annotations__)],
         data="a large input, as for compare; for a run, where this machine has that input",
         metric="failed, time, memory, output, warnings or any (the default); for a run, one of its claims' metrics",
     )

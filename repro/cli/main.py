@@ -30,7 +30,18 @@ def build_parser(command: str | None = None) -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"repro {__version__}")
     commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND", required=True)
     # Imported here, where an interrupt is handled. Each imports the rest in its handlers, to keep `--help` quick.
-    for module in ("verify", "running", "investigate", "grid", "project", "environments", "intake", "sharing", "cloud"):
+    for module in (
+        "verify",
+        "running",
+        "investigate",
+        "grid",
+        "project",
+        "environments",
+        "intake",
+        "sharing",
+        "cloud",
+        "agents",
+    ):
         if command not in commands.choices:
             import_module(f"repro.cli.{module}").register(commands)
     return parser

@@ -6,7 +6,9 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, AwareDatetime, Field
 
 from repro.model.backends import LOCAL, known_backend
+from repro.model.backlog import Row
 from repro.model.base import InsidePath, Name, Record, Versioned
+from repro.model.lock import Lock
 from repro.model.matrix import Cell, Verdict
 from repro.model.plan import Plan, PlannedScenario
 from repro.model.run import Obstacle, Trial
@@ -60,6 +62,14 @@ class JobImage(Record):
     """The environment's own image, as its lock names it."""
 
 
+class SentReport(Record):
+    """One report of a backlog. Its scenario, if it has one, is named as its row."""
+
+    row: Row
+    command: str = ""
+    files: dict[InsidePath, str] = {}
+
+
 class Submission(Versioned):
     format_name = "submission"
 
@@ -75,6 +85,10 @@ class Submission(Versioned):
     """The image of every job that is not inside an environment's own."""
     images: dict[str, JobImage] = {}
     """By `Job.inside`."""
+    files: dict[InsidePath, str] = {}
+    """More files for the run's folder."""
+    reports: list[SentReport] = []
+    """If there are any, this is a backlog, which is gathered into a run for each and a table."""
 
     @property
     def gpu_hours(self) -> float:
@@ -102,6 +116,14 @@ class Supplied(Record):
     """Environments that are unavailable. All others have their locks and packages stored."""
 
 
+class Previous(Record):
+    """The last run of the same schedule."""
+
+    format: Literal[1] = 1
+    verdicts: dict[str, Verdict]
+    locks: dict[Name, Lock]
+
+
 class Dispatch(Record):
     format: Literal[1] = 1
     ids: dict[Name, str] = {}
@@ -109,12 +131,16 @@ class Dispatch(Record):
 
 
 class Attempt(Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     finished: bool = False
     error: str | None = None
     part: PlannedScenario | None = None
     """The job's part once it has started, with the fingerprints of its data."""
     obstacles: list[Obstacle] = []
+    locks: dict[Name, Lock] = {}
+    """Those that a search made as it went."""
+    causes: dict[str, str] = {}
+    """For each verdict that has changed since the schedule's last run, what changed it."""
 
 
 class StoredTrial(Record):

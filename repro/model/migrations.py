@@ -40,7 +40,7 @@ STEPS: dict[str, dict[int, list[Step]]] = {
     "results": {2: [], 3: [_drop_vouched_for]},
     "manifest": {2: []},
     "history": {2: []},
-    "submission": {2: [_rename_terms]},
+    "submission": {2: [_rename_terms], 3: []},
     "original": {},
     "explanation": {2: []},
     "triage": {2: []},

@@ -32,6 +32,8 @@ _PARAM = "a setting for both sides, which the script reads in REPRO_PARAMS"
 _DATA = "a large input, which is never copied; the program finds it in REPRO_PARAMS, or as {NAME} in the command"
 _PATTERN = "a regular expression whose named groups are metrics"
 _HF = "a Hugging Face model that the script loads"
+_JOB = "with --to: an option of `repro submit`, such as gpu-queue=a10g, memory=30GiB or timeout=2h"
+_INCLUDE = "with --to: also send this file, which is neither committed nor named"
 _ENV = "an environment variable for every trial"
 
 
@@ -44,7 +46,17 @@ class RunTerms(TypedDict, total=False):
     offline: Annotated[bool, Flag(None, "download nothing; a claim that needs to is not_run", "switch")]
 
 
-class ReportTerms(RunTerms, total=False):
+class SiteTerms(TypedDict, total=False):
+    """For a question that is sent to other machines."""
+
+    to: Annotated[str | None, Flag("SITE", "run it as jobs on aws:STACK or slurm:FOLDER, and wait for the link")]
+    job: Annotated[Mapping[str, object] | None, Flag("NAME=VALUE", _JOB, "pairs")]
+    include: Annotated[PathLike | Sequence[PathLike] | None, Flag("PATH", _INCLUDE, "list")]
+    schedule: Annotated[str | None, Flag("NAME", "with --to: count this as a run of a schedule, as from cron")]
+    notify: Annotated[str | Sequence[str] | None, Flag("ADDRESS", "with --schedule: a webhook or an SNS topic", "list")]
+
+
+class ReportTerms(RunTerms, SiteTerms, total=False):
     """Those that `verify` takes too. A report says the rest itself."""
 
     margin: Annotated[str | float | None, Flag("X", _MARGIN)]
@@ -70,7 +82,7 @@ class Terms(ReportTerms, total=False):
     file: Annotated[PathLike, Flag("FILE", f"the matrix (default: {MATRIX})", "path", default=MATRIX, short="-f")]
 
 
-_RECORDS = (RunTerms, ReportTerms)
+_RECORDS = (SiteTerms, RunTerms, ReportTerms)
 FLAGS: dict[str, Flag] = {
     name: Terms.__annotations__[name].__metadata__[0]
     for name in sorted(Terms.__annotations__, key=lambda name: [name in one.__annotations__ for one in _RECORDS])

@@ -183,7 +183,7 @@ def _commits(question: Question, over: Range, rest: dict[str, Any], progress: Pr
     rest = _with_torch(question, rest, package, progress)
     with progress.task(f"Reading the history of {package}"):
         commits, bad = commits_between(git, over.good, over.bad)
-    history = _history_of(package, commits, bad)
+    history = history_of(package, commits, bad)
     specs = {}
     for version in history.versions:
         source = sources.get(package, {}) | {"git": git, "commit": version.label, "branch": None}
@@ -208,7 +208,7 @@ def _trees(question: Question, over: Range, rest: dict[str, Any], progress: Prog
         checkouts = Checkouts(question, scratch, progress, local or Repository.mirroring(git, bad))
         tests = checkouts.tree(WORKING_TREE if checkouts.stands_inside else COMMIT + bad)
         checkouts.take_tests_from(tests)
-        history = _history_of(checkouts.project_name(tests), commits, bad)
+        history = history_of(checkouts.project_name(tests), commits, bad)
         specs = {
             version.environment: checkouts.add(version.environment, checkouts.tree(COMMIT + version.label), rest)
             for version in history.versions
@@ -216,7 +216,7 @@ def _trees(question: Question, over: Range, rest: dict[str, Any], progress: Prog
     return _Versions(history, of_one_build(specs, offline=question.offline), checkouts)
 
 
-def _history_of(package: str, commits: list[Commit], bad: str) -> History:
+def history_of(package: str, commits: list[Commit], bad: str) -> History:
     versions = [
         Version(
             label=one.hash,

@@ -55,6 +55,7 @@ def plan_verification(
     search: bool = False,
     newest: bool = False,
     find_fix: bool = False,
+    elsewhere: bool = False,
     given: Side | None = None,
     earlier: Plan | None = None,
     text: str = "",
@@ -65,6 +66,7 @@ def plan_verification(
 
     `text` is the report's own, which the run keeps. `beside` are the files that go with the script.
     `given` is the environment to try, in place of the reporter's. `find_fix` goes with `newest`.
+    `elsewhere` says that it will run on another machine.
     """
     question = question.with_defaults(title=report.title or None, report=report.url, reported=report.reported)
     if report.fails_with and report.fails_with.kind == "timeout":
@@ -72,7 +74,7 @@ def plan_verification(
     if compiles(report.script) and report.symptom in ("failure", "output", None) and not report.intermittent:
         # A time, a size or a warning may need the compile itself, and so may a rare failure.
         question = question.with_defaults(cache="fresh" if report.good and not report.symptom else "shared")
-    on_cpu = _cpu_stands_in(report)
+    on_cpu = not elsewhere and _cpu_stands_in(report)
     measures = _measures(_fine_enough(question, report, progress), report)
     needs = {"found": list(map(str, beside)), "capture": True, "cold": None if _forks(report) else AS_REPORTED}
     subject = question.subject(measures, Side("good"), Side("bad"), **needs)

@@ -37,3 +37,8 @@ def write_backlog(folder: Path, rows: Sequence[Row]) -> None:
     write_whole(folder / TABLE, json.dumps(backlog_document(rows), indent=1) + "\n")
     write_whole(folder / "summary.md", render_markdown(rows))
     write_whole(folder / "index.html", render_backlog(rows))
+
+
+def read_rows(table: bytes) -> list[Row]:
+    rows = json.loads(table)["reports"]
+    return [Row.model_validate({key: value for key, value in row.items() if key != "status"}) for row in rows]

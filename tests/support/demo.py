@@ -5,6 +5,7 @@ from tests.support.environments import fake_channel, wheel
 
 RELEASES = ("1.0.0", "1.1.0", "1.2.0", "1.3.0", "1.4.0")
 DEMO = """
+VERSION = {version!r}
 def mended():
     if {version!r} in ("1.0.0", "1.1.0", "1.2.0"):
         raise ValueError("size 3 is odd")

@@ -6,11 +6,12 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from repro.cancellation import on_cancel
-from repro.environments.store import cache
+from repro.environments.store import cache, ssh
 from repro.errors import MachineFailure, Unavailable
 from repro.files import cache_folder
 from repro.model.base import digest
@@ -37,7 +38,9 @@ def connect(timeout: int = PATIENT_SECONDS) -> Client:
             "The Python package docker is not installed.", "Install it, or use --backend local."
         ) from error
     try:
-        client = docker.from_env(timeout=min(timeout, 20), max_pool_size=32)
+        address = ssh.engine_address()
+        connected = partial(docker.DockerClient, ssh.relay(address)) if address else docker.from_env
+        client = connected(timeout=min(timeout, 20), max_pool_size=32)
         client.ping()
     except (docker.errors.DockerException, OSError) as error:
         raise MachineFailure(f"No Docker engine answers: {error}", START_DOCKER) from error

@@ -212,9 +212,13 @@ def _link(site: Site, submission: Submission, conclusion: Conclusion) -> tuple[s
     """A link that a job signed dies with the job's credentials, so it is signed anew with the asker's."""
     if conclusion.expires is None:
         return conclusion.url, None
+    from repro.remote.backlog import renew_backlog
     from repro.remote.publish import renew
 
-    renewed = link_of(renew(submission.plan.run, submission.options.publish or str(site.reports())))
+    address = submission.options.publish or str(site.reports())
+    renewed = link_of(
+        renew_backlog(submission.plan.run, address) if submission.reports else renew(submission.plan.run, address)
+    )
     return renewed.url, renewed.expires
 
 

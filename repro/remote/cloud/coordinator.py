@@ -9,7 +9,7 @@ from repro.model.jobs import Closing, Conclusion, Dispatch, Owner, Submission
 from repro.model.results import Results
 from repro.progress import Progress
 from repro.remote.cloud.delivery import deliver_report
-from repro.remote.cloud.notify import reason_of, tell, verdicts_of
+from repro.remote.cloud.notify import label_of, reason_of, tell, verdicts_of
 from repro.remote.cloud.run_storage import RunStorage
 from repro.remote.cloud.site import Site
 from repro.remote.cloud.states import CANCELLED, OVERDUE, cut_short, is_open, survey
@@ -45,7 +45,9 @@ def conclude(site: Site, submission: Submission, closing: Closing, progress: Pro
         told = (
             where.model_copy(update={"failures": ["The run was cancelled."]}) if run_storage.cancelled else conclusion
         )
-        tell(site.storage, submission.schedule, submission.plan.run, told, progress)
+        causes = {label: cause for attempt in closing.attempts.values() for label, cause in attempt.causes.items()}
+        causes |= {label_of(claim): claim.reason or "" for claim in results.claims if submission.reports}
+        tell(site.storage, submission.schedule, submission.plan.run, told, progress, causes)
     _attempt("What was made for its jobs could not be removed", lambda: site.release(submission), progress)
     run_storage.write(conclusion)
     return conclusion

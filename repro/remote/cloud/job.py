@@ -2,15 +2,19 @@
 
 import time
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from repro.analysis.investigations import investigation_of
 from repro.analysis.results import analyse
 from repro.errors import BadInput, ReproError, nearest
-from repro.model.jobs import Attempt, Closing, Job, Submission
+from repro.model.jobs import Attempt, Closing, Job, Previous, Submission
+from repro.model.lock import Lock
 from repro.model.plan import Plan, Planned, PlannedScenario
 from repro.model.run import Trial
 from repro.progress import Progress
+from repro.remote.cloud.culprits import CauseSearch
 from repro.remote.cloud.job_environments import from_inside, in_container, runnable, unpack
 from repro.remote.cloud.run_storage import JobStorage, RunStorage
 from repro.remote.cloud.storage import Storage
@@ -43,11 +47,12 @@ def run_job(storage: Storage, run: str, name: str, progress: Progress) -> None:
         job_storage.record(max(earlier), earlier[max(earlier)].model_copy(update={"error": spent}))
         raise BadInput(f"{name}: {spent}", "Submit it with more --attempts.")
     part = next((attempt.part for attempt in earlier.values() if attempt.part), None)
+    locks = {name: lock for attempt in earlier.values() for name, lock in attempt.locks.items()}
     with scratch_folder() as scratch:
         folder = RunFolder(scratch / "run")
         _Attempt(
             run_storage, submission, jobs[name], folder, job_storage, job_storage.begin(max(earlier, default=0))
-        ).run(part, progress)
+        ).run(part, locks, progress)
 
 
 class _Attempt:
@@ -62,24 +67,33 @@ class _Attempt:
     ) -> None:
         self._run_storage, self._submission, self._job = run_storage, submission, job
         self._folder, self._job_storage, self._number = folder, job_storage, number
-        self._recorded = False
+        self._recorded: list[str] | None = None
+        """The names of the folder's locks, when the attempt was last recorded."""
+        self._supplied = run_storage.locks()
 
-    def run(self, started: PlannedScenario | None, progress: Progress) -> None:
+    def run(self, started: PlannedScenario | None, made: dict[str, Lock], progress: Progress) -> None:
         try:
             plan = self._plan(started)
             with self._run_storage.unpacked_scripts(plan) as scripts:
-                stored = self._run_storage.locks()
+                stored = self._supplied
                 specs = {name: spec for name, spec in plan.environments.items() if name in stored}
                 locks = {name: stored[name].model_copy(update={"spec": spec}) for name, spec in specs.items()}
                 options = Options(backend=self._submission.options.backend, on_trial=self._store)
                 # The coordinator makes the report, from the trials of all the jobs.
                 stages = Stages(partial(self._restore, progress), lambda folder: analyse(folder.read()))
-                run_plan(Planned(plan, scripts, locks=locks), options, progress, out=self._folder.path, stages=stages)
+                planned = Planned(plan, scripts, locks=made | locks)
+                _, results = run_plan(planned, options, progress, out=self._folder.path, stages=stages)
+                previous, causes = self._run_storage.read(Previous), {}
+                if previous and investigation_of(plan.scenarios[0]).builds_ahead:
+                    search = CauseSearch(
+                        self._folder.read(), previous, scripts, replace(options, on_trial=None), progress
+                    )
+                    causes = search.causes(results)
         except Exception as error:
             with suppress(ReproError, OSError):
                 self._record(error=error.reason if isinstance(error, ReproError) else repr(error))
             raise
-        self._record(finished=True)
+        self._record(finished=True, causes=causes)
 
     def _restore(self, progress: Progress, folder: RunFolder, options: Options) -> Options:
         for lock in folder.read().locks.values():
@@ -90,8 +104,10 @@ class _Attempt:
         return options
 
     def _plan(self, started: PlannedScenario | None) -> Plan:
-        claims = runnable(self._submission, self._job, self._run_storage.missing())
-        part = started or self._submission.part(self._job).model_copy(update={"claims": claims})
+        part = started or self._submission.part(self._job)
+        if not started and investigation_of(part).builds_ahead:
+            claims = runnable(self._submission, self._job, self._run_storage.missing())
+            part = part.model_copy(update={"claims": claims})
         specs = self._submission.plan.environments
         used = {name: from_inside(specs[name]) for name in investigation_of(part).environments()}
         return self._submission.plan.model_copy(update={"scenarios": [part], "environments": used})
@@ -99,17 +115,23 @@ class _Attempt:
     def _store(self, trial: Trial) -> None:
         if trial.failure:
             time.sleep(SIGNAL_GRACE)
-        if not self._recorded:
+        if self._recorded != self._lock_names():
             self._record()
         if inside := self._job.inside:
             ran_on = trial.ran_on.model_copy(update={"pinned": True, "image": self._submission.images[inside].digest})
             trial = trial.model_copy(update={"ran_on": ran_on})
         self._job_storage.store(self._number, trial, self._folder)
 
-    def _record(self, *, finished: bool = False, error: str | None = None) -> None:
-        attempt = Attempt(finished=finished, error=error)
+    def _lock_names(self) -> list[str]:
+        return sorted(path.stem for path in self._folder.path.glob("locks/*.json"))
+
+    def _record(self, **ending: Any) -> None:
+        attempt, names = Attempt(**ending), self._lock_names()
         if self._folder.started:
             run = self._folder.read()
-            attempt = attempt.model_copy(update={"part": run.plan.scenarios[0], "obstacles": run.obstacles})
+            part = run.plan.scenarios[0]
+            made = {name: lock for name, lock in run.locks.items() if name not in self._supplied}
+            locks = {} if investigation_of(part).builds_ahead else made
+            attempt = attempt.model_copy(update={"part": part, "obstacles": run.obstacles, "locks": locks})
         self._job_storage.record(self._number, attempt)
-        self._recorded = True
+        self._recorded = names

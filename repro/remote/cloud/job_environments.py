@@ -18,7 +18,9 @@ from repro.model.lock import Lock
 from repro.model.plan import PlannedClaim
 from repro.model.run import Obstacle
 from repro.progress import Progress
+from repro.remote.cloud.culprits import keep_previous
 from repro.remote.cloud.run_storage import RunStorage
+from repro.remote.cloud.site import Inputs
 from repro.remote.cloud.storage import Storage
 from repro.scratch import scratch_folder
 
@@ -57,10 +59,10 @@ def lock_pinned(submission: Submission, folder: Path | None, progress: Progress)
                 progress.note(f"{name} cannot be locked now, so each run will try: {error.reason}")
 
 
-def send_locks(run_storage: RunStorage, submission: Submission, folder: Path | None, progress: Progress) -> None:
-    """Store the committed locks that are current, with any of their packages that only this machine has."""
+def send_locks(run_storage: RunStorage, submission: Submission, inputs: Inputs, progress: Progress) -> None:
+    """Store the plan's locks and the current committed ones, with any of their packages that only this machine has."""
     for name, spec in wanted(submission).items():
-        if lock := current_lock(name, spec, folder):
+        if lock := inputs.chosen.get(name) or current_lock(name, spec, inputs.locks):
             run_storage.keep_lock(name, lock)
             local = [package for package in downloads.locked_files(lock) if downloads.local_path(package.url)]
             _store_packages(run_storage.storage, local, progress)
@@ -86,6 +88,7 @@ def supply(run_storage: RunStorage, submission: Submission, folder: Path | None,
     """Lock what has no lock yet, store the packages, and record the environments that are unavailable."""
     if run_storage.read(Supplied):
         return
+    keep_previous(run_storage, submission)
     locks = run_storage.locks()
     obstacles = [obstacle for obstacle in submission.obstacles if obstacle.environment]
     for name, spec in wanted(submission).items():
@@ -120,10 +123,13 @@ def with_cached_models(submission: Submission, progress: Progress) -> Submission
 
 
 def runnable(submission: Submission, job: Job, obstacles: Sequence[Obstacle]) -> list[PlannedClaim]:
-    """The job's claims whose environments are all available. A job with none is not started."""
-    missing = {obstacle.environment for obstacle in obstacles}
-    scopes = investigation_of(submission.part(job)).claims()
-    return [scope.claim for scope in scopes if missing.isdisjoint(scope.environments)]
+    """The job's claims whose environments are all available. A job with none is not started.
+
+    A search decides for itself what it can do without.
+    """
+    investigation = investigation_of(submission.part(job))
+    missing = {obstacle.environment for obstacle in obstacles if investigation.builds_ahead}
+    return [scope.claim for scope in investigation.claims() if missing.isdisjoint(scope.environments)]
 
 
 def unpack(storage: Storage, lock: Lock, progress: Progress, *, image: bool = False) -> None:

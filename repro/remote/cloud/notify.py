@@ -13,7 +13,7 @@ from repro.errors import BadInput, MachineFailure, ReproError
 from repro.model.base import digest, parse_stored
 from repro.model.jobs import Conclusion, Message, Watchers
 from repro.model.matrix import Verdict
-from repro.model.results import Results
+from repro.model.results import ClaimResult, Results
 from repro.progress import Progress
 from repro.remote.cloud.storage import Storage
 from repro.report import figures
@@ -139,20 +139,19 @@ def keep_watchers(storage: Storage, schedule: str, watchers: Watchers) -> None:
 
 
 def verdicts_of(results: Results) -> dict[str, Verdict]:
-    verdicts = {}
-    for claim in results.claims:
-        values = (
-            f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in claim.across.items()
-        )
-        label = f"{claim.scenario}/{claim.claim}" + (f" [{', '.join(sorted(values))}]" if claim.across else "")
-        verdicts[label + (" (stand-in)" if claim.stand_in else "")] = claim.verdict
-    return verdicts
+    return {label_of(claim): claim.verdict for claim in results.claims}
 
 
-def compose(run: str, now: Conclusion, before: Mapping[str, Verdict]) -> str | None:
+def label_of(claim: ClaimResult) -> str:
+    values = (f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in claim.across.items())
+    label = f"{claim.scenario}/{claim.claim}" + (f" [{', '.join(sorted(values))}]" if claim.across else "")
+    return label + (" (stand-in)" if claim.stand_in else "")
+
+
+def compose(run: str, now: Conclusion, before: Mapping[str, Verdict], causes: Mapping[str, str] = {}) -> str | None:
     """A few lines, or None if there is nothing to say."""
     changes = [
-        f"{label}: {before[label]} -> {verdict}"
+        f"{label}: {before[label]} -> {verdict}" + (f". {causes[label]}" if causes.get(label) else "")
         for label, verdict in now.verdicts.items()
         if before.get(label, verdict) != verdict
     ]
@@ -171,13 +170,15 @@ def _few(lines: list[str]) -> list[str]:
     return shown + ([f"... and {len(lines) - MOST_LINES} more"] if len(lines) > MOST_LINES else [])
 
 
-def tell(storage: Storage, schedule: str, run: str, now: Conclusion, progress: Progress) -> None:
+def tell(
+    storage: Storage, schedule: str, run: str, now: Conclusion, progress: Progress, causes: Mapping[str, str] = {}
+) -> None:
     """Compare with the schedule's last verdicts, and send what there is to say, after any message still owed."""
     outbox, told = Outbox(storage, schedule), f"schedules/{schedule}/told/"
     earlier = [key for key in storage.list(told) if key <= f"{told}{run}.json"]
     if f"{told}{run}.json" not in earlier:
         before = parse_stored(Conclusion, storage.get(earlier[-1]) or b"", earlier[-1]).verdicts if earlier else {}
-        if message := compose(run, now, before):
+        if message := compose(run, now, before, causes):
             outbox.add(f"{run}.result", message)
         storage.put(f"{told}{run}.json", Conclusion(verdicts=before | now.verdicts).model_dump_json().encode())
     outbox.send(progress)

@@ -3,7 +3,7 @@
 import io
 import re
 import tarfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -13,7 +13,18 @@ from typing import TypeVar
 from repro.errors import BadInput, MachineFailure
 from repro.files import mode_of_copy, write_whole
 from repro.model.base import NAME_PATTERN, Record, parse_stored
-from repro.model.jobs import Attempt, Closing, Conclusion, Dispatch, Job, Owner, StoredTrial, Submission, Supplied
+from repro.model.jobs import (
+    Attempt,
+    Closing,
+    Conclusion,
+    Dispatch,
+    Job,
+    Owner,
+    Previous,
+    StoredTrial,
+    Submission,
+    Supplied,
+)
 from repro.model.lock import Lock
 from repro.model.plan import Plan
 from repro.model.run import Obstacle, Trial
@@ -21,13 +32,14 @@ from repro.remote.cloud.storage import Storage
 from repro.runs.folder import RunFolder
 from repro.scratch import scratch_folder
 
-Stage = TypeVar("Stage", Submission, Owner, Supplied, Dispatch, Closing, Conclusion)
+Stage = TypeVar("Stage", Submission, Owner, Previous, Supplied, Dispatch, Closing, Conclusion)
 """A run stores one of each."""
 
 SCRIPTS = "scripts.tar"
 _KEYS: dict[type[Record], str] = {
     Submission: "order.json",
     Owner: "owner.json",
+    Previous: "previous.json",
     Supplied: "supplied.json",
     Dispatch: "dispatch.json",
     Closing: "closing.json",
@@ -79,8 +91,8 @@ class RunStorage:
     def keep_lock(self, environment: str, lock: Lock) -> None:
         self.storage.put_if_absent(f"{self.prefix}locks/{environment}.json", lock.model_dump_json().encode())
 
-    def locks(self) -> dict[str, Lock]:
-        keys = self.storage.list(f"{self.prefix}locks/")
+    def locks(self, among: Container[str] | None = None) -> dict[str, Lock]:
+        keys = [key for key in self.storage.list(f"{self.prefix}locks/") if among is None or Path(key).stem in among]
         return {Path(key).stem: parse_stored(Lock, self.storage.get(key) or b"", key) for key in keys}
 
     def keep_scripts(self, plan: Plan, roots: Mapping[str, Path]) -> None:
@@ -96,10 +108,10 @@ class RunStorage:
         for key in (self.prefix + SCRIPTS, *self.storage.list(f"{self.prefix}locks/")):
             to.storage.put(to.prefix + key.removeprefix(self.prefix), self._needed(key))
 
-    def create(self, folder: RunFolder, plan: Plan) -> None:
+    def create(self, folder: RunFolder, plan: Plan, files: Mapping[str, str]) -> None:
         """Start a run's folder from the stored scripts, which are checked by hash."""
         with self.unpacked_scripts(plan) as roots:
-            folder.create(plan, roots)
+            folder.create(plan, roots, files=files)
 
     @contextmanager
     def unpacked_scripts(self, plan: Plan) -> Iterator[dict[str, Path]]:

@@ -1,12 +1,13 @@
 """A site: an engine that runs jobs, with the storage that they share, and what is done with its checks."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
 from repro.errors import BadInput, MachineFailure, ReproError
 from repro.model.jobs import Finding, Submission
+from repro.model.lock import Lock
 from repro.progress import Progress
 from repro.remote.cloud.storage import Storage
 
@@ -38,6 +39,8 @@ class Inputs:
     scripts: Mapping[str, Path]
     locks: Path | None
     """The folder of committed locks."""
+    chosen: Mapping[str, Lock] = field(default_factory=dict)
+    """Locks that came with the plan."""
 
 
 class Site(Protocol):

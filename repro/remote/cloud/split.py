@@ -48,17 +48,17 @@ def split(plan: Plan, options: JobOptions, *, containers: bool) -> Submission:
     for scenario in plan.scenarios:
         groups: dict[_Needs, list[PlannedClaim]] = defaultdict(list)
         investigation = investigation_of(scenario)
-        if not investigation.builds_ahead:
-            reason = f"'{scenario.name}' chooses its environments as it runs, and a job's are locked before it starts."
-            raise BadInput(reason, "Run it on one machine.")
         scopes = investigation.claims()
         for scope in scopes:
             for needs, placed in _place(scope.claim, _needs(plan, scenario, scope, options, containers), options):
                 groups[needs].append(placed)
+        if not investigation.builds_ahead:
+            groups = _as_one_job(scenario, groups)
         family = scenario.family + sum(map(len, groups.values())) - len(scopes)
         for needs, claims in groups.items():
             name = _job_name(scenario.name, claims)
-            parts.append(scenario.model_copy(update={"part": name, "claims": claims, "family": family}))
+            own = {"claims": claims, "family": family} if investigation.builds_ahead else {}
+            parts.append(scenario.model_copy(update={"part": name, **own}))
             if needs.obstacle:
                 reason, remedy = needs.obstacle
                 obstacles.append(Obstacle(scenario=scenario.name, part=name, reason=reason, remedy=remedy))
@@ -72,6 +72,27 @@ def split(plan: Plan, options: JobOptions, *, containers: bool) -> Submission:
         obstacles=obstacles,
         options=options,
     )
+
+
+def _as_one_job(
+    scenario: PlannedScenario, groups: dict[_Needs, list[PlannedClaim]]
+) -> dict[_Needs, list[PlannedClaim]]:
+    """A search chooses each step by the last, so it stays on one machine."""
+    claims = [claim for group in groups.values() for claim in group]
+    if any(HARDWARE in claim.across for claim in claims):
+        raise BadInput(f"'{scenario.name}' is a search, which runs on one machine.", "Name one queue.")
+    return {max(groups, key=lambda needs: (bool(needs.obstacle), needs.gpus)): claims}
+
+
+def _locked_ahead(part: PlannedScenario) -> list[str]:
+    """A search locks and fetches the others in its job, as it comes to them."""
+    investigation = investigation_of(part)
+    if investigation.builds_ahead:
+        return investigation.environments()
+    ends = [name for scope in investigation.claims() for name in scope.claim.environments]
+    ends += part.upgrade.locked if part.upgrade else []
+    ends += [part.verification.newest.environment] if part.verification and part.verification.newest else []
+    return list(dict.fromkeys(ends)) if investigation.unobstructed([]) else []
 
 
 def require_jobs(submission: Submission) -> None:
@@ -148,14 +169,14 @@ def _job_name(scenario: str, claims: list[PlannedClaim]) -> str:
 
 
 def _job(name: str, part: PlannedScenario, needs: _Needs) -> Job:
-    sizes = [part.limits.memory, *(claim.requires.memory for claim in part.claims)]
+    sizes = [part.limits.memory, *(claim.requires.memory for claim in part.all_claims)]
     memory = max(filter(None, sizes), default=None)
     return Job(
         name=name,
         scenario=part.name,
-        across=part.claims[0].across,
-        claims=[claim.name for claim in part.claims],
-        environments=investigation_of(part).environments(),
+        across=part.all_claims[0].across,
+        claims=[claim.name for claim in part.all_claims],
+        environments=_locked_ahead(part),
         hardware=needs.hardware,
         gpus=needs.gpus,
         memory=memory and memory + ROOM_FOR_THE_RUNNER,

@@ -19,14 +19,18 @@ from repro.files import write_whole
 from repro.model.jobs import Dispatch
 from repro.model.lock import Lock, PipPackage
 from repro.progress import SILENT
+from repro.remote.cloud import control
 from repro.remote.cloud.aws import TEMPLATE, batch, checks, jobs, roles, runner
 from repro.remote.cloud.aws import jobs as limits
 from repro.remote.cloud.aws.batch import Batch
 from repro.remote.cloud.aws.schedules import submission_for
+from repro.remote.cloud.coordinator import coordinate
+from repro.remote.cloud.job import run_job
 from repro.remote.cloud.notify import check_watchers, keep_watchers
 from repro.remote.cloud.run_storage import RunStorage
 from repro.remote.store import Store
 from tests.support.aws import ACCOUNT, PERSON, SITE, STACK, Call, emulated, refusal, reply
+from tests.support.demo import BROKEN, publish_demo
 from tests.support.webhook import webhook
 
 pytestmark = pytest.mark.aws
@@ -466,3 +470,26 @@ def test_doctor_says_what_it_could_not_check(aws, account, repro):
     aws.fault = lambda call, moto: refusal(403, "AccessDenied") if "quota" in call.action else answer(call, moto)
     (finding,) = repro("doctor", "--to", SITE)["findings"]
     assert (finding["code"], finding["reason"][:32]) == ("unchecked", "The quotas could not be checked.")
+
+
+def test_a_backlog_is_published_as_a_table_that_links_to_each_run(aws, project, repro, tmp_path, monkeypatch):
+    def play_the_jobs(site, run, progress):
+        with monkeypatch.context() as patch:
+            site, submission = as_coordinator(aws, patch, run)
+            site.dispatch(submission, SILENT)
+            patch.setenv("AWS_ACCESS_KEY_ID", roles.role_name(site.account, run))
+            for job in submission.jobs:
+                run_job(Store(f"s3://{site.account.bucket}"), run, job.name, SILENT)
+            coordinate(as_coordinator(aws, patch, run)[0], run, SILENT)
+
+    publish_demo(tmp_path / "demo", monkeypatch)
+    monkeypatch.setattr(control, "wait", play_the_jobs)
+    (project.folder / "a.md").write_text(BROKEN)
+    done = repro("verify", "a.md", "gone.md", "--trust", "--to", SITE)
+    assert [row["status"] for row in done["reports"]] == ["still_happens", "not_run"]
+    assert len(aws.made("batch:SubmitJob")) == 2
+    store, run = Store(f"s3://{Batch(STACK).account.bucket}"), repro("status")["runs"][0]
+    assert f"reports/backlogs/{run}/index.html" in done["url"]
+    page = store.get(f"reports/backlogs/{run}/index.html").decode()
+    keys = re.findall(r'href="http[^"]*?/(reports/runs/[^"?]+)', page)
+    assert [key.rpartition("/")[2] for key in keys if store.get(key)] == ["index.html", "summary.md"]

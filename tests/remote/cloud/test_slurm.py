@@ -17,6 +17,7 @@ from repro.remote.cloud.slurm import commands
 from repro.remote.cloud.storage import SharedFolder
 from repro.runs.folder import RunFolder
 from tests.support import s3
+from tests.support.demo import BROKEN, publish_demo
 from tests.support.environments import tiny_lock
 from tests.support.sharing import fetch
 from tests.support.slurm import cluster, until
@@ -312,3 +313,15 @@ def test_models_are_fetched_once_on_the_login_node_and_pinned_for_every_job(slur
     drain(slurm)
     stored = RunStorage.of_run(SharedFolder(slurm.shared), repro("submit")["run"]).submission()
     assert [part.program.models[0].commit for part in stored.plan.scenarios] == ["a" * 40] * 2
+
+
+def test_a_backlogs_reports_are_an_array_and_end_as_one_table(slurm, project, repro, tmp_path, monkeypatch):
+    publish_demo(tmp_path / "demo", monkeypatch)
+    for name, text in {"a.md": BROKEN, "b.md": BROKEN + "Again.", "c.md": "Nothing to run."}.items():
+        (project.folder / name).write_text(text)
+    done = repro("verify", "a.md", "b.md", "c.md", "--trust", "--to", os.environ["REPRO_TO"], "--job", "poll=1s")
+    assert [row["status"] for row in done["reports"]] == ["still_happens", "still_happens", "not_run"]
+    status = repro("status", "latest")
+    assert [job["id"].partition("_")[2] for job in status["jobs"]] == ["0", "1"]
+    assert done["url"] == status["url"] == (slurm.shared / "reports" / status["run"] / "index.html").as_uri()
+    assert (slurm.shared / "reports" / status["run"] / done["reports"][0]["comment"]).is_file()

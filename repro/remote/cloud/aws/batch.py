@@ -63,7 +63,7 @@ class Batch:
         for job in submission.jobs:
             jobs.job_request(self.account, submission, job, "checked before anything is built")
         run_storage.keep_scripts(submission.plan, inputs.scripts)
-        send_locks(run_storage, submission, inputs.locks, progress)
+        send_locks(run_storage, submission, inputs, progress)
         submission = runner.push_images(self.account.repository, submission, run_storage.locks(), progress)
         return submission, self._define(jobs.coordinator_definition(self.account, submission.runner or ""))
 

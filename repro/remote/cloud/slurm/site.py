@@ -52,6 +52,8 @@ class Slurm:
             (self.folder / run_storage.prefix).mkdir(parents=True, exist_ok=True)
             (self.folder / run_storage.prefix).chmod(0o700)
         run_storage.keep_scripts(submission.plan, inputs.scripts)
+        for name, lock in inputs.chosen.items():
+            run_storage.keep_lock(name, lock)
         supply(run_storage, submission, inputs.locks, progress)
         submission = store_submission(self.storage, with_cached_models(submission, progress))
         try:
