@@ -11,7 +11,7 @@ from repro.errors import nearest
 from repro.matrix.document import Location, Node, spaced
 from repro.model.base import NAME_PATTERN
 from repro.model.environment import EnvironmentSpec
-from repro.model.matrix import Claim, Matrix, Scenario
+from repro.model.matrix import MATRIX_VERSION, Claim, Matrix, Scenario
 
 _SIDES = ("baseline", "candidate")
 _EXAMPLES = {"python": "3.9.13", "torch": "1.12.1", "cuda": "11.3", "capability": "8.0", "architectures": "8.6"}
@@ -46,7 +46,7 @@ def describe_problem(detail: ErrorDetails, location: Location) -> str:
     if kind == "extra_forbidden":
         return f"unknown key '{location[-1]}'. {_key_meant(location, given)}"
     if kind == "missing":
-        return "this key is required." + (" Write `version: 2`." if location == ("version",) else "")
+        return "this key is required." + (f" Write `version: {MATRIX_VERSION}`." if location == ("version",) else "")
     if given is None:
         return "this key has no value."
     if kind in ("dict_type", "model_type"):

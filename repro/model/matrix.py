@@ -20,7 +20,7 @@ OBSERVE, SUBSYSTEM = f"{MODE}observe", f"{MODE}subsystem"
 """These two are set by searches, and never by a user."""
 MODES = (COMPILE, DEVICE, OBSERVE, SUBSYSTEM)
 FAILED = "failed"
-MATRIX_VERSION = 2
+MATRIX_VERSION = 3
 """The version of the matrix files that repro writes. It reads the earlier ones too."""
 
 Cell = dict[str, JsonValue]
@@ -255,7 +255,7 @@ class Scenario(Setup):
 
 
 class Matrix(Record):
-    version: Literal[1, 2]
+    version: Literal[1, 2, 3]
     seed: int = Field(0, ge=0, lt=2**31)
     """Round n has this seed plus n."""
     environments: dict[Name, EnvironmentSpec] = {}

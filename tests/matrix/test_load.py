@@ -106,7 +106,7 @@ def test_margins(path, typed, amount, relative):
         ("é.py", "e.py", 10, "no file at"),
         ("script: my scripts/é.py", "command: python x.py {stepz}", 10, "Did you mean 'steps'?"),
         ("script: my scripts/é.py", "command: python x.py | tee log", 10, "no shell reads '|'"),
-        ("version: 1", "version: 0.1.0", 1, "the file's format. Write 2."),
+        ("version: 1", "version: 0.1.0", 1, "the file's format. Write 3."),
         ("cuda: 11.3", "cuda: cu113", 3, "not a version like 11.3"),
         ("cuda: 11.3", "interpreter: /bin/python", 3, "used as it is"),
         ("café:", "../up:", 9, "not a valid name"),
