@@ -12,6 +12,7 @@ from repro.model.run import Run, Trial
 from repro.report import charts as curves
 from repro.report import setups, words
 from repro.report.answers import overview
+from repro.report.asked import Asked
 from repro.report.charts import Forest, cause_forests, forests
 from repro.report.grouping import Gap, ScenarioResults, Some, distinct, environment_name, gaps, grouped, interest
 from repro.report.html import Link, relative, render, run_file
@@ -255,6 +256,7 @@ def render_page(
         locks=Some.of(list(run.locks), MOST_LOCKS),
         view=view_of(results, run),
         some_differences=some_differences,
+        side_names=Asked.of(run).sides,
         telling_facts=setups.telling_facts,
         run_file=partial(run_file, link),
         log_at=lambda path: log_end(log_tail(logged[path])) if path in logged else None,

@@ -122,7 +122,7 @@ class Teller:
             words.failure_bound(claim) if claim.metric == FAILED and claim.verdict == "not_reproduced" else None,
             words.surprise(claim),
             claim.remedy,
-            claim.advice,
+            None if self.asked.name == "compare" else claim.advice,
         ]
         sentence = self.happens(claim)
         details = [line for line in dict.fromkeys(details) if line and line not in sentence]
@@ -134,7 +134,7 @@ class Teller:
         asked, because = self.asked, claim.because
         is_question = asked.name in ("compare", "bisect")
         if claim.verdict == "reproduced":
-            yield from filter(None, [asked.bisection(claim.metric)])
+            yield from filter(None, [asked.bisection(claim.metric) or self._advised(claim)])
             yield from self.explain(claim)
         elif is_question and because and because.code in _MORE_ROUNDS:
             needed = (because.data | because.remedy_data).get("needed") or 2 * claim.rounds
@@ -147,6 +147,11 @@ class Teller:
         ):
             purpose = "Only failures were compared. To compare time, memory, output and warnings too"
             yield NextStep(purpose, str(asked.having(metric="any")))
+
+    def _advised(self, claim: ClaimResult) -> NextStep | None:
+        """A comparison has no advice from its user, only the search for the package."""
+        command = (claim.advice or "").partition("`")[2].removesuffix("`") if self.asked.name == "compare" else None
+        return NextStep("To find the package that causes it", command) if command else None
 
     def explain(self, claim: ClaimResult) -> Iterator[NextStep]:
         if TEST in claim.across:
