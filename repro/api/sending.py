@@ -3,22 +3,26 @@
 import os
 import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, cast
 
 from repro.api import cloud
 from repro.api.arguments import as_typed, optional_path, typed_pairs
 from repro.errors import BadInput, MachineFailure
+from repro.execution.lending import Lending
 from repro.model.backends import AUTO, BACKENDS, LOCAL
 from repro.model.jobs import SentReport
 from repro.model.plan import Planned
 from repro.model.results import Results
 from repro.model.terms import ReportTerms, flag_of
-from repro.progress import Progress
+from repro.privacy.ownership import some_of
+from repro.progress import SILENT, Progress
 from repro.remote.cloud import control
 from repro.remote.cloud.site import Inputs, parse_site
 from repro.runs.folder import RunFolder
 from repro.runs.start import REPORTS
 
+_LEND = "lend"
 _NOT_THERE = {
     "resume": "Jobs resume by themselves. `repro status RUN --wait --out DIR` brings a run back.",
     "offline": "Its packages are fetched for the jobs.",
@@ -52,7 +56,7 @@ def require_sandbox(terms: ReportTerms) -> None:
 
 def job_arguments(terms: ReportTerms) -> cloud.JobArguments:
     given: dict[str, Any] = {name.replace("-", "_"): value for name, value in typed_pairs(terms.get("job")).items()}
-    given = {name.replace("_partition", "_queue"): value for name, value in given.items()}
+    given = {name.replace("_partition", "_queue"): value for name, value in given.items() if name != _LEND}
     given |= {name: int(given[name]) for name in ("gpus", "cpus", "attempts") if given.get(name, "").isdecimal()}
     if "backend" in given:
         raise BadInput("--job takes no backend.", "Give --backend.")
@@ -64,6 +68,16 @@ def job_arguments(terms: ReportTerms) -> cloud.JobArguments:
     )
 
 
+def _refuse_lent_files(planned: Planned) -> None:
+    """A program that finds its data missing may do something else in silence, and that would be judged."""
+    for scenario in planned.plan.scenarios:
+        if lent := Lending(scenario.name, scenario.program, Path(), SILENT).paths():
+            raise BadInput(
+                f"A trial here could read {some_of(lent)}, which a Batch job would not have. Nothing was sent.",
+                f"Name what the program needs with --files. If it needs none of the rest, add --job {_LEND}=false.",
+            )
+
+
 def send(
     planned: Planned, terms: ReportTerms, progress: Progress, reports: Sequence[SentReport] = ()
 ) -> tuple[RunFolder, Results, str]:
@@ -71,6 +85,8 @@ def send(
     to, notify = terms.get("to") or "", terms.get("notify") or []
     files = {name: text for name, text in planned.files.items() if isinstance(text, str)}
     submission = cloud.submission_of(planned, to, job_arguments(terms))
+    if parse_site(to)[0] == "aws" and typed_pairs(terms.get("job")).get(_LEND) != "false":
+        _refuse_lent_files(planned)
     submission = submission.model_copy(update={"files": files, "reports": list(reports)})
     site, inputs = control.open_site(to), Inputs(planned.scripts, None, planned.locks)
     watchers = [notify] if isinstance(notify, str) else notify

@@ -115,6 +115,10 @@ class Lending:
             self._progress.note(f"{self._name}: trials do not get {names}, which may hold credentials. Use --files.")
         return {path: place for path, place in sources.items() if project.only is None or path in project.only}
 
+    def paths(self) -> list[str]:
+        """What there is to lend, by its path in the project."""
+        return sorted(self._sources)
+
     def _among_files(self, path: str) -> str:
         assert self._program.project
         return os.path.normpath(f"{self._program.project.folder}/{path}")
