@@ -15,6 +15,7 @@ from repro.planning.grids import Asked, plan_grid
 from repro.planning.matrices import plan_matrix
 from repro.progress import SILENT
 from tests.support.environments import wheel
+from tests.support.project import Project
 from tests.support.trees import HERE
 
 pytestmark = pytest.mark.slow
@@ -118,6 +119,24 @@ def test_a_factor_is_an_axis_and_cells_show_their_level(tmp_path, monkeypatch):
     with pytest.raises(UnexpectedVerdict) as failure:
         repro.grid(**asked, metric="loss", rounds=2, backend="local", resume=True, check=True)
     assert failure.value.result.cells == result.cells
+
+
+def test_a_grid_stands_beside_claims_in_a_matrix_and_can_be_published_and_replayed(tmp_path):
+    project = Project(tmp_path, "say(value=P['side'] + 1)")
+    (tmp_path / "job.py").write_text("import os\nassert os.environ['MODE'] != 'b'\nheld = b'x' * 50_000_000\n")
+    for metric in ("time", "memory"):
+        grid = {"across": {"env.MODE": ["a", "b"]}, "shared": "here", "metric": metric}
+        project.matrix["scenarios"][metric] = {"script": "job.py", "rounds": 3, "grid": grid}
+    project.save()
+    printed = project.repro("run", "--out", "out", "--check", code=1).stdout
+    assert "1 of 2 cells passes" in printed
+    assert "worse" in printed
+    found = repro.open_run(project.out)
+    assert [cell.state for cell in found.cells] == ["passes", "fails"] * 2
+    assert 0 < found.cells[0].level < 60 < 40e6 < found.cells[2].level
+    project.repro("publish", "out", "--out", "public")
+    project.repro("replay", "public", "--trust", "--out", "again")
+    assert [cell.state for cell in repro.open_run(tmp_path / "again").cells] == ["passes", "fails"] * 2
 
 
 @pytest.mark.registry

@@ -93,7 +93,7 @@ def test_a_cell_that_passes_runs_once_and_only_what_failed_runs_again():
     assert (results.cells[6].reason, results.cells[6].trials) == ("No wheel.", 0)
     assert runner.ran.total() == 8 * 2 + 4
     assert [(cause.rule, cause.tests) for cause in results.grids[0].causes] == [
-        ("torch up to 2.2.2 with numpy from 2.0.2", [A])
+        ("torch up to 2.2.2 and numpy from 2.0.2", [A])
     ]
     assert [one.across for one in results.claims if one.unexpected] == results.grids[0].causes[0].cells
 
@@ -101,6 +101,14 @@ def test_a_cell_that_passes_runs_once_and_only_what_failed_runs_again():
 def test_a_test_that_fails_only_beside_the_others_is_not_flaky():
     _, results = play_grid(lambda test, name, is_alone: WRONG if test == B and not is_alone else None)
     assert {cell.state for cell in results.cells} == {"fails"}
+
+
+def test_a_test_that_passes_only_beside_the_others_is_not_flaky():
+    def outcome(test, name, is_alone):
+        return WRONG if (test, name) == (A, "1.0") or (test == B and (is_alone or name == "2.0")) else None
+
+    _, results = play_grid(outcome, axes={"numpy": ["1.0", "2.0"]})
+    assert [[error.test for error in cell.errors] for cell in results.cells] == [[A], [B]]
 
 
 @pytest.mark.slow

@@ -69,9 +69,7 @@ class Rules:
                 members += [cell] if self._fits(self._around([*members, cell])) else []
             boxes.append(self._widened(self._around(members)))
             left = [cell for cell in left if not _holds(boxes[-1], cell)]
-        return ", or ".join(
-            " with ".join(map(self._words, box, box.values())) or "every cell that ran" for box in boxes
-        )
+        return ", or ".join(" and ".join(map(self._words, box, box.values())) or "every cell that ran" for box in boxes)
 
     def _fits(self, box: Box) -> bool:
         return not any(_holds(box, cell) for cell in self.spared)

@@ -38,7 +38,7 @@ class CellTrials:
 
     @cached_property
     def errors(self) -> dict[str, tuple[CellError, Trial]]:
-        """The first of each test that failed at all."""
+        """The first of each test that failed."""
         found: dict[str, tuple[CellError, Trial]] = {}
         for one in self.all:
             for test, why in (one.suite.broken | one.suite.failed).items():
@@ -47,7 +47,7 @@ class CellTrials:
             if failure := self._own_failure(one):
                 cause = innermost(failure)
                 found.setdefault(WHOLE, (CellError(type=cause.type or cause.kind, message=cause.message), one.trial))
-        return found
+        return {test: first for test, first in found.items() if any(self.counted(test))}
 
     def _own_failure(self, one: SuiteTrial) -> Failure | None:
         return (one.outside_tests if self._is_pytest else one.trial).failure if one.suite.chosen is None else None
@@ -56,12 +56,13 @@ class CellTrials:
         """For each trial that came to the test."""
         if test == WHOLE:
             return [self._own_failure(one) is not None for one in among if one.suite.chosen is None]
-        return [outcome == "failed" for one in among if (outcome := one.outcome(test)) in ("passed", "failed")]
+        outcomes = ("failed" if test in one.suite.failed else one.outcome(test) for one in among)
+        return [outcome == "failed" for outcome in outcomes if outcome in ("passed", "failed")]
 
     def needs_the_others(self, test: str) -> bool:
-        """It fails in the suite and never by itself, so only whole runs can say whether that is chance."""
+        """By itself it never does what it did in the suite, so only whole runs can say whether that is chance."""
         apart = [one for one in self.all if one.suite.chosen is not None and test in one.suite.chosen]
-        return bool(apart) and not any(self.failed(test, apart)) and any(self.failed(test, self.whole))
+        return bool(apart) and not set(self.failed(test, self.whole)) <= set(self.failed(test, apart))
 
     def counted(self, test: str) -> list[bool]:
         return self.failed(test, self.whole if self.needs_the_others(test) else self.all)
