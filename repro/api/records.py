@@ -18,7 +18,7 @@ from repro.report import words
 from repro.report.explanation import explanation_document, explanation_lines
 from repro.report.replay import SIDE_BY_SIDE, pair_up, render_replay_table, replay_document, replay_lines
 from repro.report.summary import render_notebook
-from repro.report.terminal import terminal_lines
+from repro.runs.finish import result_lines
 from repro.runs.folder import RunFolder
 
 
@@ -81,7 +81,7 @@ class RunResult(Results):
     def __str__(self) -> str:
         explained = [str(self.explanation)] if self.explanation else []
         link = [f"Link: {self.url}"] if self.url else []
-        return printable("\n".join([*terminal_lines(self), "", *explained, f"Report: {self.report}", *link]))
+        return printable("\n".join([*result_lines(self.folder, self), "", *explained, f"Report: {self.report}", *link]))
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self).strip())
