@@ -110,7 +110,7 @@ def verify(  # type: ignore[misc]
     spec, newest = None if with_ is None else joined(with_), newest or is_backlog
 
     def planner(name: PathLike, source: Source) -> "tuple[Understood, Planner]":
-        understood = understood_from(source)
+        understood, name = understood_from(source), (is_backlog and source.url) or name
         again = command_line("verify", name, **read, newest=newest, with_=spec, bisect=bisect, trust=trust, **terms)
 
         def plan(scratch: Path, earlier: "Plan | None") -> "Planned":

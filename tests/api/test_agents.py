@@ -10,7 +10,7 @@ import pytest
 from repro.api.agent_jobs import Jobs
 from repro.api.agents import make_server
 from repro.runs.folder import RunFolder
-from tests.support.demo import MENDED, PROSE
+from tests.support.demo import MENDED
 
 pytestmark = pytest.mark.slow
 
@@ -31,7 +31,9 @@ def test_no_tool_runs_code_outside_a_sandbox_or_takes_a_path(tmp_path):
     async def conversation(client):
         names = {name for tool in (await client.list_tools()).tools for name in tool.input_schema["properties"]}
         assert names.isdisjoint({"trust", "backend", "env", "out", "pins", "with_"})
-        trusted = await client.call_tool("verify", {"report": PROSE, "script": escape, "trust": True, "wait": 300})
+        trusted = await client.call_tool(
+            "compare", {"script": escape, "good": "1.0", "bad": "2.0", "trust": True, "wait": 300}
+        )
         assert trusted.is_error
         assert "no sandbox" in trusted.content[0].text
         for slip in ({"good": "1 --trust"}, {"package": "../project"}, {"symptom": "--trust"}):

@@ -45,6 +45,11 @@ def connect(timeout: int = PATIENT_SECONDS) -> Client:
     except (docker.errors.DockerException, OSError) as error:
         raise MachineFailure(f"No Docker engine answers: {error}", START_DOCKER) from error
     client.api.timeout = timeout
+    if address:
+        # The SDK keeps connections apart by URL, and each new one would start an ssh.
+        adapter = client.api.get_adapter(client.api.base_url)
+        pool = adapter.get_connection(client.api.base_url)
+        adapter.get_connection = lambda url, proxies=None: pool
     # The SDK would send every stored credential with each build. None is needed, since images are pulled beforehand.
     client.api._set_auth_headers = lambda headers: None
     return client

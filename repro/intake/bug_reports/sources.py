@@ -90,7 +90,7 @@ def load_reports(typed: str, labels: Sequence[str] = (), offline: bool = False) 
     text = read_text(os.path.expanduser(typed), LARGEST_NOTEBOOK)
     with suppress(ValueError, RecursionError):
         if re.match(r"\s*\[\s*[{\]]", text):
-            return [_listed(issue, typed, place) for place, issue in enumerate(json.loads(text), 1)]
+            return _issues_in(json.loads(text), typed)
     return _checked(_from_text(text, typed), typed)
 
 
@@ -111,11 +111,15 @@ def _or_raise(found: Source | ReproError) -> Source:
     return found
 
 
+def _issues_in(issues: list[Any], file: str) -> list[Listed]:
+    if issues and not any(isinstance(issue, dict) and "body" in issue for issue in issues):
+        raise BadInput(f"{file}: no issue has a body.", "Save them with `gh issue list --json number,title,body,url`.")
+    return [_listed(issue, file, place) for place, issue in enumerate(issues, 1)]
+
+
 def _listed(issue: Any, file: str, place: int) -> Listed:
     number = issue.get("number") if isinstance(issue, dict) else None
     name = f"{file}#{number}" if number else f"{file}[{place}]"
-    if isinstance(issue, dict) and "body" not in issue:
-        raise BadInput(f"{name} has no body.", "Save the list with `gh issue list --json number,title,body,url`.")
     return name, lambda: _checked(_from_json(issue, name), name)
 
 
