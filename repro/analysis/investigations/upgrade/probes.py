@@ -12,8 +12,8 @@ from repro.model.matrix import ENVIRONMENT, Cell
 from repro.model.run import Trial
 
 Guess = Literal["good", "bad", "fails_otherwise", "unavailable"]
-SURE_ODDS, FLAKY_ODDS = 10, 100
-"""Where every round told the ends apart, one trial reaches the first. Elsewhere a wrong guess costs more."""
+SURE_ODDS, FLAKY_ODDS = 10, 1000
+"""The first is for a symptom that came in every round: one trial reaches it. A wrong guess costs environments."""
 MORE_CARE = 30
 """The factor on the odds after each answer that was not confirmed."""
 
@@ -38,7 +38,8 @@ class Probes:
             self._known = self._against_lent(bad, [after for _, _, after in shared])
             self._alone = self._screen(SURE_ODDS).hits >= hits
             self._known = self._known if self._alone else paired
-        self._odds = (SURE_ODDS if hits == len(shared) else FLAKY_ODDS) * MORE_CARE**care
+        is_sure = hits == len(shared) and not comparator.graded
+        self._odds = (SURE_ODDS if is_sure else FLAKY_ODDS) * MORE_CARE**care
 
     def guess(self, environment: str, *, careful: bool = False) -> Guess:
         """Raises Pending while it needs more rounds."""

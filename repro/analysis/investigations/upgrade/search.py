@@ -110,7 +110,7 @@ class CulpritSearch:
                 return
             self._add(cause)
             held = [one[0] for one in found.causes]
-            if self._works(self._with_pins(held)):
+            if self._works(self._with_pins(held)) or (found.pin_test and found.pin_test.verdict == "inconclusive"):
                 return
             rest = upgrade.without(rest, [cause[0].group])
             if self._works(Mix(rest)) is not False:
