@@ -31,7 +31,8 @@ def test_compare_points_to_a_search_that_finds_the_release_and_resumes(pypi, cha
     assert main([*shlex.split(compared.claims[0].advice.split("`")[1])[1:], "--out", "run"]) == 0
 
     trials = Path("run/trials.jsonl").read_text()
-    found = repro.bisect("job.py", good="old", bad="new", out="run", resume=True, **terms)
+    found = repro.bisect("job.py", good="old", bad="new", out="run", resume=True, explain=True, **terms)
     assert Path("run/trials.jsonl").read_text() == trials
     assert (found.document()["pins"], found.upgrade.cleared) == (["kit<3"], ["other"])
+    assert found.document()["places"][0]["line"] == 3
     assert "kit 3 brings a new warning" in found.report.read_text()

@@ -83,9 +83,8 @@ def explain_subject(folder: RunFolder, run: Run, subject: Subject, options: Opti
             side: {k: v for k, v in getattr(claim, side).items() if k != SCRIPT} for side in ("baseline", "candidate")
         }
         program, claim = program.model_copy(update={"script": script}), claim.model_copy(update=sides)
-    scenario = subject.scenario.model_copy(
-        update={"claims": [claim], "bisection": None, "verification": None, "fix": None, "program": program}
-    )
+    searches = dict.fromkeys(("bisection", "upgrade", "verification", "fix"))
+    scenario = subject.scenario.model_copy(update={"claims": [claim], "program": program, **searches})
     scripts, fields = folder.scripts(scenario.name), dict[str, Any]()
     source = (scripts / program.workdir / program.script).read_text(errors="replace") if program.script else None
 
@@ -99,7 +98,10 @@ def explain_subject(folder: RunFolder, run: Run, subject: Subject, options: Opti
 
     try:
         scenario = with_models(fingerprinted(scenario), progress, offline=options.offline)
-        alone = Run(run.plan.model_copy(update={"scenarios": [scenario]}), locks=dict(run.locks))
+        # An environment that a search mixed is stated only in its lock.
+        specs = {name: lock.spec for name, lock in run.locks.items()} | run.plan.environments
+        plan = run.plan.model_copy(update={"scenarios": [scenario], "environments": specs})
+        alone = Run(plan, locks=dict(run.locks))
         with scratch_folder() as scratch:
             readable = folder.readable_scripts(scenario.name, scratch)
             with_sides(
