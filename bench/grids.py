@@ -5,6 +5,7 @@ import os
 import statistics
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +86,7 @@ def measure() -> dict[str, Any]:
         for file, text in FILES.items():
             (folder / file).parent.mkdir(exist_ok=True)
             (folder / file).write_text(text)
-        ways = {
+        ways: dict[str, Callable[[], tuple[float, int]]] = {
             "repro_in_containers": lambda: _ours(folder, "docker"),
             "nox": lambda: _theirs(folder, path),
             "nox_reusing_its_environments": lambda: _theirs(folder, path, "-r"),

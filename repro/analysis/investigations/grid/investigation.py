@@ -77,8 +77,8 @@ class GridInvestigation(Investigation):
         grid = GridResult(
             scenario=self.scenario.name,
             axes=self._plan.axes,
-            metric=measure and measure.claim.metric,
-            unit=measure and measure.unit,
+            metric=measure.claim.metric if measure else None,
+            unit=measure.unit if measure else None,
             cells=found,
             bounds=[bound for _, bound in bounds.values()],
         )
