@@ -23,6 +23,8 @@ class TestFailure(Record):
     """If it is unfit: a checksum of each literal and comparison in its source, which a rename leaves as they are."""
     outside: str | None = None
     """What it needed of the machine: a program, an address, a file or a variable. By hand it may have that."""
+    place: str | None = None
+    """The project's own last line in its traceback, as FILE:LINE."""
 
     def __str__(self) -> str:
         return ": ".join(filter(None, (self.type, self.message.partition("\n")[0])))

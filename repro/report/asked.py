@@ -72,12 +72,12 @@ class Asked:
     def bisection(self, metric: str) -> NextStep | None:
         """The search between the sides of a comparison, where they are two releases or two commits."""
         before, after, shared = self.apart()
-        if self.name != "compare" or len(before) != 1 or len(after) != 1 or not all(map(_PIN.fullmatch, shared)):
+        if self.name != "compare" or len(before) != 1 or len(after) != 1 or any("patch=" in item for item in shared):
             return None
         search = replace(self.without(*_SIDES, "--fail-on"), name="bisect")
         if self.spec("--metric") == [ANY]:
             search = search.having(metric=metric)
-        if releases := _releases(before, after):
+        if (releases := _releases(before, after)) and all(map(_PIN.fullmatch, shared)):
             package, good, bad = releases
             search = search.having(package=package, good=good, bad=bad, with_=",".join(shared))
             return NextStep("To find the release that brought it", str(search)) if _is_older(good, bad) else None

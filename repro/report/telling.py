@@ -59,6 +59,12 @@ class Teller:
         kinds = Counter((one.kind, one.type) for one in found)
         return max(found, key=lambda one: kinds[one.kind, one.type], default=None)
 
+    def _place(self, claim: ClaimResult, cell: Cell) -> str:
+        """Where a test fails. A trial that runs chosen tests has a cell of its own, so any of that side will do."""
+        suites = (t.suite for t in (self.run.trials if self.run else ()) if t.suite and cell.items() <= t.cell.items())
+        failures = (suite.failed.get(str(claim.across.get(TEST))) for suite in suites)
+        return next((f" at {failure.place}" for failure in failures if failure and failure.place), "")
+
     def happens(self, claim: ClaimResult, failure: str | None = None) -> str:
         """`failure` is a test's own, which no trial ends with."""
         before, after = self.asked.sides(claim)
@@ -89,7 +95,8 @@ class Teller:
         if fewer > more:
             cell, fewer, more, before, after = claim.baseline_cell, more, fewer, after, before
         failure = None if program == "pytest" or TEST in claim.across else self.failure(claim, cell)
-        how = fails(failure, program) if failure else f"{program} fails" + (f": {stated}" if stated else "")
+        how = fails(failure, program) if failure else f"{program} fails{self._place(claim, cell)}"
+        how += f": {stated}" if stated and not failure else ""
         how = f"pytest fails outside any test: {stated}" if stated and TEST not in claim.across else how
         said = f"With {after}, {words.sentence(how)}"
         if (fewer, more) == (0, runs):

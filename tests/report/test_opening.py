@@ -10,7 +10,7 @@ from repro.analysis.wording import noted, stated
 from repro.model.observed import Frame
 from repro.model.reasons import reason
 from repro.model.run import Failure
-from repro.model.suite import SuiteResult
+from repro.model.suite import Suite, SuiteResult, TestFailure
 from repro.report import words
 from repro.report.page import render_page
 from repro.report.summary import render_summary
@@ -74,10 +74,12 @@ def test_one_cause_is_said_once():
         return runs.result(metric="failed", across={"test": f"t.py::a[{number}]"}, **SIDES, **ALWAYS, **failure)
 
     run, results = asked("repro compare --baseline git:main --candidate . -- pytest", *map(broken, range(8)))
+    failed = Suite(failed={"t.py::a[0]": TestFailure(place="calc.py:2")})
+    run.trials.append(runs.trial("s", NEW, suite=failed))
     suite = SuiteResult(verdict="reproduced", tests=8, passed=0, skipped=0)
     said = "\n".join(terminal_lines(results.model_copy(update={"suite": suite}), run))
     assert said.count("ValueError") == 1
-    assert "With the working tree, t.py::a[0] fails" in said and "7 more tests" in said
+    assert "With the working tree, t.py::a[0] fails at calc.py:2: ValueError" in said and "7 more tests" in said
 
 
 @pytest.mark.parametrize(

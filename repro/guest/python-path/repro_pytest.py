@@ -211,6 +211,7 @@ def pytest_runtest_makereport(item: Any, call: Any) -> Any:
         is_unfit = _is_unfit(item, call.excinfo)
         outline = _checksums(item) if is_unfit else []
         facts["failure"] = {"unfit": is_unfit, "outline": outline, "outside": _outside(call.excinfo.value, report)}
+        facts["failure"]["place"] = _place(call.excinfo)
     if call.when == "call":
         facts["random"] = getattr(item, "repro_states", None) != _random_states()
         benchmark: Any = getattr(item, "funcargs", {}).get("benchmark")
@@ -218,6 +219,14 @@ def pytest_runtest_makereport(item: Any, call: Any) -> Any:
             facts["untimed"] = benchmark.disabled
             if benchmark.stats and benchmark.stats.stats.data:
                 facts["seconds"] = float(benchmark.stats.stats.median)
+
+
+def _place(raised: Any) -> Optional[str]:
+    """The last line of the project's own in the traceback."""
+    top = os.path.realpath(_asked["work"]) + os.sep
+    lines = [(os.path.realpath(str(entry.path)), entry.lineno + 1) for entry in raised.traceback]
+    own = [(path, line) for path, line in lines if path.startswith(top) and os.path.isfile(path)]
+    return "{}:{}".format(own[-1][0][len(top) :], own[-1][1]) if own else None
 
 
 def _is_unfit(item: Any, raised: Any) -> bool:

@@ -1,5 +1,6 @@
 """The answer of a bisection."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from functools import cached_property
@@ -112,6 +113,7 @@ class BisectionView(View):
         planned, program = self._planned.get(step.to), self.teller.program(ends)
         failure = planned and self.teller.failure(ends, ends.candidate_cell | {ENVIRONMENT: planned.environment})
         said = fails(failure, program) if failure else f"{program} fails"
+        said = re.sub(r"^the program", "The program", said)
         return " ".join([words.sentence(said), *([] if failure else ends.notes), f"It fails in {values}."])
 
     def _way_out(self, step: Transition) -> Iterator[NextStep]:

@@ -64,9 +64,9 @@ class ChangeView(ClaimsView):
         if undecided:
             passed = len(undecided) < len(claims) or (self.results.suite and self.results.suite.passed)
             count = figures.count(len(undecided), "result")
-            sentence = f"Nothing is shown to be worse, but {count} could not be decided." if passed else None
+            partly = f"Nothing is shown to be worse, but {count} could not be decided."
             steps = list(teller.steps(undecided[0]))
-            return Opening(undecided[0].verdict, sentence or "Nothing was decided.", steps=steps)
+            return Opening(undecided[0].verdict, partly if passed else "Nothing was decided.", steps=steps)
         before, after = self._names()
         return Opening("not_reproduced", f"Nothing is worse with {after} than with {before}.")
 

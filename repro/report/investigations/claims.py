@@ -62,7 +62,9 @@ class ClaimsView(View):
         """The exception, the warning or the two outputs, which figures do not show."""
         if claim.verdict != "reproduced":
             return None
-        return self.teller.happens(claim) if claim.metric == FAILED else " ".join(words.evidence(claim)) or None
+        if claim.metric != FAILED:
+            return " ".join(words.evidence(claim)) or None
+        return self.teller.happens(claim) if len(self.results.claims) > 1 else None
 
     def summary(self) -> Iterator[str]:
         yield from self.opening().blocks()
