@@ -4,6 +4,7 @@ import random
 import statistics
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, Literal
 
@@ -48,6 +49,9 @@ class SimulatedRunner:
 
     def prepare(self, environments: Collection[str]) -> bool:
         return False
+
+    def turning_to(self, now: Collection[str], later: Collection[str]) -> nullcontext[None]:
+        return nullcontext()
 
     def start_round(self, environments: Collection[str]) -> None:
         pass

@@ -20,7 +20,8 @@ WORKFLOW = (ROOT / "docs/pull-request.yml").read_text()
 def test_actionlint_passes_the_workflow_also_against_the_actions_own_inputs(tmp_path):
     local = WORKFLOW.replace(f"OWNER/repro/{ACTION}@COMMIT", f"./{ACTION}")
     assert local != WORKFLOW
-    Repo(tmp_path).write({".github/workflows/shipped.yml": WORKFLOW, ".github/workflows/local.yml": local})
+    workflows = {"shipped": WORKFLOW, "local": local, "grid": (ROOT / "docs/nightly-grid.yml").read_text()}
+    Repo(tmp_path).write({f".github/workflows/{name}.yml": text for name, text in workflows.items()})
     shutil.copytree(ROOT / ACTION, tmp_path / ACTION)
     subprocess.run(["actionlint"], cwd=tmp_path, check=True)
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -88,17 +89,19 @@ class _Grid:
         self._specs: dict[str, EnvironmentSpec] = {}
         self._said: set[str] = set()
         self._checkouts: Checkouts | None = None
+        tests: list[str] = []
         self._project = (question.script.is_file() and script_header(question.source())) or Pins()
         if question.is_pytest or (project_around(Path.cwd().resolve()) and not self._project.pins):
             checkouts = Checkouts(question, scratch, progress)
             tree = checkouts.tree(WORKING_TREE)
             self._project = checkouts.project_of(tree)
+            named = (os.path.relpath(checkouts.repository.top / path) for path in tree.files if _TEST.fullmatch(path))
+            tests = [path for path in named if question.is_pytest and not path.startswith("..")]
             if question.is_pytest or self._project.is_package or self._project.pins:
                 checkouts.take_tests_from(tree)
                 self._checkouts = checkouts
         self._for_specs = question
         if not (self._project.is_package or self._project.pins):  # Then its imports say what it needs.
-            tests = [path for path in tree.files if _TEST.fullmatch(path)] if question.is_pytest else []
             self._for_specs = replace(question, takes_imports=True, program=[*question.program, *tests])
 
     def inquiry(self, least_trials: int) -> Inquiry:

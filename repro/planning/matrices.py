@@ -110,14 +110,16 @@ def _grid(file: MatrixFile, name: str, grid: Grid, offline: bool) -> Inquiry:
     scenario, folder = file.matrix.scenarios[name], file.folder
     words = _subject(file, name).program.command
     keys = scenario.model_fields_set - {"script", "command", "grid"}
+    params = {key: value for key, value in scenario.params.items() if key != ENVIRONMENT}
+    shared = ",".join(str(one) for one in (scenario.params.get(ENVIRONMENT), grid.shared) if one)
     question = Question(
         Path(scenario.script or f"{name}.command"),
-        {key: getattr(scenario, key) for key in keys} | {"metric": grid.metric},
+        {key: getattr(scenario, key) for key in keys} | {"metric": grid.metric, "params": params},
         program=in_environment(words) if words else (),
         matrix=file.path.absolute(),
         offline=offline,
     )
-    asked = Asked([f"{axis}={','.join(values)}" for axis, values in grid.across.items()], grid.bounds, grid.shared)
+    asked = Asked([f"{axis}={','.join(values)}" for axis, values in grid.across.items()], grid.bounds, shared)
     try:
         with chdir(folder):
             found = grid_inquiry(question, asked, SILENT, _scratch.enter_context(scratch_folder()), None, f"{name}-")
