@@ -16,10 +16,11 @@ from repro.analysis.wording import with_remarks
 from repro.model.accuracy import Accuracy, Refereed
 from repro.model.matrix import FAILED, OBSERVE, VARIABLE, Cell
 from repro.model.observed import Numbers, SeenTensor
-from repro.model.plan import PlannedClaim
+from repro.model.plan import PlannedClaim, Program
 from repro.model.reasons import Reason, reason
 from repro.model.results import Comparison
 from repro.model.run import Trial
+from repro.model.sides import SUFFIX
 from repro.model.symptoms import OUTPUT
 from repro.model.versions import numbers
 
@@ -245,9 +246,15 @@ def fails_own_check(trial: Trial) -> bool:
     return bool(trial.failure.frames) and (trial.failure.frames[-1].own or "/testing/" in trial.failure.frames[-1].file)
 
 
+def _reads_private_data(program: Program, trials: Sequence[Trial]) -> bool:
+    """Observed trials store the values of tensors, and what the user never committed must not be published so."""
+    stored = [path for path in program.private or () if not path.removesuffix(SUFFIX).endswith(".py")]
+    return bool(program.data or stored or any(trial.data for trial in trials))
+
+
 def with_accuracy(judge: Judge, claim: PlannedClaim, found: Comparison) -> Comparison:
     """For a reproduced claim on a result of torch. The verdict never depends on these trials."""
-    program = judge.scenario.program  # These trials would store values of its data, which is never published.
+    program = judge.scenario.program
     before, after = (list(judge.evidence.trials(cell).values()) for cell in (claim.baseline, claim.candidate))
     is_on_a_result = claim.metric == OUTPUT or (claim.metric == FAILED and any(map(fails_own_check, after)))
     has_torch = any(
@@ -259,7 +266,7 @@ def with_accuracy(judge: Judge, claim: PlannedClaim, found: Comparison) -> Compa
         or not has_torch
         or claim.is_alone
         or program.pytest
-        or program.data
+        or _reads_private_data(program, before + after)
     ):
         return found
     try:

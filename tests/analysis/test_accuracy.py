@@ -74,14 +74,14 @@ def test_rounding_does_not_account_for_other_words():
 class Card(SimulatedRunner):
     """The candidate is off by `error`, and by `without_tf32` once that is turned off."""
 
-    def __init__(self, error, without_tf32):
+    def __init__(self, error, without_tf32, data=None):
         super().__init__(lambda *anything: 0)
-        self.errors = error, without_tf32
+        self.errors, self.data = (error, without_tf32), data or {}
 
     def run_trial(self, cell, number, seed):
         values = off_by(self.errors["env.NVIDIA_TF32_OVERRIDE" in cell] if cell["side"] else 1e-7)
         tensors = [seen_tensor(values, EXACT if cell.get("mode.observe") == "float64" else None, kind="shown")]
-        place = {"scenario": "made-up", "round": number, "seed": seed, "cell": cell}
+        place = {"scenario": "made-up", "round": number, "seed": seed, "cell": cell, "data": self.data}
         self.trials.append(trial_with(tensors, f"result {values}", tf32=bool(cell["side"]), **place))
         return self.trials[-1]
 
@@ -96,3 +96,15 @@ def test_an_error_that_ends_with_tf32_is_rounding(without_tf32, accuracy):
     (found,) = analyse(run).claims
     assert (found.verdict, found.accuracy, found.float64.nearer) == ("reproduced", accuracy, "baseline")
     assert found.float64.tf32 == (accuracy == "rounding")
+
+
+@pytest.mark.parametrize(
+    ("program", "lent"), [(Program(private=["patients.csv"]), {}), (Program(), {"data/train.bin": "fingerprint"})]
+)
+def test_no_tensor_is_recorded_from_private_data(program, lent):
+    claim = claim_on({"side": 0}, {"side": 1}, metric="output")
+    scenario = PlannedScenario(name="made-up", program=program, claims=[claim], family=1, rounds=50)
+    run = Run(Plan(run="made-up", created="", tool="", command="", environments={}, scenarios=[scenario]))
+    run_rounds(run, scenario, card := Card(1e-3, 1e-3, lent))
+    assert card.trials
+    assert not [trial for trial in card.trials if "mode.observe" in trial.cell]
