@@ -125,7 +125,7 @@ def real_search(backend: str = "local") -> dict[str, object]:
         index = LocalIndex(Path(folder, "index"))
         for name, release in ((name, release) for name in names for release in "1234"):
             index.stub(name, release)
-        for file, release in (("old.txt", 1), ("new.txt", 4)):
+        for file, release in (("old.txt", "1"), ("new.txt", "4")):
             Path(file).write_text("".join(f"{name}=={release}\n" for name in names))
         Path("job.py").write_text(f"from importlib.metadata import version\nassert version('{names[41]}') < '3'\n")
         began, rest = time.perf_counter(), f"python=3.11,index={index.folder}"
