@@ -1,6 +1,7 @@
 """From axes as they are typed to the environments of a grid, with an index in a folder."""
 
 import json
+import sys
 import tempfile
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import repro
 from repro.api.questions import question_of
 from repro.environments.registries import indexes
 from repro.errors import BadInput, UnexpectedVerdict
+from repro.execution.environments import EnvironmentPool
 from repro.matrix.load import load_matrix
 from repro.planning.grids import Asked, plan_grid
 from repro.planning.matrices import plan_matrix
@@ -137,6 +139,26 @@ def test_a_grid_stands_beside_claims_in_a_matrix_and_can_be_published_and_replay
     project.repro("publish", "out", "--out", "public")
     project.repro("replay", "public", "--trust", "--out", "again")
     assert [cell.state for cell in repro.open_run(tmp_path / "again").cells] == ["passes", "fails"] * 2
+
+
+def test_the_next_environments_are_built_while_these_cells_run(tmp_path, monkeypatch):
+    project = Project(tmp_path, "assert P['environment'] != 'd'")
+    project.matrix["environments"] = {name: {"interpreter": sys.executable} for name in "abde"}
+    project.matrix["environments"]["c"] = {"interpreter": str(tmp_path / "gone")}
+    project.save()
+    monkeypatch.chdir(tmp_path)
+    prepare, waited = EnvironmentPool._prepare, []
+
+    def late(pool, name, needs):
+        if name == "d":
+            project.wait_for_trials(2)
+            waited.append("a" in pool)  # Its turn is not over yet.
+        prepare(pool, name, needs)
+
+    monkeypatch.setattr(EnvironmentPool, "_prepare", late)
+    cells = repro.grid("script.py", across="environment=a,b,c,d,e", backend="local", out="out").cells
+    assert [cell.state for cell in cells] == ["passes", "passes", "unavailable", "fails", "passes"]
+    assert ([cell.trials for cell in cells], waited) == ([1, 1, 0, 5, 1], [True])
 
 
 @pytest.mark.registry
