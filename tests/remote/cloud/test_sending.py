@@ -18,7 +18,7 @@ from repro.remote.cloud.site import SchedulerState
 from repro.remote.cloud.slurm import site as slurm
 from repro.runs.folder import RunFolder
 from tests.support.demo import BROKEN, MENDED, publish_demo
-from tests.support.environments import commit, python_package, wheel
+from tests.support.environments import commit, wheel
 from tests.support.webhook import webhook
 
 pytestmark = pytest.mark.slow
@@ -158,20 +158,37 @@ def test_the_night_that_a_verdict_changes_finds_the_package(to, project, tmp_pat
     assert "not_reproduced -> reproduced. The cause is demo 1.5.0 -> 1.6.0." in message
 
 
+NEEDS_NOTHING_TO_BUILD = {
+    "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n',
+    "backend.py": """
+import zipfile
+def build_wheel(folder, *more, **named):
+    with zipfile.ZipFile(f"{folder}/library-1-py3-none-any.whl", "w") as wheel:
+        wheel.write("library.py")
+        wheel.writestr("library-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: library\\nVersion: 1")
+        wheel.writestr("library-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any")
+        wheel.writestr("library-1.dist-info/RECORD", "")
+    return "library-1-py3-none-any.whl"
+""",
+}
+
+
 @pytest.mark.registry
 def test_the_night_that_a_verdict_changes_finds_the_commit(project, tmp_path, to, monkeypatch):
     repository, hashes = tmp_path / "library", []
 
     def add(*costs):
         for cost in costs:
-            hashes.append(commit(repository, python_package("library", f"COST = {cost}  # {len(hashes)}")))
+            hashes.append(
+                commit(repository, NEEDS_NOTHING_TO_BUILD | {"library.py": f"COST = {cost}  # {len(hashes)}"})
+            )
 
     add(1)
-    monkeypatch.setattr(indexes, "PYPI", PYPI)  # For setuptools.
+    monkeypatch.setattr(indexes, "PYPI", PYPI)  # For the build tools.
     script = "import json, library\nprint(json.dumps({'cost': library.COST}))"
     old, new = (
         {"interpreter": sys.executable, "sources": {"library": {"git": str(repository), **where}}}
         for where in ({"commit": hashes[0]}, {"branch": "main"})
     )
-    message = two_nights(project, to, old, new, script, lambda: add(1, 2, 2))
-    assert f"The cause is commit {hashes[2][:12]} of library" in message
+    message = two_nights(project, to, old, new, script, lambda: add(2, 2))
+    assert f"The cause is commit {hashes[1][:12]} of library" in message
