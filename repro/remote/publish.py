@@ -18,12 +18,12 @@ from repro.model.manifest import ARCHIVE, Manifest
 from repro.model.results import Results
 from repro.model.run import Trial
 from repro.model.sides import project_path, stored_tree_files
-from repro.privacy.ownership import some_of
+from repro.privacy.ownership import private_names, some_of
 from repro.progress import SILENT, Progress
 from repro.remote import archive, catalog
 from repro.remote.history import NotOurs, refresh_prefix
 from repro.remote.links import Links, choose_links
-from repro.remote.staging import EXPLANATION, PRIVATE, stage
+from repro.remote.staging import EXPLANATION, PRIVATE, plan_including, stage
 from repro.remote.store import Store
 from repro.report.page import render_page
 from repro.report.replay import SIDE_BY_SIDE
@@ -97,7 +97,7 @@ def publish(
         # Chosen anew: temporary credentials may have been replaced during the upload.
         links = choose_links(store, expires, public_base)
         url = put_page(links, manifest, copy, lambda path: None)
-    return _announce(links, manifest, url, progress)
+    return _announce(links, manifest, url, progress, _private(folder, include))
 
 
 def export(folder: RunFolder, out: Path, include: Sequence[str] = (), progress: Progress = SILENT) -> Published:
@@ -110,7 +110,9 @@ def export(folder: RunFolder, out: Path, include: Sequence[str] = (), progress: 
         write_whole(scratch / "index.html", page)
         shutil.copytree(scratch, out, dirs_exist_ok=True)
     url = (out.absolute() / "index.html").as_uri()
-    return Published(url, None, _left_out(manifest), manifest.run, stored_tree_files(manifest.files))
+    return Published(
+        url, None, _left_out(manifest, _private(folder, include)), manifest.run, stored_tree_files(manifest.files)
+    )
 
 
 def renew(
@@ -175,22 +177,28 @@ def _headers(path: str) -> dict[str, str]:
     return catalog.JSON if _ours(path) and name.suffix == ".json" else {"ContentType": "text/plain; charset=utf-8"}
 
 
-def _announce(links: Links, manifest: Manifest, url: str, progress: Progress) -> Published:
+def _announce(links: Links, manifest: Manifest, url: str, progress: Progress, private: Sequence[str] = ()) -> Published:
     try:
         warnings = [*links.warnings, *refresh_prefix(links, progress).warnings]
     except NotOurs as refusal:
         warnings = [*links.warnings, refusal.reason]
     return Published(
-        url, links.expires, [*warnings, *_left_out(manifest)], manifest.run, stored_tree_files(manifest.files)
+        url, links.expires, [*warnings, *_left_out(manifest, private)], manifest.run, stored_tree_files(manifest.files)
     )
 
 
-def _left_out(manifest: Manifest) -> list[str]:
+def _private(folder: RunFolder, include: Sequence[str]) -> list[str]:
+    return private_names(scenario.program for scenario in plan_including(folder, include).scenarios)
+
+
+def _left_out(manifest: Manifest, private: Sequence[str]) -> list[str]:
+    """`private` are the true names of the private files, which a manifest may hide."""
     warnings = []
     for reason in dict.fromkeys(manifest.withheld.values()):
         paths = [path for path, why in manifest.withheld.items() if why == reason]
         names = sorted({project_path(path.split("/", 2)[2]) if path.startswith("scripts/") else path for path in paths})
         if reason == PRIVATE:
+            names = list(private) or names
             warnings.append(
                 f"Left out, because you neither committed nor named them: {some_of(names, 50)}. Without them the run"
                 f" cannot be replayed. To publish one, add --include {shlex.quote(names[0])}."

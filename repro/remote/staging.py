@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,14 @@ import yaml
 from repro.analysis.history import entry_of
 from repro.analysis.results import analyse
 from repro.errors import BadInput
-from repro.files import write_whole
+from repro.files import sha256_of, write_whole
 from repro.model.base import R, Record, digest
 from repro.model.manifest import ARCHIVE, ORIGINAL, Manifest
 from repro.model.observed import SavedFile
 from repro.model.plan import Plan
 from repro.model.results import Results
 from repro.model.run import Obstacle, Run, Trial
-from repro.model.sides import FOLDER, project_path, stored_tree_files
+from repro.model.sides import FOLDER, INDEX, Index, project_path, stored_tree_files
 from repro.privacy.contents import (
     LARGEST,
     PrivateContents,
@@ -51,13 +52,16 @@ def stage(
     return _Staging(folder, RunFolder(into), credentials, include).copy(progress)
 
 
+def plan_including(folder: RunFolder, include: Sequence[str]) -> Plan:
+    plan = folder.read_plan()
+    return including(plan, {one.name: folder.scripts(one.name) for one in plan.scenarios}, include)
+
+
 class _Staging:
     def __init__(self, source: RunFolder, copy: RunFolder, credentials: Iterable[str], include: Sequence[str]) -> None:
         self.source, self.target, self.run = source, copy, source.read()
         source.check_scripts(self.run.plan)
-        self.run.plan = including(
-            self.run.plan, {one.name: source.scripts(one.name) for one in self.run.plan.scenarios}, include
-        )
+        self.run.plan = plan_including(source, include)
         self.run.plan = _without_unopened(self.run, source)
         programs = {scenario.name: scenario.program for scenario in self.run.plan.scenarios}
         self._files = {f"scripts/{one}/{name}": project_path(name) for one in programs for name in programs[one].files}
@@ -69,6 +73,7 @@ class _Staging:
         contents = {path: (source.path / path).read_bytes() for path in self._files}
         self._written = {path: secrets_of_file(self._files[path], content) for path, content in contents.items()}
         shared = b"\n".join(content for path, content in contents.items() if path not in self.withheld)
+        self._unnamed = self._never_mentioned(contents)
         authored = [record.model_dump(mode="json") for record in (self.run.plan, *self.run.locks.values())]
         seen = {trial.ran_on.model_dump_json() for trial in self.run.trials}
         self.scrubber = Scrubber(
@@ -87,6 +92,26 @@ class _Staging:
         self.stated = functools.cache(self.scrubber.stated)
         self._known = set(texts_in([authored, *map(json.loads, seen)]))
         self._text = functools.lru_cache(2**14)(self._scrub_text)
+
+    def _never_mentioned(self, contents: dict[str, bytes]) -> dict[str, str]:
+        """A mark for each private file that the program neither names nor was seen to use. Its name is private too."""
+        public = (text for path, text in contents.items() if path not in self.withheld and not path.endswith(INDEX))
+        code = b"\n".join(public).decode(errors="replace")
+        used = {one.file for trial in self.run.trials if trial.reach for one in trial.reach.changes if one.ran}
+        names = sorted({self._files[path] for path in self.withheld} - used)
+        unnamed = (name for name in names if not _is_mentioned(name, code))
+        return {name: mark(f"file-{number}") for number, name in enumerate(unnamed, 1)}
+
+    def _public_path(self, path: str) -> str:
+        hidden = self._unnamed.get(self._files.get(path, ""))
+        return "/".join([*path.split("/")[:2], hidden]) if hidden else path
+
+    def _without_unnamed(self, index: bytes) -> bytes:
+        found = Index.model_validate_json(index)
+        for layer in found.trees.values():
+            for name in layer.files.keys() & self._unnamed:
+                del layer.files[name]
+        return found.model_dump_json().encode()
 
     def _scrub_text(self, text: str, key: str) -> str:
         """Any text that is not the plan's or the machine's may have come out of a trial, in whichever field."""
@@ -111,8 +136,9 @@ class _Staging:
         self._write(public, results)
         replay_of = self._copy_original(results)
         entry, packages = entry_of(public, results, replay_of)
+        withheld = {self._public_path(path): why for path, why in self.withheld.items()}
         manifest = Manifest(
-            run=plan.run, files=describe(self.target.path), withheld=self.withheld, entry=entry, packages=packages
+            run=plan.run, files=describe(self.target.path), withheld=withheld, entry=entry, packages=packages
         )
         write_archive(self.target.path, manifest)
         return manifest.model_copy(update={"files": manifest.files | describe(self.target.path, [ARCHIVE])})
@@ -137,7 +163,10 @@ class _Staging:
                 program["project"]["path"] = None
             lacking = {name for name in program["files"] if start + name in self.withheld}
             program["files"] = {name: sha256 for name, sha256 in program["files"].items() if name not in lacking}
-            program |= {"private": [], "withheld": sorted({*program["withheld"], *map(project_path, lacking)})}
+            if INDEX in program["files"]:
+                program["files"][INDEX] = sha256_of(self.target.path / start / INDEX)
+            names = (self._unnamed.get(name, name) for name in map(project_path, lacking))
+            program |= {"private": [], "withheld": sorted({*program["withheld"], *names})}
         return self._scrubbed(self.run.plan, scenarios=scenarios)
 
     def _obstacles(self, plan: Plan) -> list[Obstacle]:
@@ -151,8 +180,11 @@ class _Staging:
 
     def _trial(self, trial: Trial) -> Trial:
         saved = {name: self._saved(file, trial.scenario) for name, file in trial.saved.items()}
+        reach = trial.reach and trial.reach.model_copy(
+            update={"changes": [one for one in trial.reach.changes if one.edited or one.file not in self._unnamed]}
+        )
         return self._scrubbed(
-            scrub_record(trial.model_copy(update={"saved": saved}), self._text),
+            scrub_record(trial.model_copy(update={"saved": saved, "reach": reach}), self._text),
             private_artifacts=[],
             log=trial.log if trial.log and self._copy_output(trial.log, "logs/", trial) else None,
             artifacts=[path for path in trial.artifacts if self._copy_output(path, "artifacts/", trial)],
@@ -201,6 +233,7 @@ class _Staging:
             content = b""
             try:
                 content = self._read(path)
+                content = self._without_unnamed(content) if self._unnamed and path.endswith(INDEX) else content
                 self._check_script(path, content)
             except Withheld as reason:
                 is_of_tree = path in self._spare or (stored_tree_files([path]) and f"/{FOLDER}/patches/" not in path)
@@ -269,6 +302,12 @@ class _Staging:
         write_whole(self.target.path / ORIGINAL, public.model_dump_json(indent=1) + "\n")
         write_whole(self.target.path / SIDE_BY_SIDE, render_replay(public, results, report=None))
         return public.results.run
+
+
+def _is_mentioned(name: str, code: str) -> bool:
+    """By its last part, or as a module."""
+    word = name.rpartition("/")[2].removesuffix(".py")
+    return word in code and bool(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", code))
 
 
 def _without_unopened(run: Run, folder: RunFolder) -> Plan:

@@ -31,6 +31,7 @@ UNTRACKED = {
     ".env": "DB_PASSWORD=MADEUPc0rrect7Horse\n",
     "patients.csv": "name,diagnosis\nMADEUP Jane,flu\n",
     "pin.txt": "MADEUP",
+    "talks/MADEUP-layoffs.txt": "Nothing opens this.",
     "creds.py": 'WANDB = "MADEUP0123456789abcdef"\ndef login():\n    return {}[0] or "MADEUP in a traceback"\n',
 }
 
@@ -55,7 +56,7 @@ def test_of_a_working_tree_only_what_git_tracks_is_published(tmp_path, monkeypat
     sent = everything_in(tmp_path / "public")
     assert b"MADEUP" not in sent and b"# an edit" in sent and b"(hidden:patients.csv-2)" in sent
     private, secret = published.warnings
-    assert ".env, creds.py, patients.csv, pin.txt" in private and "--include .env" in private
+    assert ".env, creds.py, patients.csv, pin.txt, talks/MADEUP-layoffs.txt" in private and "--include .env" in private
     assert secret.startswith("conf/db.yaml was left out: it holds a credential on line 1")
     [copy] = run.folder.rglob(".env.stored")
     assert (stat.S_IMODE(copy.stat().st_mode), stat.S_IMODE(run.folder.stat().st_mode)) == (0o600, 0o700)
