@@ -24,7 +24,7 @@ from repro.errors import BadInput
 from repro.files import read_text
 from repro.intake.setup_script import SetupScript, Unreadable
 from repro.matrix.document import read_document
-from repro.model.versions import applies, pythons_for
+from repro.model.versions import PYTHONS, applies, pythons_for
 
 LARGEST_FILE = 2**20
 LARGEST_LOCK = 32 * 2**20
@@ -159,6 +159,13 @@ class Pins:
                 seen.add(group)
                 waiting += self.read(self.groups.get(group, []))
         return found
+
+
+def pins_for(pins: Pins, python: str | None) -> dict[str, Pin]:
+    """The packages by name. A file may pin one differently for each Python."""
+    python = python or PYTHONS[0]
+    fitting = (pin for pin in pins.pins if not pin.marker or applies(Requirement(str(pin)), python))
+    return {pin.name: pin for pin in fitting if pin.name != "python"}
 
 
 @dataclass(frozen=True)

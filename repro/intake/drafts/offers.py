@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from repro.intake.bug_reports.setup.setups import system_of
-from repro.intake.bug_reports.setup.stack import pin_at, pins_for
+from repro.intake.bug_reports.setup.stack import pin_at
 from repro.intake.bug_reports.vocabulary import FRAMEWORKS, package_name
-from repro.intake.pin_files import Pins
+from repro.intake.pin_files import Pins, pins_for
 from repro.model.cuda_builds import cuda_builds, nearest_cuda, pytorch_index
 from repro.model.environment import EnvironmentSpec
 from repro.model.intake import BugReport, Offer, ReportedSetup

@@ -16,7 +16,7 @@ from repro.intake.bug_reports.setup.facts import (
 )
 from repro.intake.bug_reports.text.report_text import ReportText
 from repro.intake.bug_reports.vocabulary import BLOCK, GPU, PACKAGE, Fact, Rank
-from repro.intake.pin_files import python_for
+from repro.intake.pin_files import Pins, pins_for, python_for
 from repro.model.cuda_builds import cuda_builds
 from repro.model.intake import ReportedSetup
 from repro.model.versions import build_of, release_of, series, unreleased
@@ -41,8 +41,10 @@ def read_machines(text: ReportText, packages: set[str]) -> Machines:
     facts, rest = read_lines(statements(text.words), packages)
     if not any(fact.key == "torch" for fact in facts):
         # A pyproject.toml or a script's header states its pins in a form that no listing has.
-        pins = (pin for _, file in text.pin_files for pin in file.pins)
-        exact = {pin.name: python_for(pin) if pin.name == "python" else pin.exact for pin in pins}
+        pins = Pins([pin for _, file in text.pin_files for pin in file.pins])
+        exact = {pin.name: python_for(pin) for pin in pins.pins if pin.name == "python"}
+        python = next((series(fact.value) for fact in facts if fact.key == "python"), exact.get("python"))
+        exact |= {name: pin.exact for name, pin in pins_for(pins, python).items()}
         facts += read_lines([f"{name}=={version}" for name, version in exact.items() if version], packages)[0]
     named = cards(rest)
     groups = _with_prose(_group_facts(facts), list(sentences(rest, packages)), named)

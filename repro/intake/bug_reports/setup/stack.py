@@ -5,8 +5,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from packaging.requirements import Requirement
-
 from repro.intake.bug_reports.claim.mentions import Mention
 from repro.intake.bug_reports.script import needs
 from repro.intake.bug_reports.script.assembly import Script
@@ -14,12 +12,12 @@ from repro.intake.bug_reports.setup.setups import system_of
 from repro.intake.bug_reports.text.cues import sentiment
 from repro.intake.bug_reports.text.report_text import ReportText
 from repro.intake.bug_reports.vocabulary import SYSTEM
-from repro.intake.pin_files import Pin, Pins, python_for
+from repro.intake.pin_files import Pin, Pins, pins_for, python_for
 from repro.model.cuda_builds import PYPI_CUDA
 from repro.model.intake import ReportedSetup
 from repro.model.matrix import Reported
 from repro.model.verification import Build, Origin
-from repro.model.versions import PYTHONS, allows, applies, build_of, same_release, series, unreleased
+from repro.model.versions import allows, build_of, same_release, series, unreleased
 
 LONGEST_FILE = 40
 """A longer list of pins is all that the reporter has installed."""
@@ -91,13 +89,6 @@ def choose_stack(
 
 def _has_gpu(report: ReportText, setup: ReportedSetup) -> bool:
     return bool(setup.gpus or report.find(r"device='cuda|\bon (?:the |a )?(?:GPU|CUDA)"))
-
-
-def pins_for(pins: Pins, python: str | None) -> dict[str, Pin]:
-    """The packages by name. A file may pin one differently for each Python."""
-    python = python or PYTHONS[0]
-    fitting = (pin for pin in pins.pins if not pin.marker or applies(Requirement(str(pin)), python))
-    return {pin.name: pin for pin in fitting if pin.name != "python"}
 
 
 def pin_at(name: str, version: str) -> Pin:
