@@ -169,3 +169,10 @@ def test_versions_with_no_name_are_those_of_the_package_that_is_listed_with_one(
 
 def test_a_number_that_no_imported_package_has_had_is_not_its_version():
     assert read("It fails in 103.2.", "```python\nimport pandas\nprint(1)\n```").bad is None
+
+
+@pytest.mark.parametrize(("python", "torch"), [("3.8", "2.4.1"), ("3.11", "2.5.1")])
+def test_of_two_pins_of_torch_the_one_for_the_reporters_python_counts(python, torch):
+    pins = """["torch==2.5.1; python_version >= '3.9'", "torch==2.4.1; python_version < '3.9'"]"""
+    file = f'```toml\n[project]\nrequires-python = "=={python}.*"\ndependencies = {pins}\n```'
+    assert read(file).bad == torch
