@@ -129,8 +129,12 @@ class BranchSuites(Suites):
         old, new = self.kept.first(1).failure(test), self.shared.first(0).failure(successor)
         if not (new and new.unfit):  # It fits both sides, as when it moved along with a fixture.
             return _function(test) == _function(successor)
-        rest = iter(new.outline)
-        return bool(old and old.outline and all(part in rest for part in old.outline))
+        if not (old and old.outline):
+            return False
+        if _function(test) == _function(successor):  # Its calls may have gained arguments.
+            rest = iter(new.outline)
+            return all(part in rest for part in old.outline)
+        return any(new.outline[start : start + len(old.outline)] == old.outline for start in range(len(new.outline)))
 
     def _fate(self, successors: list[str], *, is_unfit: bool) -> str | None:
         outcomes = {self.own.screened[test].candidate for test in successors}
