@@ -232,6 +232,10 @@ class Checkouts:
             elif self.stands_inside and path.is_relative_to(top) and not named.isdisjoint(path.parents):
                 folder = next(parent for parent in path.parents if parent in named).relative_to(top).as_posix()
                 folders.setdefault(folder, {})[path.relative_to(top).as_posix()] = read_blob(path)
+        # What git ignores stays in place when a person switches branches.
+        inside_top = [top / place for place in helpers if not place.startswith(f"{OUTSIDE}/")]
+        ignored = set(inside_top) - known_to_git(inside_top, top, untracked=True)
+        lent |= {place: blob for place, blob in helpers.items() if top / place in ignored and place.endswith(".py")}
         for name, files in self._files.items():
             given = lent | (helpers if any(places[script] not in files for script in scripts) else {})
             for folder, inner in folders.items():
