@@ -37,6 +37,8 @@ _GROUP_FILES = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.t
                 "requirements/{}.txt", "{}/requirements.txt")  # fmt: skip
 _PLACE = re.compile(r"--?[a-z]|[\w+]+://|\.{0,2}/|\.(\[|$)|[\w.-]+(\[.*?\])? ?@|\S+\.(whl|gz|zip|txt)$")
 _TORCH_INDEX = re.compile(r"download\.pytorch\.org/whl/(cpu|cu\d+)\b")
+FOR_SOME_PYTHONS = re.compile(r"\b[\w-]{1,60} ?==[\w.+]{1,40}(?= ?; ?python_(?:full_)?version)")
+"""In any text, a pin that says nothing until the Python is known."""
 OF_THE_BUILD = re.compile(
     r"lib(?!rosa).*|cuda.*|cudnn|cpuonly|mkl.*|pytorch-(?:cuda|mutex)|torchtriton|blas|ca-certificates|openssl|-.*|ld-impl.*"
     r"|intel-openmp|ncurses|readline|tk|xz|zlib|bzip2|sqlite|python-abi"

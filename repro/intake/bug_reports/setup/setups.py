@@ -16,7 +16,7 @@ from repro.intake.bug_reports.setup.facts import (
 )
 from repro.intake.bug_reports.text.report_text import ReportText
 from repro.intake.bug_reports.vocabulary import BLOCK, GPU, PACKAGE, Fact, Rank
-from repro.intake.pin_files import Pins, pins_for, python_for
+from repro.intake.pin_files import FOR_SOME_PYTHONS, Pins, pins_for, python_for
 from repro.model.cuda_builds import cuda_builds
 from repro.model.intake import ReportedSetup
 from repro.model.versions import build_of, release_of, series, unreleased
@@ -38,7 +38,7 @@ class Machines(NamedTuple):
 
 
 def read_machines(text: ReportText, packages: set[str]) -> Machines:
-    facts, rest = read_lines(statements(text.words), packages)
+    facts, rest = read_lines(statements(FOR_SOME_PYTHONS.sub("", text.words)), packages)
     if not any(fact.key == "torch" for fact in facts):
         # A pyproject.toml or a script's header states its pins in a form that no listing has.
         pins = Pins([pin for _, file in text.pin_files for pin in file.pins])
