@@ -33,7 +33,7 @@ from repro.intake.bug_reports.sources import Source
 from repro.intake.bug_reports.text.blocks import ReportLine
 from repro.intake.bug_reports.text.report_text import ReportText, take_apart
 from repro.intake.bug_reports.vocabulary import LIBRARIES, NEIGHBOURS, package_name
-from repro.intake.pin_files import Pins
+from repro.intake.pin_files import Pins, pins_for
 from repro.model.matrix import FailsWith
 from repro.model.reasons import Reason, reason
 from repro.model.verification import AGENT_SCRIPT, Build, Origin, OtherScript, Symptom, Understood
@@ -105,7 +105,11 @@ class Report:
     @cached_property
     def mentions(self) -> list[Mention]:
         known = filter(None, (package_of(self.source.repository), self.about))
-        return find_mentions(self.text, {"torch", *LIBRARIES, *NEIGHBOURS, *self.imports, *known})
+        found = find_mentions(self.text, {"torch", *LIBRARIES, *NEIGHBOURS, *self.imports, *known})
+        pins = [pin for _, file in self.text.pin_files for pin in file.pins if pin.marker]
+        python = next((series(one.python) for one in self.machines.setups if one.python), None) if pins else None
+        others = {(pin.name, pin.exact) for pin in {*pins} - {*pins_for(Pins(pins), python).values()}}
+        return [one for one in found if (one.package, one.version) not in others]
 
     @cached_property
     def machines(self) -> Machines:
