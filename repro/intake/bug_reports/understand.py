@@ -108,8 +108,12 @@ class Report:
         found = find_mentions(self.text, {"torch", *LIBRARIES, *NEIGHBOURS, *self.imports, *known})
         pins = [pin for _, file in self.text.pin_files for pin in file.pins if pin.marker]
         python = next((series(one.python) for one in self.machines.setups if one.python), None) if pins else None
-        others = {(pin.name, pin.exact) for pin in {*pins} - {*pins_for(Pins(pins), python).values()}}
-        return [one for one in found if (one.package, one.version) not in others]
+        fitting = pins_for(Pins(pins), python).values()
+        # Pins for different Pythons are no good and bad version: one of them is installed.
+        fits: dict[tuple[str | None, str | None], bool] = {(pin.name, pin.exact): pin in fitting for pin in pins}
+        listed = (one for one in found if fits.get((one.package, one.version)))
+        said = [one for one in found if (one.package, one.version) not in fits or one.line in self.text.prose]
+        return said + [Mention(one.version, one.line, one.package, listed=True) for one in listed]
 
     @cached_property
     def machines(self) -> Machines:
