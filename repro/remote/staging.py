@@ -17,7 +17,7 @@ from repro.files import sha256_of, write_whole
 from repro.model.base import R, Record, digest
 from repro.model.manifest import ARCHIVE, ORIGINAL, Manifest
 from repro.model.observed import SavedFile
-from repro.model.plan import Plan
+from repro.model.plan import Plan, cell_id
 from repro.model.results import Results
 from repro.model.run import Obstacle, Run, Trial
 from repro.model.sides import FOLDER, INDEX, Index, project_path, stored_tree_files
@@ -278,7 +278,8 @@ class _Staging:
 
     def _results(self, public: Run) -> Results:
         results = analyse(public)
-        if public != self.run and _verdicts(results) != _verdicts(analyse(self.run)):
+        cells = {len({(trial.scenario, cell_id(trial.cell)) for trial in run.trials}) for run in (public, self.run)}
+        if len(cells) > 1 or (public != self.run and _verdicts(results) != _verdicts(analyse(self.run))):
             raise BadInput(
                 "Hiding the run's private values would change a verdict, so nothing was published.",
                 "Keep credentials and home paths out of factors and `fails_with`; --include a file that it quotes.",
