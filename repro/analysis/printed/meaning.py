@@ -280,6 +280,8 @@ def _of_values(item: Item, before: Side, after: Side, clock: float) -> Meaning:
     sides = before, after
     if all(_is_version(item, side) for side in sides) or all(map(_is_place, sides)):
         return "wording"
+    if any(map(_is_place, sides)) and any(isinstance(one.reading, Number) and one.reading.seconds for one in sides):
+        return "wording"  # A log's format has a time where it had a line number.
     first, second = before.reading, after.reading
     if isinstance(first, Number) and isinstance(second, Number):
         if all(is_process_id(item, side) for side in sides):

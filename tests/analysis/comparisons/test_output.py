@@ -363,3 +363,7 @@ def test_a_fixed_text_that_labels_no_value_is_not_mere_wording(before, after, ex
 def test_a_steady_size_is_a_result_unless_it_may_be_the_trials_memory(form, values, expected):
     sides = ({"printed": f"rows 7\n{form.format(one)}", "metrics": {"total_rss_bytes": 100.0 * MIB}} for one in values)
     assert outcome(either(*sides)) == expected
+
+
+def test_a_time_in_place_of_a_line_number_is_wording():
+    assert outcome(either("a.py:12 loss 3", "a.py:2024-03-01 12:30:45 loss 3")) == WORDING
