@@ -66,7 +66,7 @@ def aws(docker, repository, monkeypatch):
 
     remove = engine.remove_image
     monkeypatch.setattr(engine, "remove_image", lambda tag, *rest: tag.startswith(repository) or remove(tag, *rest))
-    monkeypatch.setattr(runner._Builder, "_pushed", built)
+    monkeypatch.setattr(runner._RunnerImages, "_pushed", built)
     monkeypatch.setenv("REPRO_TO", SITE)
     with (
         closed_network(docker) as (network, gateway),
@@ -121,7 +121,7 @@ def logs(aws):
 
 
 def test_an_image_is_pushed_once(docker, repository):
-    builder, builds = runner._Builder(docker, repository, SILENT), []
+    builder, builds = runner._RunnerImages(docker, repository, SILENT), []
     files = {"Dockerfile": b"FROM scratch\nCOPY note /\nLABEL kind=small\n", "note": b"small"}
 
     def build(address):
