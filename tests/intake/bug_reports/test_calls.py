@@ -94,6 +94,23 @@ def test_lines_between_backticks_are_one_script():
     )
 
 
+@pytest.mark.parametrize(
+    ("line", "is_code"),
+    [
+        ("for example:", False),
+        ("if I run it twice, I get:", False),
+        ("while this one doesn't:", False),
+        ("with numpy 2.0:", False),
+        ("for a, b in [(1, 2)]:", True),
+        ("if 'a: b' is not None:", True),
+        ("if 'abc'[1:] in (\n        'bc',):", True),
+    ],
+)
+def test_a_sentence_may_start_with_a_keyword(line, is_code):
+    report = read(f"It crashes.\n\nimport math\n{line}\n    print(math.pi)\n\nThanks.")
+    assert (line in report.script) == is_code
+
+
 def test_a_scalar_that_is_computed_with_is_code():
     assert "np.float32(3) + 3" in script(">>> (np.float32(3) + 3).dtype\ndtype('float32')", "Wrong dtype.").script
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from repro.intake.bug_reports.text.syntax import CONTINUES, STATEMENT, margin, without_text
+from repro.intake.bug_reports.text.syntax import CONTINUES, STATEMENT, can_begin, margin, without_text
 from repro.intake.text import plain, unquote, without_comments
 
 
@@ -129,6 +129,9 @@ def _unquote_code(lines: list[ReportLine], start: int) -> int:
 def _is_statement(text: str) -> bool:
     """A sentence may start with a call, as in "torch.sum() is slow in 2.1", and a pin looks like an assignment."""
     text = text.strip()[:300]
+    # Some keywords also start sentences. The header counts by itself, since its body may be Python 2.
+    if header := re.match(r"(?:if|for|while|with) .*?:", text):
+        return can_begin(header[0]) or can_begin(text)
     code = without_text(text)
     is_sentence = re.search(r"\) (?!if |for |and |or |in |is None|as |else )[a-z]+ [a-z]|^@\w+ \w|\w\.$", code)
     is_pin = re.fullmatch(r"[\w-]+ ?= ?\d+\.\d+\.\d.*|(?:py)?(?:torch|thon|numpy)=\d.*", code)

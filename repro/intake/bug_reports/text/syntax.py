@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import codeop
 import re
 import warnings
 from collections.abc import Iterable, Iterator
@@ -33,6 +34,16 @@ def parse(code: str, python: tuple[int, int] | None = None) -> ast.Module | None
         if not level:
             return tree
     return None
+
+
+def can_begin(code: str) -> bool:
+    """Whether a program can start like this."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            codeop.compile_command(code, symbol="exec")
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True
 
 
 def dotted(node: ast.AST) -> str:
