@@ -84,3 +84,10 @@ def test_a_stored_schedule_fires_and_its_jobs_run_with_the_released_arguments(st
         f"work/RUN/jobs/{JOBS[0]}/trials/001-0000001-round1.json",
         "schedules/nightly/told/RUN.json",
     }
+
+
+def test_a_run_submitted_in_format_3_opens(repro, tmp_path):
+    stored = shutil.copytree(Path(__file__).parents[2] / "fixtures/formats/cloud-3", tmp_path / "shared")
+    run = "20261222-023000-nightly"
+    assert repro("status", run, "--to", f"slurm:{stored}")["jobs"][0]["trials"] == 10
+    assert control.fetch(Slurm(stored), run, RunFolder(tmp_path / "fetched")).claims[0].verdict == "reproduced"
