@@ -79,8 +79,11 @@ def test_a_report_is_matched_by_the_error_inside_its_wrapper(prefix):
     assert not is_the_bug(failed(raised("BackendCompilerFailed", other)), claimed)
 
 
-def test_a_report_of_a_data_loader_is_matched_by_its_workers_error():
-    claimed = shown(f"KeyError: {IN_WORKER}\nTraceback (most recent call last):\n  File 'b.py'\nOSError: later")
+@pytest.mark.parametrize("prefix", ["", "[rank0]: ", "E       ", "    "])
+def test_a_report_of_a_data_loader_is_matched_by_its_workers_error(prefix):
+    text = f"KeyError: {IN_WORKER}\nTraceback (most recent call last):\n  File 'b.py'\nOSError: later"
+    claimed = shown("\n".join(prefix + line for line in text.split("\n")))
+    assert shown(f"{prefix}AssertionError") == FailsWith(kind="exception", type="AssertionError")
     assert is_the_bug(failed(raised("KeyError", "'label'")), claimed)
     assert not is_the_bug(failed(raised("KeyError", IN_WORKER.replace("label", "image"))), claimed)
 

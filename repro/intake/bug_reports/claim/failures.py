@@ -30,6 +30,8 @@ _EXCEPTION = re.compile(
 )
 _WARNING = re.compile(r"\b(?P<type>[A-Z]\w*Warning)\b(?::\s+(?P<message>\S.*))?")
 _NAMED_EXCEPTION = re.compile(r"\b(?!Error\b)[A-Z]\w+Error\b")
+_GUTTER = re.compile(r"^\s*(?:\[rank\d+\]:|E(?= {2}|$))")
+"""What torchrun and pytest put before each line of an error."""
 _WRAPS = re.compile(r"raised:|Original Traceback|following error:")
 _NEXT_TRACEBACK = re.compile(r"(?<!error:)\nTraceback \(most")
 MOST_WRAPPED_LINES = 300
@@ -47,7 +49,7 @@ def shown_failure(output: Sequence[ReportLine]) -> tuple[FailsWith, ReportLine] 
     for line in output:
         if re.search(SIGNALS, line.text[:300], re.I) and not re.search(r"SIG_DFL|signal\.|Error:", line.text):
             return FailsWith(kind="signal"), line
-    texts = [line.text[:1000].rstrip() for line in output]
+    texts = [_GUTTER.sub("", line.text[:1000].rstrip()) for line in output]
     found = None
     for index, (line, text) in enumerate(zip(output, map(str.strip, texts), strict=True)):
         if "During handling of the above" in text:
@@ -55,7 +57,9 @@ def shown_failure(output: Sequence[ReportLine]) -> tuple[FailsWith, ReportLine] 
         if found or re.match(r"(?:-*> ?)?\d+ |(?:raise|except|class|from|import|with|:|File)\b", text):
             continue
         if (raised := _EXCEPTION.search(text)) and (raised["message"] or raised.start() == 0):
-            found = _claimed(_exception(raised, texts[index + 1 : index + MOST_WRAPPED_LINES])), line
+            indent = texts[index].removesuffix(text)
+            following = [one.removeprefix(indent) for one in texts[index + 1 : index + MOST_WRAPPED_LINES]]
+            found = _claimed(_exception(raised, following)), line
     return found
 
 
