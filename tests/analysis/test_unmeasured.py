@@ -62,7 +62,7 @@ def test_steps_that_start_again_are_compared_in_the_last_epoch(judged):
         second = [{"step": step, "loss": 1 + side + number / 1000} for step in range(4 if side else 6)]
         return [{"step": step, "loss": 5} for step in range(10)] + second
 
-    assert judged(prints, "loss") == ("reproduced", ["common_step"])
+    assert judged(prints, "loss") == ("reproduced", ["common_step", "parts_at"])
 
 
 def test_a_timing_that_is_rounded_to_zero_shows_nothing(judged):

@@ -52,7 +52,7 @@ def test_two_sides_are_never_each_worse_than_the_other(one, noise, effect):
 def test_higher_is_better_is_the_mirror_of_lower_is_better(baseline, noise, effect):
     candidate = times(effect, noise)
     mirrored = judged(times(-1, baseline), times(-1, candidate), margin=0.1, better="higher")
-    assert judged(baseline, candidate, margin=0.1).verdict == mirrored.verdict
+    assert judged(baseline, candidate, margin=0.1, better="lower", better_stated=True).verdict == mirrored.verdict
 
 
 @seeded(25)

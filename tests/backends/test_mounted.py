@@ -177,7 +177,9 @@ def test_this_machines_own_python_runs_in_the_sandbox(tmp_path, backend):
     home = str(tmp_path / "home")
     project.env |= {"API_TOKEN": "hunter2", "REPRO_CACHE": str(cache_folder()), "HOME": home}
     project.env["PYTHONPATH"] = os.pathsep.join([home, f"{home}/code"])
-    assert project.run("--backend", backend)["verdict"] == "not_reproduced"
+    claim = project.run("--backend", backend)
+    assert (claim["verdict"], claim["because"]["code"]) == ("inconclusive", "file_missing")
+    assert claim["because"]["data"] == {"files": f"{home}/private"}
     for trial in project.trials():
         assert (trial.ran_on.backend, trial.ran_on.pinned, trial.ran_on.mounted) == (backend, False, True)
         assert [trial.metrics[name] for name in ("value", "sees", "writes", "routes")] == [42, 0, 0, 0]

@@ -18,6 +18,8 @@ sys.modules["torch._dynamo.utils"] = types.SimpleNamespace(counters=counters)
 sys.modules["torch._dynamo"] = types.SimpleNamespace(list_backends=lambda exclude_tags: ["eager", "inductor"])
 def compile(model=None, *, backend="inductor", mode=None):
     assert backend == "inductor" or mode is None
+    if model is None:
+        return lambda model: compile(model, backend=backend, mode=mode)
     def compiled(x):
         counters["stats"]["unique_graphs"] += 1
         return model(x) + (backend == "inductor")
