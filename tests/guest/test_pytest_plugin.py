@@ -70,7 +70,8 @@ BENCHMARK = ("-p", "pytest_benchmark.plugin", "--benchmark-max-time=0.01")
 
 
 @pytest.mark.slow
-def test_a_benchmark_is_timed_alone_even_where_the_plugin_is_off(tmp_path):
+def test_a_benchmark_is_timed_alone_even_where_the_plugin_is_off(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTEST_XDIST_WORKER", "gw1")
     Repo(tmp_path).write({"test_c.py": "import random\ndef test_it(benchmark): benchmark(random.random)"})
     flags, test = ("test_c.py", *BENCHMARK, "-p", "xdist.plugin", "-n1", "--benchmark-disable"), "test_c.py::test_it"
     whole = suite_of(tmp_path, None, *flags)

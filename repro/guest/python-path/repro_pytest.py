@@ -57,6 +57,8 @@ def import_each(names: Dict[str, Any], statements: List[str]) -> None:
 def pytest_configure(config: Any) -> None:
     global _config, _writes
     _config, _writes = config, not hasattr(config, "workerinput")
+    if _writes:  # If a test under xdist started repro, pytest-benchmark would take this process for a worker.
+        os.environ.pop("PYTEST_XDIST_WORKER", None)
     # One failure must not hide the outcome of the other tests.
     config.option.maxfail = 0
     config.option.continue_on_collection_errors = True
