@@ -87,4 +87,4 @@ print(json.dumps({"value": x.sum().item(), "device": layer(x).device.type}))
 
 def test_a_program_for_cuda_runs_on_the_cpu(tmp_path):
     trials = ran(tmp_path, ON_A_CARD, params={"environment": "here", "mode.device": "cpu"})
-    assert {(t.metrics["value"], t.metrics["device"], *t.seen.modes) for t in trials} == {(5, "cpu", "device")}
+    assert {(t.metrics["value"], t.metrics["device"], *t.seen.modes) for t in trials} == {(5, '"cpu"', "device")}
