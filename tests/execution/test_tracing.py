@@ -141,10 +141,11 @@ def test_a_suite_that_never_reaches_the_change_decides_nothing(tmp_path):
     assert compared(tmp_path, FILES | test, {"model.py": SHIFTED}, "--", "pytest") == "change_never_ran"
 
 
-def test_a_file_that_only_the_user_has_is_named(tmp_path):
-    main = "import glob, model\nprint(model.scale(4), [model.shift(1) for _ in glob.glob('data/*.json')])"
-    change = {"model.py": SHIFTED.replace("x / 2", "x * 0.5"), "data/val.json": "[]"}
-    assert compared(tmp_path, FILES | {"main.py": main}, change) == "file_missing"
+@pytest.mark.parametrize(("data", "answer"), [("data", "reproduced"), ("../data", "file_missing")])
+def test_a_file_that_only_the_user_has_is_lent_or_named(tmp_path, data, answer):
+    main = f"import glob, model\nprint(model.scale(4), [model.shift(1) for _ in glob.glob('{data}/*.json')])"
+    change = {"model.py": SHIFTED.replace("x / 2", "x * 0.5"), f"{data}/val.json": "[]"}
+    assert compared(tmp_path, FILES | {"main.py": main}, change) == answer
 
 
 CACHES = """

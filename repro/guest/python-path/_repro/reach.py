@@ -177,7 +177,9 @@ class Reach:
         return sorted(_from_home(path, os.path.realpath(self._request["home"])) for path in kept)[:MOST_LISTED]
 
     def _as_typed(self, pattern: str) -> Optional[str]:
-        if self._is_inside(pattern):
+        # `../data` leads into the scratch folder, beside the folders that the trial was given.
+        top = os.path.relpath(pattern, self._scratch.root).partition("/")[0]
+        if self._is_inside(pattern) or not os.path.lexists(os.path.join(self._scratch.root, top)):
             return os.path.relpath(pattern, self._workdir)
         pattern = _from_home(pattern, self._home)
         return None if pattern.startswith((self._scratch.root, *_NOT_FILES)) else pattern
