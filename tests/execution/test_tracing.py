@@ -182,9 +182,14 @@ def test_parallel_trials_that_meet_in_a_file_run_again_one_at_a_time(tmp_path):
             stream.write("1")
         mine = os.path.join({str(tmp_path)!r}, "%s-%s" % (SEED, P["side"]))
         open(mine, "w").close()
-        time.sleep(0.3)
-        overlaps = os.path.exists(mine[:-1] + "0")
-        time.sleep(0.1)
+        # A busy machine may start the other side late, so each trial waits for it, until one has waited in vain.
+        other, alone = mine[:-1] + str(1 - P["side"]), {str(tmp_path / "alone")!r}
+        deadline = time.monotonic() + (0.1 if os.path.isdir(alone) else 4)
+        while not (overlaps := os.path.exists(other)) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        if not overlaps:
+            os.makedirs(alone, exist_ok=True)
+        time.sleep(0.3 if overlaps else 0)
         os.unlink(mine)
         say(loss=int(open(path).read()) + SEED % 3 / 1000 + (0 if overlaps else P["side"]))
     """
