@@ -208,7 +208,8 @@ def test_a_schedule_locks_anew_runs_once_for_a_time_and_tells_of_a_change(aws, c
     assert [sent["Message"] for sent in aws.made("sns:Publish")] == hook.messages
     (message,) = hook.messages
     head, change, link = message.splitlines()
-    assert (head, change) == (f"repro {runs[1]}: 1 verdict changed", "one/dearer: not_reproduced -> reproduced")
+    assert head == f"repro {runs[1]}: 1 verdict changed"
+    assert change == "one/dearer: not_reproduced -> reproduced. The cause is dial 1 -> 2."
     with urllib.request.urlopen(link.split()[0]) as answer:
         page = answer.read().decode()
     assert runs[1] in page
