@@ -11,6 +11,7 @@ from repro.analysis.results import analyse
 from repro.matrix.load import load_matrix
 from repro.model.history import Entry, Outcome
 from repro.model.lock import Lock, PipPackage
+from repro.model.reach import Reach, traced
 from repro.model.run import RanOn, Trial
 from repro.planning.matrices import plan_matrix
 from repro.runs.folder import RunFolder
@@ -20,7 +21,7 @@ import json, os
 params, seed = json.loads(os.environ["REPRO_PARAMS"]), int(os.environ["REPRO_SEED"])
 print(json.dumps({"cost": params["size"] * (1 + seed / 1000)}))
 """
-CLAIMS = {"dearer": {"metric": "cost", "baseline": {"size": 1}, "candidate": {"size": 2}}}
+CLAIMS = {"dearer": {"metric": "cost", "better": "lower", "baseline": {"size": 1}, "candidate": {"size": 2}}}
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
 
@@ -59,7 +60,7 @@ def write_lock(folder, version="2.1.0", url="https://files.example.org/torch.whl
 
 
 def add_rounds(folder, rounds=8, *, ratio=2.0, gpu="NVIDIA T4", log=b"all is well\n", artifacts=None, **trial):
-    """`artifacts` and `trial` go with the last candidate."""
+    """`artifacts` and `trial` go with the last candidate. With no rise, the sides are traced too, as in a real run."""
     run = folder.read()
     claim, done = run.plan.scenarios[0].claims[0], max((t.round for t in run.trials), default=0)
     ran_on = RanOn(backend="docker", pinned=True, python="3.11.9", cpu="Xeon", gpus=[gpu], driver="550.54")
@@ -71,6 +72,10 @@ def add_rounds(folder, rounds=8, *, ratio=2.0, gpu="NVIDIA T4", log=b"all is wel
                 scenario="cost", round=number, seed=7 + number, cell=cell, started="2026-01-01", start="fork", **fields
             )
             folder.add_trial(record, log, artifacts if last else None)
+    if ratio <= 1:
+        for cell in (traced(claim.baseline, claim.candidate), traced(claim.candidate, claim.baseline)):
+            found = {"cell": cell, "reach": Reach(factors=["size"]), "ran_on": ran_on}
+            folder.add_trial(Trial(scenario="cost", round=1, seed=8, started="2026-01-01", start="fork", **found), log)
     (folder.path / "results.json").write_text(json.dumps(analyse(folder.read()).document()))
     return folder
 
