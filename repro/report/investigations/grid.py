@@ -51,7 +51,7 @@ class GridView(ClaimsView):
                     *(f"  {words.clip(words.one_line(one), 500)}" for one in details),
                 ]
         others = self.results.model_copy(update={"claims": self.results.two_sided})
-        return [*lines, *ClaimsView(others).terminal_lines()]
+        return [*lines, *(ClaimsView(others).terminal_lines() if others.claims else [])]
 
 
 def _accounts(grid: GridResult) -> Iterator[tuple[str, list[str]]]:

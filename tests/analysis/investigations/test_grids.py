@@ -206,6 +206,7 @@ def test_every_form_of_the_report_opens_with_the_answer():
     runner, results = play_grid(old_torch_with_new_numpy, missing=["2.3.1-1.26.4"])
     answer = "4 of 9 cells pass; 4 fail and 1 is unavailable."
     assert terminal_lines(results)[1].endswith(answer)
+    assert not [line for line in terminal_lines(results) if "No answer" in line]
     summary, page = render_summary(runner.run, results), render_page(runner.run, results, log_tail=lambda _: "its log")
     assert "| 2.1.2 | ✅ passes | ❌ fails (1 test) |" in summary.partition(answer)[2]
     assert page.count("<pre>its log</pre>") >= 8
