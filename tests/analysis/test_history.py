@@ -3,7 +3,6 @@ import random
 from repro.analysis.history import entry_of, merge, series_of
 from repro.analysis.results import analyse
 from repro.model.history import History
-from repro.model.reach import Reach, traced
 from tests.support.sharing import add_rounds, entry, finished_run, outcome, start_run, write_lock
 
 
@@ -20,16 +19,6 @@ def turns(*outcomes):
 def of_folders(*folders):
     found = {folder.path.name: entry_of(folder.read(), analyse(folder.read())) for folder in folders}
     return merge(History(), found, found)
-
-
-def cleared_run(root):
-    """Equal figures, and a traced trial of each side that shows that it read its factor."""
-    folder = finished_run(root, ratio=1.0)
-    last = folder.read().trials[-2:]
-    for trial, other in (last, reversed(last)):
-        trace = {"cell": traced(trial.cell, other.cell), "reach": Reach(factors=["size"])}
-        folder.add_trial(trial.model_copy(update=trace), b"", None)
-    return folder
 
 
 def test_runs_are_ordered_by_time_whatever_their_names_and_arrival():
@@ -82,7 +71,7 @@ def test_a_change_of_verdict_stands_beside_the_change_of_lock(tmp_path):
     later = start_run(tmp_path, "run-2", day=1)
     write_lock(later, "2.2.0")
 
-    [series] = series_of(of_folders(cleared_run(tmp_path), add_rounds(later)))
+    [series] = series_of(of_folders(finished_run(tmp_path, ratio=1.0), add_rounds(later)))
 
     [turn] = series.turns
     assert (turn.before.outcome.verdict, turn.after.outcome.verdict) == ("not_reproduced", "reproduced")
@@ -92,7 +81,7 @@ def test_a_change_of_verdict_stands_beside_the_change_of_lock(tmp_path):
 
 def test_a_changed_script_is_named(tmp_path):
     later = add_rounds(start_run(tmp_path, "run-2", day=1, script="print('mended')"))
-    [turn] = series_of(of_folders(cleared_run(tmp_path), later))[0].turns
+    [turn] = series_of(of_folders(finished_run(tmp_path, ratio=1.0), later))[0].turns
     assert (turn.packages, turn.script) == ({}, True)
 
 
