@@ -148,6 +148,11 @@ def test_a_file_that_only_the_user_has_is_lent_or_named(tmp_path, data, answer):
     assert compared(tmp_path, FILES | {"main.py": main}, change) == answer
 
 
+def test_a_file_two_folders_above_is_looked_for_there(tmp_path):
+    script = LOAD + "os.path.exists('../../no-such-data/val.json')"
+    assert "../../no-such-data/val.json" in reach_of(tmp_path, script).sought
+
+
 CACHES = """
     import json, os, pathlib, model
     cache = pathlib.Path(os.path.expanduser(os.environ["PLACE"]))

@@ -166,7 +166,7 @@ class Reach:
             "read": self._listed(path for path, _ in seen),
             "written": self._listed(path for path in wrote if not os.path.isdir(path)),
             "left_over": self._listed(path for path, is_left_over in seen if is_left_over),
-            "sought": list(filter(None, map(self._as_typed, sought)))[:MOST_LISTED],
+            "sought": [typed for one in sought for typed in self._as_typed(one)][:MOST_LISTED],
         }
 
     def _listed(self, paths: Iterator[str]) -> List[str]:
@@ -176,13 +176,15 @@ class Reach:
         kept = (path for path in real if not path.startswith(left_out) and "__pycache__" not in path)
         return sorted(_from_home(path, os.path.realpath(self._request["home"])) for path in kept)[:MOST_LISTED]
 
-    def _as_typed(self, pattern: str) -> Optional[str]:
-        # `../data` leads into the scratch folder, beside the folders that the trial was given.
-        top = os.path.relpath(pattern, self._scratch.root).partition("/")[0]
-        if self._is_inside(pattern) or not os.path.lexists(os.path.join(self._scratch.root, top)):
-            return os.path.relpath(pattern, self._workdir)
-        pattern = _from_home(pattern, self._home)
-        return None if pattern.startswith((self._scratch.root, *_NOT_FILES)) else pattern
+    def _as_typed(self, pattern: str) -> Iterator[str]:
+        """Each way in which the program may have named it. `../../data` leads to a folder above the trial's own."""
+        above = os.path.commonpath([pattern, self._workdir])
+        branch = os.path.join(above, os.path.relpath(pattern, above).partition("/")[0])
+        absolute = pattern if pattern.startswith(self._scratch.root) else _from_home(pattern, self._home)
+        if self._is_inside(pattern) or (absolute == pattern and not os.path.lexists(branch)):
+            yield os.path.relpath(pattern, self._workdir)
+        if not absolute.startswith((self._scratch.root, *_NOT_FILES)):
+            yield absolute
 
 
 def _differences(scratch: Scratch, mine: Dict[str, Any], other: Dict[str, Any]) -> Dict[str, Optional[bytes]]:
