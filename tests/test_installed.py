@@ -64,7 +64,7 @@ def test_from_a_wheel_the_four_cases_are_decided_in_containers(tmp_path):
 
 def test_from_a_git_address_a_case_is_decided_locally(tmp_path):
     repository = tmp_path / "repository"
-    for name in ("repro", "images", "scenarios"):
+    for name in ("repro", "images", "scenarios", "docs"):
         shutil.copytree(ROOT / name, repository / name)
     for name in ("pyproject.toml", "README.md", "matrix.yaml", ".gitignore"):
         shutil.copy(ROOT / name, repository)
