@@ -1,4 +1,4 @@
-"""What an agent asks for, run as `repro verify` in a process of its own.
+"""What an agent asks for, run as `repro verify` or `repro grid` in a process of its own.
 
 An agent gives texts and checked words, and never a path, an address or a flag. So all that it can run is what the
 author of a report can.
@@ -15,10 +15,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from repro.backends.choose import sandbox_backend
 from repro.errors import BadInput, nearest
 from repro.files import write_whole
+from repro.intake.pin_files import script_header
 from repro.model.verification import AGENT_SCRIPT
+from repro.planning.axes import is_package
 from repro.planning.planner import new_run_id
+from repro.planning.projects import project_around
 from repro.scratch import scratch_folder
 
 LAST_LINES = 5
@@ -39,7 +43,7 @@ class Job:
         return self.state not in ("waiting", "running")
 
     def run(self) -> None:
-        command = [sys.executable, "-P", "-m", "repro", "verify", "--json", *self.arguments]
+        command = [sys.executable, "-P", "-m", "repro", *self.arguments, "--json"]
         try:
             # It starts in an empty folder, where no matrix and no repository can lend it anything.
             with (
@@ -101,13 +105,30 @@ class Jobs:
         else:
             issues = [{"number": number, "body": text} for number, text in enumerate(reports, 1)]
             write_whole(source := folder / "reports.json", json.dumps(issues))
-        arguments = [str(source), f"--out={folder / 'run'}", f"--backend={self._backend}"]
+        arguments = ["verify", str(source), f"--backend={self._backend}"]
         arguments += [f"--{name}" if value is True else f"--{name}={value}" for name, value in flags.items() if value]
         if script is not None:
             write_whole(folder / "script.py", script)
             arguments.append(f"{AGENT_SCRIPT}={folder / 'script.py'}")
-        job = self._jobs[folder.name] = Job(folder, arguments)
-        (self._at_once if flags.get("dry-run") else self._in_turn).submit(job.run)
+        return self._queued(folder, arguments, self._at_once if flags.get("dry-run") else self._in_turn)
+
+    def start_grid(self, script: str, across: Mapping[str, Sequence[str]]) -> Job:
+        """`grid` takes a script for the user's own. This one gets a sandbox, and chooses only packages and versions."""
+        for axis in (axis for axis in across if not is_package(axis)):
+            raise BadInput(f"'{axis}' is no package.", "An axis is a package on PyPI, or python.")
+        if script_header(script) is not None:
+            raise BadInput("A `# /// script` header is not read.", "Import what it needs, and pin that in `across`.")
+        with scratch_folder() as empty:
+            if project := project_around(empty.resolve()):
+                raise BadInput(f"The script would get the files of {project}.", "Set TMPDIR to a folder outside it.")
+        backend, folder = sandbox_backend(self._backend, "Tell the user."), self._folder / new_run_id()
+        write_whole(source := folder / "agent_script.py", script)
+        axes = [f"--across={axis}={','.join(values)}" for axis, values in across.items()]
+        return self._queued(folder, ["grid", str(source), f"--backend={backend}", *axes], self._in_turn)
+
+    def _queued(self, folder: Path, arguments: list[str], pool: ThreadPoolExecutor) -> Job:
+        job = self._jobs[folder.name] = Job(folder, [*arguments, f"--out={folder / 'run'}"])
+        pool.submit(job.run)
         return job
 
     def __getitem__(self, name: str) -> Job:

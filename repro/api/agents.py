@@ -2,7 +2,9 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -25,6 +27,10 @@ Report = Annotated[str, Field(description="The report's text as its author wrote
 Script = Annotated[str, Field(description="Python code that you wrote. It runs in a container with no network.")]
 Package = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$", description="Its name on PyPI.")]
 Version = Annotated[str, Field(pattern=r"^[0-9][A-Za-z0-9.+]{0,49}$", description="A release, such as 2.5.1.")]
+_RELEASE = "([0-9][A-Za-z0-9.+]{0,49}|latest)"
+Releases = Annotated[list[Annotated[str, Field(pattern=rf"^{_RELEASE}(\.\.{_RELEASE})?$")]], Field(min_length=1)]
+_ACROSS = 'Packages, or python, as in {"torch": ["2.4..latest"], "python": ["3.10", "3.12"]}.'
+Across = Annotated[dict[Package, Releases], Field(min_length=1, description=_ACROSS)]
 Wait = Annotated[float, Field(ge=0, le=3600, description="Seconds to wait for the end. The job goes on after them.")]
 Document = dict[str, Any]
 
@@ -48,11 +54,13 @@ def make_server(jobs: Jobs) -> "MCPServer[None]":
 
     server: MCPServer[None] = MCPServer("repro", version=__version__, instructions=skill(), log_level="WARNING")
 
-    def named(job: str) -> Job:
+    def or_refused(call: Callable[..., Job], *arguments: object) -> Job:
         try:
-            return jobs[job]
+            return call(*arguments)
         except BadInput as error:
-            raise ToolError(error.reason) from error
+            raise ToolError(f"{error.reason} {error.remedy or ''}".rstrip()) from error
+
+    named = partial(or_refused, jobs.__getitem__)
 
     async def follow(job: Job, wait: float, context: Context) -> Document:
         end, told = time.monotonic() + wait, 0
@@ -120,6 +128,11 @@ def make_server(jobs: Jobs) -> "MCPServer[None]":
     server.add_tool(between_releases(False), name="compare", description=compares)
     bisects = "Find the release between `good` and `bad` that brought the symptom, and any later one that fixed it."
     server.add_tool(between_releases(True), name="bisect", description=bisects)
+
+    @server.tool()
+    async def grid(context: Context, script: Script, across: Across, wait: Wait = 30) -> Document:
+        """Run your script with every combination of some versions, and say where it passes, fails or is flaky."""
+        return await follow(or_refused(jobs.start_grid, script, across), wait, context)
 
     @server.tool()
     async def poll(context: Context, job: str, wait: Wait = 30) -> Document:

@@ -15,6 +15,7 @@ from repro.intake.bug_reports.understand import whole_text
 from repro.model.backlog import Row
 from repro.model.base import Record, digest
 from repro.model.jobs import SentReport
+from repro.model.plan import Planned
 from repro.model.terms import ReportTerms
 from repro.model.verification import Understood
 from repro.planning.backlog import as_one_plan
@@ -122,27 +123,35 @@ def run_backlog(reports: Sequence[Report], terms: ReportTerms, progress: Progres
     return BacklogResult(reports=[one.row for one in done], folder=folder, problem=problem)
 
 
+def plan_backlog(
+    reports: Sequence[Report], check: Callable[[Planned], object], scratch: Path
+) -> tuple[Planned, list[SentReport]]:
+    """Each report is a job. One that cannot be planned, or that `check` refuses, is a row all the same."""
+    sent, plans = [], {}
+    for report in reports:
+        (own := scratch / report.row.name).mkdir()
+        try:
+            if planned := report.plan and report.plan(own, None):
+                check(planned)
+                plans[report.row.name] = planned
+                files = {name: str(text) for name, text in planned.files.items()}
+                sent.append(SentReport(row=report.row, command=planned.plan.command, files=files))
+                continue
+        except Exception as error:
+            report = not_run(report, error)
+        sent.append(SentReport(row=report.row))
+    if not plans:
+        raise BadInput(f"No report can be sent. {sent[0].row.source}: {sent[0].row.reason}", sent[0].row.remedy)
+    return as_one_plan(plans, "repro verify"), sent
+
+
 def send_backlog(reports: Sequence[Report], terms: ReportTerms, progress: Progress, *, explain: bool) -> BacklogResult:
-    """Each report is a job. One that cannot be planned, or may not be sent, is a row all the same."""
     from repro.api.cloud import submission_of
     from repro.api.sending import check_site_terms, job_arguments, send
 
     check_site_terms(terms, explain=explain)
-    sent, plans, jobs = [], {}, job_arguments(terms)
+    jobs = job_arguments(terms)
     with scratch_folder() as scratch:
-        for report in reports:
-            (own := scratch / report.row.name).mkdir()
-            try:
-                if planned := report.plan and report.plan(own, None):
-                    submission_of(planned, terms.get("to"), jobs)
-                    plans[report.row.name] = planned
-                    files = {name: str(text) for name, text in planned.files.items()}
-                    sent.append(SentReport(row=report.row, command=planned.plan.command, files=files))
-                    continue
-            except Exception as error:
-                report = not_run(report, error)
-            sent.append(SentReport(row=report.row))
-        if not plans:
-            raise BadInput(f"No report can be sent. {sent[0].row.source}: {sent[0].row.reason}", sent[0].row.remedy)
-        folder, _, url = send(as_one_plan(plans, "repro verify"), terms, progress, sent)
+        planned, sent = plan_backlog(reports, lambda one: submission_of(one, terms.get("to"), jobs), scratch)
+        folder, _, url = send(planned, terms, progress, sent)
     return BacklogResult(reports=read_rows((folder.path / TABLE).read_bytes()), folder=folder.path, url=url)

@@ -30,6 +30,7 @@ from repro.remote.cloud.site import ADDRESSES, Inputs, parse_site
 from repro.remote.cloud.split import split
 from repro.remote.cloud.tables import Shown, columns, show_submission, submission_document
 from repro.runs.folder import RunFolder
+from repro.scratch import scratch_folder
 
 if TYPE_CHECKING:
     from repro.remote.cloud.aws.batch import Batch
@@ -215,6 +216,8 @@ def add_schedule(
     cron: str,
     timezone: str = "UTC",
     scenario: Names = (),
+    reports: Names = (),
+    trust: bool = False,
     to: str | None = None,
     file: PathLike = MATRIX,
     dry_run: bool = False,
@@ -222,15 +225,25 @@ def add_schedule(
     progress: ShowProgress = False,
     **jobs: Unpack[JobArguments],
 ) -> AddedSchedule:
-    """Run the matrix, as it is now, at these times on AWS. A schedule of the same name is replaced."""
+    """Run the matrix or the reports, as they are now, at these times on AWS. A schedule of that name is replaced."""
+    from repro.api.scheduled_backlog import first_plan
+    from repro.api.sending import require_sandbox
     from repro.remote.cloud.aws import schedules  # boto3 is slow to import, and Slurm does not need it
 
     schedule, shown = Schedule(name, cron, timezone), progress_for(progress)
     expressions = schedules.expressions(schedule)
     flags = {"cron": cron, "timezone": timezone, "scenario": scenario, "file": file, "to": to, **jobs}
     command = command_line("schedule", "add", name, **flags)
-    submission, inputs = _plan_submission(file, _listed(scenario), to, jobs, command)
-    warnings = [] if dry_run else schedules.add(_aws(to), schedule, submission, inputs, _listed(notify), shown)
+    if reports and (scenario or Path(file) != Path(MATRIX)):
+        raise BadInput("A schedule holds either --reports or a matrix.")
+    if reports and not (trust or dry_run):
+        require_sandbox({"to": _aws(to).address})
+    with scratch_folder() as scratch:
+        if reports:
+            submission, inputs = first_plan(_listed(reports), _address_of(to), _job_options(jobs), shown, scratch)
+        else:
+            submission, inputs = _plan_submission(file, _listed(scenario), to, jobs, command)
+        warnings = [] if dry_run else schedules.add(_aws(to), schedule, submission, inputs, _listed(notify), shown)
     shown.note(f"{name} {'would run' if dry_run else 'runs'} this at '{cron}' in {timezone}:")
     return AddedSchedule(schedule, expressions, submission, warnings)
 

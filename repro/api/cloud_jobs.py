@@ -1,5 +1,8 @@
 """What AWS Batch and Slurm run. Stored jobs and schedules pass these arguments, so they never change."""
 
+import os
+from functools import partial
+
 from repro.remote.cloud import coordinator, watch
 from repro.remote.cloud.aws import TEMPLATE
 from repro.remote.cloud.control import open_site
@@ -13,7 +16,7 @@ def template() -> str:
 
 
 def job(storage: str, run: str, name: str) -> None:
-    run_job(open_storage(storage), run, name, Terminal())
+    run_job(open_storage(storage), run, name, Terminal(), int(os.environ.get("AWS_BATCH_JOB_ARRAY_INDEX", 0)))
 
 
 def coordinate(to: str, run: str) -> None:
@@ -21,11 +24,13 @@ def coordinate(to: str, run: str) -> None:
 
 
 def fire(to: str, name: str, version: str, time: str) -> None:
+    from repro.api.scheduled_backlog import todays_plan
     from repro.remote.cloud.aws.schedules import submission_for  # boto3 is slow to import, and Slurm does not need it
 
     site, shown = open_site(to), Terminal()
     watch.catch_up_quietly(site, name, shown)
-    coordinator.coordinate(site, submission_for(site.storage, name, version, time).plan.run, shown)
+    submission = submission_for(site.storage, name, version, time, partial(todays_plan, to, shown))
+    coordinator.coordinate(site, submission.plan.run, shown)
 
 
 def lost(to: str, run: str) -> None:

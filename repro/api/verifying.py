@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack, get_args, overload
 
@@ -23,6 +23,7 @@ from repro.intake.pin_files import load_pins
 from repro.model.backends import AUTO
 from repro.model.terms import ReportTerms, SiteTerms, flag_of
 from repro.model.verification import AGENT_SCRIPT, REPORTED_SCRIPT, Symptom, Understood, script_name
+from repro.progress import Progress
 from repro.report.understood import understood_lines
 
 if TYPE_CHECKING:
@@ -89,55 +90,14 @@ def verify(  # type: ignore[misc]
         raise BadInput(f"Give either --script or {AGENT_SCRIPT}.")
     found = _load(report, [label] if isinstance(label, str) else label or [], terms.get("offline", False), read)
     is_backlog, shown = isinstance(found, list), progress_for(progress)
-
-    def understood_from(source: Source) -> Understood:
-        understood = understand(
-            replace(source, script=load_script(as_typed(agent_script)) if agent_script else None), flags
-        )
-        alone = with_ is not None and not good
-        return understood.model_copy(update={"good": None, "good_assumed": False}) if alone else understood
-
+    reading = Reading(terms, shown, is_backlog, trust, flags, read, with_, newest, bisect)
     if dry_run and isinstance(found, Source):
-        return DryRun(**dict(understood_from(found)))
+        return DryRun(**dict(reading.understood(found)))
 
     # These take long to import, which a dry run need not wait for.
-    from repro.api.questions import joined, question_of, run_question
+    from repro.api.questions import run_question
     from repro.api.records import VerifyResult
     from repro.backends.choose import sandbox_backend
-    from repro.planning.pins import read_spec
-    from repro.planning.verifying import plan_verification
-
-    spec, newest = None if with_ is None else joined(with_), newest or is_backlog
-
-    def planner(name: PathLike, source: Source) -> "tuple[Understood, Planner]":
-        understood, name = understood_from(source), (is_backlog and source.url) or name
-        again = command_line("verify", name, **read, newest=newest, with_=spec, bisect=bisect, trust=trust, **terms)
-
-        def plan(scratch: Path, earlier: "Plan | None") -> "Planned":
-            scripts = {scratch / script_name(index): code for index, code in enumerate(understood.scripts)}
-            for path, code in scripts.items():
-                path.write_text(code, encoding="utf-8")
-            whole, beside = _with_files_beside(understood, optional_path(script), scratch)
-            question, text = question_of(scratch / REPORTED_SCRIPT, None, again, terms), whole_text(source)
-            given = None if spec is None else read_spec(spec, question)
-            if given and not given.spec.pinned and not trust:  # Or this machine's Python runs outside the container.
-                given = replace(given, spec=given.spec.model_copy(update={"sandbox": True}))
-            return plan_verification(
-                whole,
-                question,
-                shown,
-                search=bisect,
-                newest=newest,
-                find_fix=is_backlog,
-                elsewhere=bool(terms.get("to")),
-                given=given,
-                earlier=earlier,
-                text=text,
-                beside=[*beside, *list(scripts)[1:]],
-                vouched_for=flags.vouched_for(),
-            )
-
-        return understood, plan
 
     def admitted() -> ReportTerms:
         if not trust and terms.get("to"):
@@ -151,15 +111,73 @@ def verify(  # type: ignore[misc]
     if isinstance(found, list):
         from repro.api.backlog import BacklogResult, read_backlog, run_backlog, send_backlog
 
-        allowed, reports = terms if dry_run else admitted(), read_backlog(found, planner, shown)
+        allowed, reports = terms if dry_run else admitted(), read_backlog(found, reading.planner, shown)
         if dry_run:
             return BacklogResult(reports=[one.row for one in reports])
         is_sent = any(map(terms.get, SiteTerms.__optional_keys__))
         return (send_backlog if is_sent else run_backlog)(reports, allowed, shown, explain=explain)
-    understood, plan = planner(as_typed(report), found)
+    understood, plan = reading.planner(as_typed(report), found)
     for line in understood_lines(understood):
         shown.note(line)
     return VerifyResult(**dict(run_question(plan, admitted(), shown, explain=explain)))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What is asked of each report."""
+
+    terms: ReportTerms
+    progress: Progress
+    is_backlog: bool
+    trust: bool
+    flags: Overrules = field(default_factory=Overrules)
+    typed: Mapping[str, Any] = field(default_factory=dict)
+    """The keywords that overrule the report, as they were given."""
+    with_: "Spec | None" = None
+    newest: bool = False
+    bisect: bool = False
+
+    def understood(self, source: Source) -> Understood:
+        agents = self.typed.get("agent_script")
+        understood = understand(replace(source, script=load_script(as_typed(agents)) if agents else None), self.flags)
+        alone = self.with_ is not None and not self.typed.get("good")
+        return understood.model_copy(update={"good": None, "good_assumed": False}) if alone else understood
+
+    def planner(self, name: PathLike, source: Source) -> "tuple[Understood, Planner]":
+        from repro.api.questions import joined, question_of
+        from repro.planning.pins import read_spec
+        from repro.planning.verifying import plan_verification
+
+        spec, newest = None if self.with_ is None else joined(self.with_), self.newest or self.is_backlog
+        understood, name = self.understood(source), (self.is_backlog and source.url) or name
+        asked = {"newest": newest, "with_": spec, "bisect": self.bisect, "trust": self.trust}
+        again = command_line("verify", name, **self.typed, **asked, **self.terms)
+
+        def plan(scratch: Path, earlier: "Plan | None") -> "Planned":
+            scripts = {scratch / script_name(index): code for index, code in enumerate(understood.scripts)}
+            for path, code in scripts.items():
+                path.write_text(code, encoding="utf-8")
+            whole, beside = _with_files_beside(understood, optional_path(self.typed.get("script")), scratch)
+            question = question_of(scratch / REPORTED_SCRIPT, None, again, self.terms)
+            given = None if spec is None else read_spec(spec, question)
+            if given and not (given.spec.pinned or self.trust):  # Or this machine's Python runs outside the container.
+                given = replace(given, spec=given.spec.model_copy(update={"sandbox": True}))
+            return plan_verification(
+                whole,
+                question,
+                self.progress,
+                search=self.bisect,
+                newest=newest,
+                find_fix=self.is_backlog,
+                elsewhere=bool(self.terms.get("to")),
+                given=given,
+                earlier=earlier,
+                text=whole_text(source),
+                beside=[*beside, *list(scripts)[1:]],
+                vouched_for=self.flags.vouched_for(),
+            )
+
+        return understood, plan
 
 
 def _load(

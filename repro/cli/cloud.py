@@ -50,6 +50,9 @@ def _register_schedule(actions: Commands) -> None:
     parser.add_argument("--timezone", default="UTC", metavar="ZONE", help="as in Europe/Paris (default: UTC)")
     which = "SCENARIO or SCENARIO/CLAIM; may be repeated (default: all)"
     parser.add_argument("--scenario", action="append", default=[], metavar="SCENARIO", help=which)
+    backlog = "in place of the matrix, a backlog: files, a folder or a JSON list; may be repeated"
+    parser.add_argument("--reports", action="append", default=[], metavar="PATH", help=backlog)
+    parser.add_argument("--trust", action="store_true", help="let the reports' code run in a job, which is no sandbox")
     add_submission(parser)
     add_site(add_command(actions, "list", calls("cloud.list_schedules"), "list the schedules"))
     parser = add_command(actions, "remove", calls("cloud.remove_schedule"), "remove a schedule, and keep its runs")

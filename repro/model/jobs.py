@@ -1,6 +1,6 @@
 """A run that is spread over machines: what was submitted, and what its jobs store."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, AwareDatetime, Field
@@ -62,12 +62,21 @@ class JobImage(Record):
     """The environment's own image, as its lock names it."""
 
 
+class ReportText(Record):
+    text: str
+    url: str | None = None
+    comments: str = ""
+    written: date | None = None
+
+
 class SentReport(Record):
     """One report of a backlog. Its scenario, if it has one, is named as its row."""
 
     row: Row
     command: str = ""
     files: dict[InsidePath, str] = {}
+    text: ReportText | None = None
+    """In a schedule, each of whose runs plans the report anew."""
 
 
 class Submission(Versioned):

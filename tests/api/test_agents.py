@@ -42,10 +42,30 @@ def test_no_tool_runs_code_outside_a_sandbox_or_takes_a_path(tmp_path):
         (tmp_path / "mine.md").write_text(MENDED)
         assert (await client.call_tool("read_report", {"report": str(tmp_path / "mine.md")})).is_error
         assert (await client.call_tool("poll", {"job": ".."})).is_error
+        refused = await client.call_tool("grid", {"script": escape, "across": {"python": ["3.11"]}})
+        assert "no sandbox" in refused.content[0].text
 
     with closing(Jobs(tmp_path / "jobs", "local")) as jobs:
         talk(make_server(jobs), conversation)
     assert not (tmp_path / "escaped").exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "across", "cause"),
+    [
+        ("pass", {"image": ["1"]}, "no package"),
+        ("pass", {"env.A": ["1"]}, "no package"),
+        ("pass", {"torch": ["2.5,interpreter=python"]}, "validation error"),
+        ("pass", {"../project": ["1"]}, "validation error"),
+        ("pass", {}, "validation error"),
+        ('# /// script\n# dependencies = ["a @ file:///a"]\n# ///\n', {"python": ["3.11"]}, "header"),
+    ],
+)
+def test_a_grid_takes_only_packages_and_their_versions(tmp_path, script, across, cause):
+    with closing(Jobs(tmp_path / "jobs", "docker")) as jobs:
+        refused = talk(make_server(jobs), lambda client: client.call_tool("grid", {"script": script, "across": across}))
+    assert cause in refused.content[0].text
+    assert not (tmp_path / "jobs").exists()
 
 
 @pytest.mark.docker
@@ -65,7 +85,11 @@ def test_an_agents_script_is_judged_in_a_job_that_is_polled(tmp_path):
         first, second = [(await client.call_tool("verify", asked)).structured_content for _ in range(2)]
         assert second["state"] == "waiting"
         assert (await client.call_tool("cancel", {"job": second["job"]})).structured_content["state"] == "cancelled"
-        return await client.call_tool("poll", {"job": first["job"], "wait": 900}, progress_callback=hear)
+        across = {"packaging": ["21.3", "22.0"], "python": ["3.11"]}
+        done = await client.call_tool("poll", {"job": first["job"], "wait": 900}, progress_callback=hear)
+        grid = await client.call_tool("grid", {"script": script, "across": across, "wait": 900})
+        assert [cell["state"] for cell in grid.structured_content["result"]["cells"]] == ["passes", "fails"]
+        return done
 
     arguments = ["-m", "repro", "mcp", "--out", str(tmp_path)]
     done = talk(StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ)), conversation)
@@ -74,5 +98,5 @@ def test_an_agents_script_is_judged_in_a_job_that_is_polled(tmp_path):
     assert "not the reporter's" in job["comment"]
     assert told
     assert told == sorted(set(told))
-    (run,) = tmp_path.glob("*/run")
-    assert {trial.ran_on.backend for trial in RunFolder(run).read().trials} == {"docker"}
+    runs = [RunFolder(run).read() for run in tmp_path.glob("*/run")]
+    assert [{trial.ran_on.backend for trial in run.trials} for run in runs] == [{"docker"}] * 2

@@ -61,6 +61,7 @@ def breaches(call):
             "timeout": body["timeout"]["attemptDurationSeconds"] >= 60,
             "retries": 1 <= retries["attempts"] <= 10 and len(rules) <= 5,
             "patterns": all(re.fullmatch(r"[A-Za-z0-9.:\s]{0,511}\*?", pattern) for pattern in patterns),
+            "array": 2 <= body.get("arrayProperties", {}).get("size", 2) <= 10_000,
             "no dependencies": "dependsOn" not in body,
         },
         "batch:registerjobdefinition": lambda: {
@@ -92,6 +93,8 @@ def read_call(request, data):
     elif service == "batch":
         action, body = request.path.split("/")[2], json.loads(data or "{}")
         context = {"aws:RequestTag/repro": body.get("tags", {}).get("repro"), "aws:ResourceTag/repro": STACK}
+        if ":" in body.get("jobId", ""):  # The jobs of an array have no tags.
+            del context["aws:ResourceTag/repro"]
         if action == "submitjob":
             resources = [f"{arn}:job-queue/{body['jobQueue']}", body["jobDefinition"], f"{arn}:job/new"]
         elif action == "registerjobdefinition":
@@ -261,14 +264,19 @@ def refusal(status, code):
 def emulated(repository, host="127.0.0.1", network=None, **parameters):
     """With a Docker network, jobs run in containers on it. Without one they stay SUBMITTED, for a test to run."""
     aws, jobs = Emulator(host), []
-    start, container_property = Job.start, Job._get_container_property
+    start, terminate, container_property = Job.start, Job.terminate, Job._get_container_property
 
     def as_the_ecs_agent(job, name, default):
         value = container_property(job, name, default)
         if name != "environment":
             return value
         role = job.job_definition.container_properties["jobRoleArn"].rpartition("/")[2]
-        return [*value, *({"name": name, "value": text} for name, text in aws.variables(role).items())]
+        index = {"AWS_BATCH_JOB_ARRAY_INDEX": str(job.array_properties["index"])} if ":" in job.job_id else {}
+        return [*value, *({"name": name, "value": text} for name, text in (aws.variables(role) | index).items())]
+
+    def with_its_array(job, reason):
+        for one in (job, *(job._child_jobs or [])):
+            terminate(one, reason)
 
     def begin(job):
         jobs.append(job)
@@ -279,6 +287,7 @@ def emulated(repository, host="127.0.0.1", network=None, **parameters):
         warnings.simplefilter("ignore")
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
         patch.setattr(Job, "start", begin)
+        patch.setattr(Job, "terminate", with_its_array)
         patch.setattr(Job, "_get_container_property", as_the_ecs_agent)
         patch.setattr(settings, "moto_server_host", lambda: f"http://{host}")
         patch.setattr(settings, "moto_network_name", lambda: network)

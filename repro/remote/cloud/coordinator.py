@@ -37,6 +37,7 @@ def conclude(site: Site, submission: Submission, closing: Closing, progress: Pro
     left_running = _attempt("Its jobs could not be stopped", lambda: _stop_jobs(site, submission), progress)
     results, where = deliver_report(site, submission, closing, progress)
     failures = _failures(closing, results)
+    failures += [f"{one.row.source}: {one.row.reason}" for one in submission.reports if one.text and one.row.verdict]
     if left_running and any(status.state == "failed" for status in closing.jobs):
         failures.insert(0, left_running)
     conclusion = where.model_copy(update={"verdicts": verdicts_of(results), "failures": failures})

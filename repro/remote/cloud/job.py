@@ -15,7 +15,7 @@ from repro.model.plan import Plan, Planned, PlannedScenario
 from repro.model.run import Trial
 from repro.progress import Progress
 from repro.remote.cloud.culprits import CauseSearch
-from repro.remote.cloud.job_environments import from_inside, in_container, runnable, unpack
+from repro.remote.cloud.job_environments import arrays_to_start, from_inside, in_container, runnable, unpack
 from repro.remote.cloud.run_storage import JobStorage, RunStorage
 from repro.remote.cloud.storage import Storage
 from repro.runs.execute import Options
@@ -28,13 +28,15 @@ SIGNAL_GRACE = 0.5
 stored only after a pause in which the job's own signal would have come."""
 
 
-def run_job(storage: Storage, run: str, name: str, progress: Progress) -> None:
-    """Run a job, or resume it from what earlier attempts stored."""
+def run_job(storage: Storage, run: str, name: str, progress: Progress, index: int = 0) -> None:
+    """Run a job, or resume it from what earlier attempts stored. With `index`, `name` is the first of its array."""
     run_storage = RunStorage.of_run(storage, run)
     submission = run_storage.submission()
     jobs = {job.name: job for job in submission.jobs}
     if name not in jobs:
         raise BadInput(f"The run {run} has no job '{name}'. {nearest(name, jobs)}")
+    if index:
+        name = next(array for array in arrays_to_start(run_storage, submission) if array[0].name == name)[index].name
     job_storage = JobStorage(run_storage, jobs[name])
     earlier = job_storage.attempts()
     if any(attempt.finished for attempt in earlier.values()):

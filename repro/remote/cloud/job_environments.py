@@ -21,6 +21,7 @@ from repro.progress import Progress
 from repro.remote.cloud.culprits import keep_previous
 from repro.remote.cloud.run_storage import RunStorage
 from repro.remote.cloud.site import Inputs
+from repro.remote.cloud.split import arrays
 from repro.remote.cloud.storage import Storage
 from repro.scratch import scratch_folder
 
@@ -130,6 +131,12 @@ def runnable(submission: Submission, job: Job, obstacles: Sequence[Obstacle]) ->
     investigation = investigation_of(submission.part(job))
     missing = {obstacle.environment for obstacle in obstacles if investigation.builds_ahead}
     return [scope.claim for scope in investigation.claims() if missing.isdisjoint(scope.environments)]
+
+
+def arrays_to_start(run_storage: RunStorage, submission: Submission) -> list[list[Job]]:
+    """Once the run is supplied, this is the same for whoever asks."""
+    obstacles = run_storage.missing()
+    return list(arrays(job for job in submission.jobs if runnable(submission, job, obstacles)))
 
 
 def unpack(storage: Storage, lock: Lock, progress: Progress, *, image: bool = False) -> None:

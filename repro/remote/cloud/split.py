@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from repro.analysis.investigations import ClaimScope, investigation_of
@@ -15,6 +15,8 @@ from repro.model.plan import Plan, PlannedClaim, PlannedScenario, cell_id
 from repro.model.run import Obstacle
 
 MOST_JOBS = 10_000
+LARGEST_ARRAY = 1000
+"""Slurm's MaxArraySize is 1001 unless a cluster raises it."""
 LEAST_TIMEOUT = 60
 MOST_ATTEMPTS = 10
 LONGEST_DEADLINE = 13 * 24 * 3600
@@ -93,6 +95,16 @@ def _locked_ahead(part: PlannedScenario) -> list[str]:
     ends += part.upgrade.locked if part.upgrade else []
     ends += [part.verification.newest.environment] if part.verification and part.verification.newest else []
     return list(dict.fromkeys(ends)) if investigation.unobstructed([]) else []
+
+
+def arrays(jobs: Iterable[Job]) -> Iterator[list[Job]]:
+    """The tasks of an array all get the same resources and image."""
+    alike = defaultdict(list)
+    for job in jobs:
+        alike[job.hardware, job.gpus, job.memory, job.inside].append(job)
+    for group in alike.values():
+        for start in range(0, len(group), LARGEST_ARRAY):
+            yield group[start : start + LARGEST_ARRAY]
 
 
 def require_jobs(submission: Submission) -> None:

@@ -1,6 +1,7 @@
 """The answer of a grid, above those of any other scenarios of its matrix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from repro.model.grid import GridResult
 from repro.model.results import Results
@@ -36,7 +37,7 @@ class GridView(ClaimsView):
             yield from [] if self.is_alone else [f"### {text(grid.scenario)}"]
             yield from grids.opening(grid).blocks()
             yield from [grids.markdown_table(grid)] if grid.cells else []
-            if lines := list(_findings(grid)):
+            if lines := [line for finding in _findings(grid) for line in finding.markdown_lines()]:
                 yield "\n".join(lines)
 
     def terminal_lines(self) -> list[str]:
@@ -44,34 +45,35 @@ class GridView(ClaimsView):
         for grid in self.results.grids:
             lines += [*([] if self.is_alone else ["", grid.scenario]), *grids.opening(grid).lines()]
             lines += ["", *grids.terminal_table(grid)] if grid.cells else []
-            for heading, details in _accounts(grid):
-                lines += [
-                    "",
-                    words.one_line(heading),
-                    *(f"  {words.clip(words.one_line(one), 500)}" for one in details),
-                ]
+            lines += [line for finding in _findings(grid) for line in finding.terminal_lines()]
         others = self.results.model_copy(update={"claims": self.results.two_sided})
         return [*lines, *(ClaimsView(others).terminal_lines() if others.claims else [])]
 
 
-def _accounts(grid: GridResult) -> Iterator[tuple[str, list[str]]]:
-    causes, gaps = Some.of(grid.causes, MOST_CAUSES), Some.of(grids.gaps(grid), MOST_CAUSES)
-    for cause in causes.shown:
-        yield f"{grids.cause_heading(cause)}:", [cause.error, *filter(None, [words.listed(cause.tests, limit=4)])]
-    yield from ((f"No result with {cells}:", [reason]) for cells, reason in gaps.shown)
-    if left_out := causes.left_out + gaps.left_out:
-        yield f"Left out: {figures.count(left_out, 'more reason')}. {ELSEWHERE}", []
-    yield from ((f"{bound.package}:", list(grids.bound_details(bound))) for bound in grid.bounds)
+class _Finding(NamedTuple):
+    heading: str
+    remarks: Sequence[str] = ()
+    error: str | None = None
+    tests: Sequence[str] = ()
+
+    def terminal_lines(self) -> list[str]:
+        details = map(words.one_line, filter(None, [self.error, words.listed(self.tests, limit=4), *self.remarks]))
+        return [
+            "",
+            words.one_line(f"{self.heading}:"),
+            *(f"  {words.clip(one, 500)}" for one in details),
+        ]
+
+    def markdown_lines(self) -> Iterator[str]:
+        yield f"- **{text(self.heading)}:**" + (f" {code(self.error)}" if self.error else "")
+        yield from [f"  - In {words.listed(map(code, self.tests), limit=4)}"] if self.tests else []
+        yield from (f"  - {text(remark, 600)}" for remark in self.remarks)
 
 
-def _findings(grid: GridResult) -> Iterator[str]:
+def _findings(grid: GridResult) -> Iterator[_Finding]:
     causes, gaps = Some.of(grid.causes, MOST_CAUSES), Some.of(grids.gaps(grid), MOST_CAUSES)
-    for cause in causes.shown:
-        yield f"- **{text(grids.cause_heading(cause))}:** {code(cause.error)}"
-        yield from [f"  - In {words.listed(map(code, cause.tests), limit=4)}"] if cause.tests else []
-    yield from (f"- **No result with {text(cells)}:** {text(reason, 600)}" for cells, reason in gaps.shown)
+    yield from (_Finding(grids.cause_heading(one), error=one.error, tests=one.tests) for one in causes.shown)
+    yield from (_Finding(f"No result with {cells}", [reason]) for cells, reason in gaps.shown)
     if left_out := causes.left_out + gaps.left_out:
-        yield f"- And {figures.count(left_out, 'more reason')}. {ELSEWHERE}"
-    for bound in grid.bounds:
-        yield f"- **{text(bound.package)}:**"
-        yield from (f"  - {text(detail)}" for detail in grids.bound_details(bound))
+        yield _Finding("Left out", [f"{figures.count(left_out, 'more reason')}. {ELSEWHERE}"])
+    yield from (_Finding(bound.package, list(grids.bound_details(bound))) for bound in grid.bounds)

@@ -13,24 +13,26 @@ import pytest
 from cfnlint.decode import cfn_yaml
 from werkzeug.wrappers import Response
 
+from repro.cli.main import main
 from repro.environments.store import downloads
 from repro.errors import BadInput, MachineFailure
 from repro.files import write_whole
 from repro.model.jobs import Dispatch
 from repro.model.lock import Lock, PipPackage
 from repro.progress import SILENT
-from repro.remote.cloud import control
+from repro.remote.cloud import control, coordinator
 from repro.remote.cloud.aws import TEMPLATE, batch, checks, jobs, roles, runner
 from repro.remote.cloud.aws import jobs as limits
 from repro.remote.cloud.aws.batch import Batch
 from repro.remote.cloud.aws.schedules import submission_for
 from repro.remote.cloud.coordinator import coordinate
-from repro.remote.cloud.job import run_job
 from repro.remote.cloud.notify import check_watchers, keep_watchers
 from repro.remote.cloud.run_storage import RunStorage
+from repro.remote.cloud.states import survey
 from repro.remote.store import Store
 from tests.support.aws import ACCOUNT, PERSON, SITE, STACK, Call, emulated, refusal, reply
-from tests.support.demo import BROKEN, publish_demo
+from tests.support.demo import BROKEN, MENDED, publish_demo
+from tests.support.environments import wheel
 from tests.support.webhook import webhook
 
 pytestmark = pytest.mark.aws
@@ -342,7 +344,7 @@ def test_a_schedule_s_local_wheel_outlasts_the_bucket_s_expiry(aws, project, rep
     aws.client("s3").delete_object(Bucket=aws.outputs["Bucket"], Key=f"environments/{sha256}")
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", aws.role("CoordinatorRole"))
     site = Batch(STACK)
-    submission = submission_for(site.storage, "nightly", version, "2027-03-01T00:00:00Z")
+    submission = submission_for(site.storage, "nightly", version, "2027-03-01T00:00:00Z", None)
     site.dispatch(submission, SILENT)
     assert site.storage.get(f"environments/{sha256}") == b"wheel"
     (sent,) = aws.made("batch:SubmitJob")
@@ -366,10 +368,10 @@ def test_a_failed_job_names_its_log_stream(aws, repro, monkeypatch):
 
 def test_the_stack_tells_webhooks_of_a_lost_coordinator_and_a_dropped_firing(aws, repro, monkeypatch):
     repro("submit", "--schedule", "nightly")
-    (coordinator,) = aws.made("batch:SubmitJob")
+    (sent,) = aws.made("batch:SubmitJob")
     resources = cfn_yaml.loads(TEMPLATE.read_text())["Resources"]
     (pattern,) = resources["CoordinatorLost"]["Properties"]["EventPattern"]["detail"]["jobName"]
-    assert coordinator["jobName"].startswith(pattern["prefix"])
+    assert sent["jobName"].startswith(pattern["prefix"])
     relay, storage = {}, Batch(STACK).storage
     exec(str(resources["Relay"]["Properties"]["Code"]["ZipFile"]), relay)
     monkeypatch.setattr("boto3.DEFAULT_SESSION", None)
@@ -379,7 +381,7 @@ def test_the_stack_tells_webhooks_of_a_lost_coordinator_and_a_dropped_firing(aws
     with webhook() as nightly, webhook() as weekly:
         for name, hook in (("nightly", nightly), ("weekly", weekly)):
             keep_watchers(storage, name, check_watchers([hook.url, aws.outputs["Topic"]]))
-        for name in (coordinator["jobName"], "schedule-nightly"):
+        for name in (sent["jobName"], "schedule-nightly"):
             job = {"jobName": name, "jobId": "1", "status": "FAILED", "statusReason": "OutOfMemoryError"}
             relay["handler"]({"detail-type": "Batch Job State Change", "detail": job}, None)
         assert ["has no report. OutOfMemoryError" in text for text in nightly.messages] == [True, True]
@@ -472,24 +474,82 @@ def test_doctor_says_what_it_could_not_check(aws, account, repro):
     assert (finding["code"], finding["reason"][:32]) == ("unchecked", "The quotas could not be checked.")
 
 
-def test_a_backlog_is_published_as_a_table_that_links_to_each_run(aws, project, repro, tmp_path, monkeypatch):
-    def play_the_jobs(site, run, progress):
+@pytest.fixture
+def demo(aws, tmp_path, monkeypatch):
+    """Each job that Batch is given runs in the test, by its own command, as soon as a coordinator waits for it."""
+
+    def play_the_jobs(site, run_storage, submission, progress):
+        for job in (job for job in aws.jobs if submission.plan.run in job.job_name and "job" in command_of(job)):
+            with monkeypatch.context() as patch:
+                for variable in job._get_container_property("environment", []):
+                    patch.setenv(variable["name"], variable["value"])
+                assert main(command_of(job)) == 0
+        return survey(site, submission)
+
+    def play_the_coordinator(site, run, progress):
         with monkeypatch.context() as patch:
-            site, submission = as_coordinator(aws, patch, run)
-            site.dispatch(submission, SILENT)
-            patch.setenv("AWS_ACCESS_KEY_ID", roles.role_name(site.account, run))
-            for job in submission.jobs:
-                run_job(Store(f"s3://{site.account.bucket}"), run, job.name, SILENT)
             coordinate(as_coordinator(aws, patch, run)[0], run, SILENT)
 
     publish_demo(tmp_path / "demo", monkeypatch)
-    monkeypatch.setattr(control, "wait", play_the_jobs)
+    monkeypatch.setattr(coordinator, "_wait", play_the_jobs)
+    monkeypatch.setattr(control, "wait", play_the_coordinator)
+    monkeypatch.setattr("repro.remote.cloud.job.SIGNAL_GRACE", 0)
+
+
+def command_of(job):
+    return job.container_overrides["command"]
+
+
+def test_a_backlog_is_an_array_and_a_table_that_links_to_each_run(aws, demo, project, repro):
     (project.folder / "a.md").write_text(BROKEN)
-    done = repro("verify", "a.md", "gone.md", "--trust", "--to", SITE)
-    assert [row["status"] for row in done["reports"]] == ["still_happens", "not_run"]
-    assert len(aws.made("batch:SubmitJob")) == 2
+    (project.folder / "b.md").write_text(MENDED)
+    done = repro("verify", "a.md", "gone.md", "b.md", "--trust", "--rounds", "3", "--to", SITE)
+    assert [row["status"] for row in done["reports"]] == ["still_happens", "not_run", "fixed"]
+    assert [job.get("arrayProperties") for job in aws.made("batch:SubmitJob")] == [None, {"size": 2}]
     store, run = Store(f"s3://{Batch(STACK).account.bucket}"), repro("status")["runs"][0]
     assert f"reports/backlogs/{run}/index.html" in done["url"]
     page = store.get(f"reports/backlogs/{run}/index.html").decode()
     keys = re.findall(r'href="http[^"]*?/(reports/runs/[^"?]+)', page)
-    assert [key.rpartition("/")[2] for key in keys if store.get(key)] == ["index.html", "summary.md"]
+    assert [key.rpartition("/")[2] for key in keys if store.get(key)] == ["index.html", "summary.md"] * 2
+
+
+def test_a_grid_is_an_array_of_the_cells_that_exist(aws, demo, project, repro):
+    (project.folder / "use.py").write_text("import demo\ndemo.mended()\n")
+    done = repro("grid", "use.py", "--across", "demo=1.1.9,1.2.0,1.3.0", "--with", "python=3.11", "--to", SITE)
+    assert [cell["state"] for cell in done["cells"]] == ["unavailable", "fails", "passes"]
+    assert [job.get("arrayProperties") for job in aws.made("batch:SubmitJob")] == [None, {"size": 2}]
+
+
+def test_an_array_is_stopped_through_its_parent(aws, project, repro, monkeypatch):
+    environments = json.loads(project.matrix.read_text())["environments"]
+    claims = {"a": project.claim(across={"size": [1, 2]})}
+    project.write(environments, one=project.scenario(claims, params={"environment": "cuda"}))
+    run = repro("submit")["run"]
+    with monkeypatch.context() as patch:
+        site, submission = as_coordinator(aws, patch, run)
+        site.dispatch(submission, SILENT)
+    assert [job["id"] for job in repro("status", run)["jobs"]] == [job.job_id for job in aws.jobs[1:]]
+    repro("cancel", run)
+    assert [job.stop for job in aws.jobs] == [True] * 3
+
+
+def test_a_scheduled_backlog_meets_the_releases_of_its_night(aws, demo, project, repro, tmp_path, monkeypatch):
+    (project.folder / "a.md").write_text(BROKEN)
+    add = ["schedule", "add", "nightly", "--cron", "@daily", "--reports", "a.md", "--reports", "gone.md"]
+    assert "no sandbox" in repro(*add, code=2)["error"]
+    repro(*add, "--trust")
+    (project.folder / "a.md").unlink()
+    target = aws.client("scheduler").get_schedule(Name="nightly", GroupName=STACK)["Target"]
+    *fire, _ = json.loads(target["Input"])["ContainerOverrides"]["Command"]
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", aws.role("CoordinatorRole"))
+    assert main([*fire, "2027-03-01T00:00:00Z"]) == 0
+    wheel(tmp_path / "demo/pypi", "demo", "1.5.0", files={"demo.py": "def broken(): pass"}, day="2024-09-01")
+    assert main([*fire, "2027-03-02T00:00:00Z"]) == 0
+    (message,) = aws.made("sns:Publish")
+    assert "a.md/newest: reproduced -> not_reproduced. Since demo 1.5.0." in message["Message"]
+
+
+def test_a_scheduled_grid_says_which_release_is_its_latest(aws, demo, project, repro):
+    grid = {"across": {"demo": "1.3..latest"}, "shared": "python=3.11"}
+    project.matrix.write_text(json.dumps({"version": 3, "scenarios": {"one": {"script": "cost.py", "grid": grid}}}))
+    assert "the latest demo stays 1.4.0" in repro("schedule", "add", "x", "--cron", "@daily")["warnings"][1]

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from repro.cli.main import main
 from repro.model.jobs import Closing, Conclusion, Dispatch, Owner, Submission, Supplied
 from repro.progress import SILENT
 from repro.remote.cloud import control, notify
@@ -14,10 +13,10 @@ from repro.remote.cloud.run_storage import RunStorage
 from repro.remote.cloud.slurm.site import Slurm
 from repro.remote.cloud.storage import SharedFolder
 from repro.runs.folder import RunFolder
+from tests.fixtures.formats import cloud
 from tests.support.webhook import webhook
 
-RUN, VERSION = "20261221-023000-nightly", "20261220-120000-abcd"
-JOBS = ["one-1-2a646ce8", "one-2-d19267ae"]
+RUN, JOB = "20261221-023000-nightly", "one-1-2a646ce8"
 
 
 @pytest.fixture
@@ -64,30 +63,21 @@ def test_stored_watchers_hear_of_a_change_from_the_stored_verdicts(stored):
 
 
 @pytest.mark.slow
-def test_a_stored_schedule_fires_and_its_jobs_run_with_the_released_arguments(stored, monkeypatch):
-    def run_jobs(site, submission, progress):
-        run_storage = RunStorage.of_run(site.storage, submission.plan.run)
-        assert main(["cloud", "job", str(stored), submission.plan.run, JOBS[0]]) == 0
-        run_storage.write(Dispatch(ids={job.name: "1" for job in submission.jobs}))
-
-    monkeypatch.setattr(Slurm, "dispatch", run_jobs)
-    monkeypatch.setattr("repro.remote.cloud.slurm.commands.run", lambda *command: "")
-    (stored / "schedules/nightly/watchers.json").unlink()
-    run = "20261222-023000-nightly"
-    assert main(["cloud", "fire", f"slurm:{stored}", "nightly", VERSION, "2026-12-22T02:30:00Z"]) == 0
-    assert main(["cloud", "coordinate", f"slurm:{stored}", run]) == 0
+def test_a_stored_schedule_fires_and_its_jobs_run_with_the_released_arguments(stored):
+    cloud.fire(stored)
+    run = cloud.RUN
     assert json.loads((stored / "reports" / run / "results.json").read_text())["claims"][0]["verdict"] == "reproduced"
     assert {key.replace(run, "RUN") for key in SharedFolder(stored).list() if run in key} >= {
         "work/-runs/RUN",
         "work/RUN/scripts.tar",
-        f"work/RUN/jobs/{JOBS[0]}/attempts/001.json",
-        f"work/RUN/jobs/{JOBS[0]}/trials/001-0000001-round1.json",
+        f"work/RUN/jobs/{JOB}/attempts/001.json",
+        f"work/RUN/jobs/{JOB}/trials/001-0000001-round1.json",
         "schedules/nightly/told/RUN.json",
     }
 
 
 def test_a_run_submitted_in_format_3_opens(repro, tmp_path):
     stored = shutil.copytree(Path(__file__).parents[2] / "fixtures/formats/cloud-3", tmp_path / "shared")
-    run = "20261222-023000-nightly"
+    run = cloud.RUN
     assert repro("status", run, "--to", f"slurm:{stored}")["jobs"][0]["trials"] == 10
     assert control.fetch(Slurm(stored), run, RunFolder(tmp_path / "fetched")).claims[0].verdict == "reproduced"

@@ -1,4 +1,4 @@
-"""AWS Batch as a site. Each job is submitted by itself, so that each has its own name, queue and status."""
+"""AWS Batch as a site. Jobs that need the same queue, resources and image go as one array."""
 
 import os
 import time
@@ -13,7 +13,7 @@ from repro.remote.cloud.aws import checks, jobs, roles, runner
 from repro.remote.cloud.aws.account import read_account
 from repro.remote.cloud.aws.api import AwsFailure, Service, session
 from repro.remote.cloud.aws.jobs import DESCRIBED_AT_ONCE, SUBMITS_A_SECOND, Request
-from repro.remote.cloud.job_environments import runnable, send_locks, supply
+from repro.remote.cloud.job_environments import arrays_to_start, send_locks, supply
 from repro.remote.cloud.notify import Outbox
 from repro.remote.cloud.run_storage import RunStorage, store_submission
 from repro.remote.cloud.site import CurrentJob, Inputs, SchedulerState, enforce
@@ -76,18 +76,18 @@ class Batch:
         # The role comes first: IAM takes some seconds to make a new one known.
         role = roles.make_role(self.account, submission.plan.run)
         supply(run_storage, submission, None, progress)
-        obstacles = run_storage.missing()
-        starting = [job for job in submission.jobs if runnable(submission, job, obstacles)]
-        images = dict.fromkeys(jobs.image_of(submission, job) for job in starting)
+        starting = arrays_to_start(run_storage, submission)
+        images = dict.fromkeys(jobs.image_of(submission, array[0]) for array in starting)
         definitions = {
             image: self._define(jobs.job_definition(self.account, submission, image, role)) for image in images
         }
-        ids = {}
-        for job in starting:
+        ids: dict[str, str] = {}
+        for array in starting:
             if run_storage.cancelled:
                 return
-            request = jobs.job_request(self.account, submission, job, definitions[jobs.image_of(submission, job)])
-            ids[job.name] = self._submit_once(request)
+            definition = definitions[jobs.image_of(submission, array[0])]
+            whole = self._submit_once(jobs.job_request(self.account, submission, array[0], definition, len(array)))
+            ids |= {job.name: f"{whole}:{index}" if len(array) > 1 else whole for index, job in enumerate(array)}
             time.sleep(2 / SUBMITS_A_SECOND)
         run_storage.write(Dispatch(ids=ids))
 
@@ -101,7 +101,8 @@ class Batch:
         return {job: reported.get(job, unlisted) for job in asked}
 
     def stop(self, ids: Collection[str], reason: str, submission: Submission | None = None) -> None:
-        for job in ids:
+        """An array is stopped as a whole: only its parent has the tag that allows this."""
+        for job in dict.fromkeys(one.partition(":")[0] for one in ids):
             self._batch.call("terminate_job", jobId=job, reason=reason)
 
     def unended(self, submission: Submission) -> Iterator[str]:

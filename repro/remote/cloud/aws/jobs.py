@@ -153,7 +153,8 @@ def coordinator_definition(account: Account, image: str) -> Request:
     )
 
 
-def job_request(account: Account, submission: Submission, job: Job, definition: str) -> Request:
+def job_request(account: Account, submission: Submission, job: Job, definition: str, size: int = 1) -> Request:
+    """For the array of `size` jobs that begins with `job`. Batch has no array of one."""
     options = submission.options
     resources = _resources(options.cpus or CPUS, memory_of(submission, job), job.gpus)
     command = ["cloud", "job", f"s3://{account.bucket}", submission.plan.run, job.name]
@@ -167,6 +168,7 @@ def job_request(account: Account, submission: Submission, job: Job, definition: 
             "retryStrategy": {"attempts": options.attempts, "evaluateOnExit": RETRY_RULES},
             "tags": {"repro": account.stack},
         }
+        | ({"arrayProperties": {"size": size}} if size > 1 else {})
     )
 
 

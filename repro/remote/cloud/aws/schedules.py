@@ -1,13 +1,15 @@
 """EventBridge schedules. Each firing submits a coordinator, which makes a run of the submission stored for it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 from zoneinfo import available_timezones
 
 from repro.errors import BadInput, nearest
 from repro.model.jobs import Submission, Watchers
+from repro.model.versions import LATEST
 from repro.progress import Progress
 from repro.remote.cloud.aws import jobs
 from repro.remote.cloud.aws.api import Service
@@ -20,7 +22,10 @@ from repro.remote.cloud.schedule import Schedule, to_scheduler
 from repro.remote.cloud.site import Inputs
 from repro.remote.cloud.split import require_jobs
 from repro.remote.cloud.storage import Storage
+from repro.scratch import scratch_folder
 
+PlanAgain = Callable[[Submission, Path], tuple[Submission, Inputs]]
+"""It is given a scratch folder."""
 SCHEDULED_TIME = "<aws.scheduler.scheduled-time>"
 SUFFIXES = ("", ".weekdays")
 """For a cron line that takes two schedules. A time that both match is still one run."""
@@ -67,10 +72,20 @@ def add(
         stale.discard(request["Name"])
     for name in stale:
         scheduler.call("delete_schedule", Name=name, GroupName=site.account.stack)
-    if not site.public_base(submission):
-        progress.note(f"Warning: {SHORT_LINKS}")
-        return [SHORT_LINKS, *warnings]
-    return warnings
+    limits = [*([] if site.public_base(submission) else [SHORT_LINKS]), *_fixed_releases(submission)]
+    for limit in limits:
+        progress.note(f"Warning: {limit}")
+    return [*limits, *warnings]
+
+
+def _fixed_releases(submission: Submission) -> list[str]:
+    grids = {part.name: part.grid for part in submission.plan.scenarios if part.grid}
+    return [
+        f"In '{name}', the latest {axis} stays {grid.axes[axis][-1]} until you add the schedule again."
+        for name, grid in grids.items()
+        for axis, typed in grid.typed.items()
+        if any(value.endswith(LATEST) for value in typed)
+    ]
 
 
 def schedule_request(site: Batch, schedule: Schedule, suffix: str, expression: str, job: Request) -> Request:
@@ -121,7 +136,7 @@ def remove(site: Batch, name: str) -> None:
     keep_watchers(site.storage, name, Watchers())
 
 
-def submission_for(storage: Storage, name: str, version: str, scheduled: str) -> Submission:
+def submission_for(storage: Storage, name: str, version: str, scheduled: str, plan_backlog: PlanAgain) -> Submission:
     """The run of one scheduled time. Every delivery of that time gets the same one."""
     try:
         time = datetime.fromisoformat(scheduled)
@@ -134,7 +149,16 @@ def submission_for(storage: Storage, name: str, version: str, scheduled: str) ->
         return placed
     stored = _stored(storage, name, version)
     submission = stored.submission()
-    stored.copy_inputs(run_storage)
+    if submission.reports:
+        with scratch_folder() as scratch:
+            submission, inputs = plan_backlog(submission, scratch)
+            run_storage.keep_scripts(submission.plan, inputs.scripts)
+        specs = submission.plan.environments
+        for environment, lock in stored.locks(specs).items():
+            if lock.spec.key == specs[environment].key:
+                run_storage.keep_lock(environment, lock)
+    else:
+        stored.copy_inputs(run_storage)
     restore_local_packages(stored)
     plan = submission.plan.model_copy(update={"run": run, "created": f"{time:%Y-%m-%dT%H:%M:%SZ}"})
     return store_submission(storage, submission.model_copy(update={"plan": plan}))

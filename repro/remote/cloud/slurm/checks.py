@@ -17,13 +17,13 @@ from repro.remote.cloud.slurm.commands import (
     ComputeNode,
     NoNode,
     array_options,
-    arrays,
     cluster_of,
     minutes,
     nodes_for,
     service_options,
     value_of,
 )
+from repro.remote.cloud.split import arrays
 from repro.remote.cloud.storage import open_storage
 
 

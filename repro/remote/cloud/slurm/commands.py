@@ -4,8 +4,7 @@ import argparse
 import os
 import re
 import subprocess
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
@@ -163,19 +162,7 @@ def _node(
     )
 
 
-LARGEST_ARRAY = 1000
-"""Slurm's MaxArraySize is 1001 unless a cluster raises it."""
 GATHER_MINUTES = 30
-
-
-def arrays(jobs: Sequence[Job]) -> Iterator[list[Job]]:
-    """The tasks of an array all get the same resources."""
-    alike = defaultdict(list)
-    for job in jobs:
-        alike[job.hardware, job.gpus, job.memory].append(job)
-    for group in alike.values():
-        for start in range(0, len(group), LARGEST_ARRAY):
-            yield group[start : start + LARGEST_ARRAY]
 
 
 def array_options(submission: Submission, jobs: Sequence[Job]) -> list[str]:

@@ -13,7 +13,7 @@ from repro.model.base import digest
 from repro.model.jobs import Dispatch, Finding, Job, Owner, Submission
 from repro.privacy.secrets import secrets_in
 from repro.progress import Progress
-from repro.remote.cloud.job_environments import runnable, supply, with_cached_models
+from repro.remote.cloud.job_environments import arrays_to_start, supply, with_cached_models
 from repro.remote.cloud.run_storage import RunStorage, store_submission
 from repro.remote.cloud.site import CurrentJob, Inputs, SchedulerState, enforce
 from repro.remote.cloud.slurm.checks import check_setup, check_submission
@@ -21,7 +21,6 @@ from repro.remote.cloud.slurm.commands import (
     GATHER_MINUTES,
     Cluster,
     array_options,
-    arrays,
     cluster_of,
     service_options,
     with_cluster,
@@ -72,9 +71,8 @@ class Slurm:
         run_storage = RunStorage.of_run(self.storage, submission.plan.run)
         ids: dict[str, str] = {}
         started: list[str] = []
-        obstacles = run_storage.missing()
         self._logs(submission).mkdir(exist_ok=True)
-        for jobs in arrays([job for job in submission.jobs if runnable(submission, job, obstacles)]):
+        for jobs in arrays_to_start(run_storage, submission):
             started.append(self._start_array(submission, jobs, started))
             ids |= {job.name: f"{started[-1]}_{index}" for index, job in enumerate(jobs)}
         run_storage.write(Dispatch(ids=ids))
