@@ -7,6 +7,7 @@ from repro.execution.outcome import PEAK_RSS, Outcome
 from repro.model.matrix import Cell
 from repro.model.metrics import kind_of
 from repro.model.plan import PlannedScenario, cell_id
+from repro.model.symptoms import MEMORY
 
 MOST_PAIRS = 4
 """Noise alone puts this many trials of one kind beyond those of the other in 3% of checks, at a cost in speed only."""
@@ -14,12 +15,14 @@ TOLERANCE, TIMING_TOLERANCE = 0.05, 0.25
 SHARE_OF_TIME = 0.03
 """After the first checks, a cell is checked only while checks have taken less than this of the scenario's time."""
 _MEMORY_NOISE = 2**20
+_PAGES_READ_AGAIN = 10 * 2**20
+"""A forked trial counts a library's pages anew. Where memory is only watched beside another symptom, this may stay."""
 
 
 def claimed_metrics(scenario: PlannedScenario) -> set[str]:
     """The symptom `memory` is read from a built-in metric."""
     metrics = {claim.metric for claim in scenario.all_claims}
-    return metrics | ({PEAK_RSS} if "memory" in metrics else set())
+    return metrics | ({PEAK_RSS} if MEMORY in metrics else set())
 
 
 class ForkCheck:
@@ -27,6 +30,9 @@ class ForkCheck:
         self._metrics = sorted(claimed_metrics(scenario))
         self._needed = bool(scenario.program.preload) and not scenario.program.must_fork
         self._first_checks = 2 if len({cell_id(claim.candidate) for claim in scenario.all_claims}) == 1 else 1
+        report = scenario.verification and scenario.verification.understood
+        is_watched = report and report.symptom and MEMORY not in (report.symptom, *report.other_symptoms)
+        self._memory_noise = _PAGES_READ_AGAIN if is_watched else _MEMORY_NOISE
         self._checked: set[str] = set()
         self._failure_checked = False
         self._began, self._spent = time.monotonic(), 0.0
@@ -63,7 +69,7 @@ class ForkCheck:
                 return f"a forked trial and a cold one differ in {what}"
         for metric in self._metrics:
             one, other = (_numbers(outcomes, metric) for outcomes in (forked, cold))
-            if one and other and _are_apart(one, other, metric):
+            if one and other and _are_apart(one, other, metric, self._memory_noise):
                 return f"{metric} is {one[0]:.4g} in a forked trial and {other[0]:.4g} in a cold one"
         return None
 
@@ -93,8 +99,8 @@ def _numbers(outcomes: Sequence[Outcome], metric: str) -> list[float]:
     return [value for value in values if isinstance(value, int | float)]
 
 
-def _are_apart(one: list[float], other: list[float], metric: str) -> bool:
+def _are_apart(one: list[float], other: list[float], metric: str, memory_noise: int) -> bool:
     kind = kind_of(metric)
     gap = max(min(one) - max(other), min(other) - max(one))
     allowed = (TIMING_TOLERANCE if kind.timing else TOLERANCE) * min(map(abs, one + other))
-    return gap > max(allowed, _MEMORY_NOISE if metric == PEAK_RSS else kind.rounding)
+    return gap > max(allowed, memory_noise if metric == PEAK_RSS else kind.rounding)

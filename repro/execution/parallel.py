@@ -44,13 +44,14 @@ class PrestartedWorkers:
         return bool(self._waiting.get(name))
 
     def start(self, names: Sequence[str]) -> None:
-        """One for each mention. Their imports go on after this returns."""
+        """One for each mention. Their imports go on after this returns. An environment's first is taken first."""
 
         def start(name: str) -> None:
             with suppress(Unavailable):
                 self._waiting[name].append(self._launch(name))
 
-        map_in_threads(start, names, self._cores)
+        map_in_threads(start, set(names), self._cores)
+        map_in_threads(start, (Counter(names) - Counter(set(names))).elements(), self._cores)
 
     def finish_imports(self) -> None:
         for workers in self._waiting.values():

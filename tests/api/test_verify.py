@@ -1,7 +1,6 @@
 """`verify` from a report to its verdict, on a small package whose releases are in a folder."""
 
 import json
-import os
 import sys
 
 import pytest
@@ -238,7 +237,9 @@ def test_another_environment_may_be_given(verify):
 @pytest.mark.parametrize(("code", "verdict"), [("numpy.ones(2)[5]", "reproduced"), ("numpy.ones(2)", "inconclusive")])
 def test_the_host_is_tried_with_no_network(tmp_path, monkeypatch, code, verdict):
     monkeypatch.setattr(indexes, "PYPI", str(tmp_path / "no-index"))
-    monkeypatch.setenv("REPRO_HOST_PATH", os.path.dirname(sys.executable))
+    (tmp_path / "python3").write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')  # nox's own is never the host's.
+    (tmp_path / "python3").chmod(0o755)
+    monkeypatch.setenv("REPRO_HOST_PATH", str(tmp_path))
     (tmp_path / "report.md").write_text(f"# IndexError on main\n```python\nimport numpy\n{code}\n```")
     flags = {"with_": "host", "trust": True, "backend": "local", "rounds": 3, "out": tmp_path / "out"}
     assert package.verify(tmp_path / "report.md", **flags).verdict == verdict
