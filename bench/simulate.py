@@ -13,6 +13,7 @@ from repro.analysis.results import analyse
 from repro.execution.rounds import run_rounds
 from repro.model.lock import Lock
 from repro.model.matrix import Cell
+from repro.model.observed import Printed
 from repro.model.plan import METHOD, Bisection, Plan, PlannedClaim, PlannedScenario, Program, Version
 from repro.model.results import Results
 from repro.model.run import Failure, Obstacle, RanOn, Run, Trial
@@ -67,9 +68,8 @@ class SimulatedRunner:
 
     def run_trial(self, cell: Cell, number: int, seed: int) -> Trial:
         given = self._world(cell, number)
-        fields: dict[str, Any] = (
-            {"failure": given} if isinstance(given, Failure) else {"metrics": dict.fromkeys(METRICS, given)}
-        )
+        field = "failure" if isinstance(given, Failure) else "printed" if isinstance(given, Printed) else None
+        fields: dict[str, Any] = {field: given} if field else {"metrics": dict.fromkeys(METRICS, given)}
         place = {"scenario": "simulated", "round": number, "seed": seed, "cell": cell, "started": "", "start": "fork"}
         self.trials.append(Trial.model_validate(fields | place | {"ran_on": _RAN_ON}))
         return self.trials[-1]

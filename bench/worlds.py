@@ -3,14 +3,17 @@
 import itertools
 import math
 import random
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from repro.model.base import digest
 from repro.model.matrix import Cell
+from repro.model.observed import Printed
 from repro.model.run import Failure
 
-World = Callable[[Cell, int], float | str | Failure]
+World = Callable[[Cell, int], float | str | Failure | Printed]
 """What a trial of this cell in this round gives."""
 Noise = Callable[[int], float]
 """The factor on the next trial, which is in this round. It does not know the side."""
@@ -97,6 +100,28 @@ def _failure(rng: random.Random, rate: float) -> History:
     return History(world, {step}, {"metric": "failed", "margin": 0.25})
 
 
+def _failure_on_the_margin(rng: random.Random) -> History:
+    """The worst case for a sure failure's test: of two neighbours that are a margin apart, one fails in every round."""
+    step, draws = rng.randrange(2, 62), defaultdict[int, float](rng.random)
+
+    def world(cell: Cell, number: int) -> float | Failure:
+        fails = {step - 1: draws[number] < 0.375, step: draws[number] >= 0.375}
+        return CRASH if fails.get(_version(cell), _version(cell) > step) else 1.0
+
+    return History(world, {step - 1, step + 1}, {"metric": "failed", "margin": 0.25})
+
+
+def _output(rng: random.Random) -> History:
+    """One line changes with the version, beside one that changes with every trial."""
+    step = rng.randrange(1, 64)
+
+    def world(cell: Cell, number: int) -> Printed:
+        text = f"took {rng.random():.3f} s\ntotal {42 if _version(cell) < step else 41}\n"
+        return Printed(text=text, sha256=digest(text))
+
+    return History(world, {step}, {"metric": "output"})
+
+
 def _rounding(rng: random.Random) -> History:
     step = rng.randrange(1, 64)
     levels = [0.5 if n >= step else rng.choice([0, 6e-8, 1.2e-7, 2.4e-7, 4.8e-7]) for n in range(64)]
@@ -105,6 +130,9 @@ def _rounding(rng: random.Random) -> History:
 
 HISTORIES: dict[str, Callable[[random.Random], History]] = {
     "sure failure": lambda rng: _failure(rng, 1),
+    "failure in nine trials of ten": lambda rng: _failure(rng, 0.9),
+    "failure that rises by the margin": _failure_on_the_margin,
+    "steady output": _output,
     "failure in half the trials": lambda rng: _failure(rng, 0.5),
     "one step": lambda rng: _timings(rng, [1.5]),
     "two steps": lambda rng: _timings(rng, [1.3, 1.5]),

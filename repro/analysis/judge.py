@@ -11,7 +11,7 @@ from repro.analysis.comparisons.rate import FailureComparator
 from repro.analysis.doubts import traced_cells, unreached_lines
 from repro.analysis.load import notes_on_load
 from repro.analysis.observations import Evidence
-from repro.analysis.statistics.intervals import Sampling
+from repro.analysis.statistics.intervals import ROUNDS_TO_CLEAR, Sampling
 from repro.analysis.swallowed import traces_as_trials
 from repro.analysis.verdicts import SIDES, Decision, Watch, judge_alone, judge_rounds, without_figures
 from repro.analysis.wording import with_remarks, withdrawn
@@ -95,7 +95,10 @@ class Judge:
     def compare_with(self, comparator: Comparator, baseline: Cell, candidate: Cell, sampling: Sampling) -> Decision:
         decision = self.so_far(comparator, baseline, candidate, sampling)
         if not decision.final:
-            self.want(comparator.claim, baseline, candidate)
+            rests = comparator.baseline_may_rest(self.evidence, baseline, candidate)
+            if rests and self.scenario.verification:  # The other symptoms are watched in these rounds.
+                rests = len(self.evidence.comparable(baseline)) >= ROUNDS_TO_CLEAR
+            self.want(comparator.claim, *([candidate] if rests else [baseline, candidate]))
         return self._once_traced(comparator.claim, baseline, candidate, decision)
 
     def _once_traced(self, claim: PlannedClaim, baseline: Cell, candidate: Cell, decision: Decision) -> Decision:

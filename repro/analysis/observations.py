@@ -96,11 +96,13 @@ class Evidence:
 
     def shared_rounds(self, baseline: Cell, candidate: Cell) -> Iterator[tuple[int, list[Trial], list[Trial]]]:
         """The rounds in which the two cells can be compared, in order, with each cell's trials."""
-        before, after = self.repeats(baseline), self.repeats(candidate)
-        for number in sorted(before.keys() & after.keys()):
-            # A scenario turns cold, or makes its clocks wait, because its earlier trials could not be believed.
-            if all((t.start, t.clocks_wait) == self._manner for t in (*before[number], *after[number])):
-                yield number, before[number], after[number]
+        before, after = self.comparable(baseline), self.comparable(candidate)
+        return ((number, before[number], after[number]) for number in sorted(before.keys() & after.keys()))
+
+    def comparable(self, cell: Cell) -> dict[int, list[Trial]]:
+        """A scenario turns cold, or makes its clocks wait, because its earlier trials could not be believed."""
+        rounds = self.repeats(cell).items()
+        return {n: trials for n, trials in rounds if all((t.start, t.clocks_wait) == self._manner for t in trials)}
 
     def trials_across(self, factor: str, cell: Cell) -> list[Trial]:
         """Those of `cell` with any value of `factor`."""

@@ -194,6 +194,7 @@ class _Look:
         return Comparison(
             verdict=verdict,
             rounds=size,
+            baseline_rounds=ran if (ran := self.rounds.of_baseline) and ran < size else None,
             reading=_reading(effect) if effect and verdict == "not_reproduced" else None,
             failure_rate_bound=rate_above(self.failures, size, ERROR_RATE),
             **wording.stated(because),

@@ -45,6 +45,8 @@ class Comparison(Record):
     baseline: float | None = None
     candidate: float | None = None
     rounds: int = 0
+    baseline_rounds: int | None = None
+    """How many of them ran the baseline, if not all did."""
     margin: float
     scale: Literal["ratio", "difference"]
     """candidate / baseline, or candidate - baseline."""

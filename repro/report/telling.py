@@ -90,7 +90,8 @@ class Teller:
     def _failures(self, claim: ClaimResult, counts: tuple[int, int], stated: str | None) -> str:
         program, runs, (before, after) = self.program(claim), claim.rounds, self.asked.sides(claim)
         if counts == (0, 0):
-            return f"With {after}, {program} passes, as it does with {before} ({runs} of {runs} runs each)."
+            beside = f", and {ran} of {ran}" if (ran := claim.baseline_rounds) else " each"
+            return f"With {after}, {program} passes, as it does with {before} ({runs} of {runs} runs{beside})."
         cell, (fewer, more) = claim.candidate_cell, counts
         if fewer > more:
             cell, fewer, more, before, after = claim.baseline_cell, more, fewer, after, before

@@ -152,7 +152,8 @@ def is_difference(comparison: Comparison, metric: str) -> bool:
 
 def values(comparison: Comparison, metric: str) -> str:
     if counts := figures.counts(comparison, metric):
-        before, after = (f"{count} of {comparison.rounds}" for count in counts)
+        before = f"{counts[0]} of {comparison.baseline_rounds or comparison.rounds}"
+        after = f"{counts[1]} of {comparison.rounds}"
         return f"differs in {after} runs" if is_difference(comparison, metric) else f"{before} → {after} runs"
     if is_difference(comparison, metric) and comparison.candidate is not None:
         return f"differs in {figures.percent(comparison.candidate)} of rounds"

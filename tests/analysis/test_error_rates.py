@@ -7,8 +7,8 @@ from functools import partial
 import pytest
 from scipy import stats
 
-from bench.simulate import bisection_rates, claim_on, simulate, verdict_rates, verdicts
-from bench.worlds import NOISES, bad_seeds, crashes
+from bench.simulate import bisection_of, bisection_rates, claim_on, line_of, simulate, verdict_rates, verdicts
+from bench.worlds import CRASH, NOISES, bad_seeds, crashes
 from repro.analysis.statistics.effects import Scaled, typical_excess
 from repro.analysis.statistics.intervals import Sampling
 from repro.analysis.statistics.sequential import median_interval, rate_difference_above
@@ -104,7 +104,9 @@ def test_a_single_bad_seed_among_the_first_twenty_is_never_cleared(bad):
     assert results.claims[0].verdict == "inconclusive"
 
 
-@pytest.mark.parametrize(("history", "most_trials"), [("sure failure", 70), ("one step", 110), ("rounding", 110)])
+@pytest.mark.parametrize(
+    ("history", "most_trials"), [("sure failure", 24), ("steady output", 32), ("one step", 110), ("rounding", 110)]
+)
 def test_bisection_takes_few_trials(history, most_trials):
     rates = bisection_rates(20, history)
     assert rates["right"] == 1
@@ -115,3 +117,41 @@ def test_bisection_takes_few_trials(history, most_trials):
 @pytest.mark.parametrize("history", ["two steps", "a step in a drift", "drift alone"])
 def test_bisection_names_no_wrong_step(history):
     assert bisection_rates(4, history)["right"] == 1
+
+
+@pytest.mark.parametrize("lucky", [(31,), (8,), (31, 15), (31, 8), (15, 7)])
+def test_a_bad_version_that_passes_its_one_trial_is_not_taken_for_good(lucky):
+    tried = set()
+
+    def world(cell, number):
+        version = int(cell["environment"])
+        passes = version < 5 or (version in lucky and version not in tried)
+        tried.add(version)
+        return 1.0 if passes else CRASH
+
+    results, _ = simulate(bisection_of(line_of(64), "0", "63", metric="failed", margin=0.25), world)
+    assert [(step.before, step.to) for step in results.bisection.transitions] == [("4", "5")]
+
+
+@pytest.mark.parametrize("margin", [0.1, 0.25, 0.5])
+def test_a_sure_step_takes_rounds_enough_for_its_share_of_the_error_rate(margin):
+    """At the margin, a round in which the candidate alone fails has a chance of (1 + margin) / 2 at most."""
+    plan = bisection_of(line_of(8), "0", "7", metric="failed", margin=margin)
+    results, run = simulate(plan, lambda cell, number: CRASH if int(cell["environment"]) >= 4 else 1.0)
+    rounds = sum(trial.cell["environment"] == "3" for trial in run.trials) - 1
+    assert results.bisection.ends.verdict == "reproduced"
+    assert ((1 + margin) / 2) ** rounds <= 0.0375 < ((1 + margin) / 2) ** (rounds - 1)
+
+
+def test_the_baseline_rests_while_the_candidate_never_fails():
+    results, run = simulate([claim_on({"side": 0}, {"side": 1}, metric="failed", margin=0.1)], lambda cell, number: 1.0)
+    (claim,) = results.claims
+    assert (claim.verdict, claim.rounds, claim.baseline_rounds, len(run.trials)) == ("not_reproduced", 29, 5, 34)
+    assert claim.interval[0] < -0.4  # Five trials say little of the baseline's own rate.
+
+
+@pytest.mark.parametrize(("fails", "verdict"), [(range(20, 21), "inconclusive"), (range(20, 99), "reproduced")])
+def test_a_failure_after_the_baseline_began_to_rest_wakes_it(fails, verdict):
+    claim = claim_on({"side": 0}, {"side": 1}, metric="failed", margin=0.1)
+    results, _ = simulate([claim], lambda cell, number: CRASH if cell["side"] and number in fails else 1.0)
+    assert (results.claims[0].verdict, results.claims[0].baseline_rounds) == (verdict, None)

@@ -108,7 +108,7 @@ def test_one_seed_in_five_that_diverges_is_not_trimmed_away():
 def test_a_crash_seen_after_the_verdict_still_rules_it_out():
     claims = [
         claim_on({"side": 0}, {"side": 1}),
-        claim_on({"side": 1}, {"side": 2}, name="slow", metric="failed", margin=0.1),
+        claim_on({"side": 2}, {"side": 1}, name="slow", metric="failed", margin=0.1),
     ]
     results, _ = simulate(claims, lambda cell, n: CRASH if (cell["side"], n) == (1, 25) else 1.0)
     assert results.claims[0].verdict == "inconclusive"

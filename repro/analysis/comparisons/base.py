@@ -28,6 +28,8 @@ class Rounds:
     remarks: list[Reason] = field(default_factory=list)
     passed_over: Reason | None = None
     """A difference that the trials printed, and that the pairs do not hold."""
+    of_baseline: int | None = None
+    """How many of the pairs the baseline ran in, if it rested in the later ones."""
 
 
 def paired(value: Callable[[Trial], Observation], evidence: Evidence, baseline: Cell, candidate: Cell) -> Rounds:
@@ -68,6 +70,10 @@ class Comparator(Protocol):
     def next_trial(self, evidence: Evidence, cell: Cell, number: int) -> Cell | None:
         """The cell that round `number` must run next in order to observe `cell`; None when it has all."""
         return None if number in evidence.repeats(cell) else cell
+
+    def baseline_may_rest(self, evidence: Evidence, baseline: Cell, candidate: Cell) -> bool:
+        """Whether another trial of the baseline could not change the verdict."""
+        return False
 
     @property
     def gains_from_repeats(self) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from statistics import fmean
 from typing import Any
 
@@ -11,7 +12,7 @@ from repro.analysis.comparisons.number import NumberComparator
 from repro.analysis.failures import is_spelled_out, is_the_bug, matches, signature
 from repro.analysis.observations import Evidence, NoValue, Observation, Pair, unfinished, whole_pairs
 from repro.analysis.statistics.effects import Effect
-from repro.analysis.statistics.intervals import Estimate, Sampling, rate_above, rate_below
+from repro.analysis.statistics.intervals import FIRST_LOOK, Estimate, Sampling, rate_above, rate_below
 from repro.analysis.statistics.sequential import rate_difference_above
 from repro.analysis.swallowed import about, is_programs_own, new_in, ordinary
 from repro.analysis.wording import with_remarks
@@ -58,7 +59,14 @@ class RateComparator(Comparator):
         return Estimate(events / rounds, rate_below(events, rounds, alpha), rate_above(events, rounds, alpha))
 
 
+def _never_fails(rounds: Rounds) -> bool:
+    seen = [*chain(*rounds.pairs), *rounds.unpaired]
+    return len(rounds.pairs) >= FIRST_LOOK and all(one == 0 for one in seen)
+
+
 class FailureComparator(RateComparator):
+    _of_baseline: int | None = None
+
     @staticmethod
     def handles(claim: PlannedClaim) -> bool:
         return claim.metric == FAILED
@@ -83,7 +91,21 @@ class FailureComparator(RateComparator):
         def shown(trial: Trial) -> Observation:
             return 1.0 if trial.swallowed and self.survived(trial, known) else self._ending(trial)
 
-        return paired(shown, evidence, baseline, candidate)
+        rounds, self._of_baseline = paired(shown, evidence, baseline, candidate), None
+        alone = len(evidence.comparable(candidate)) - len(rounds.pairs)
+        if alone <= 0 or not _never_fails(rounds):
+            return rounds
+        self._of_baseline = len(rounds.pairs)
+        return Rounds([*rounds.pairs, *[(0.0, 0.0)] * alone], of_baseline=self._of_baseline)
+
+    def baseline_may_rest(self, evidence: Evidence, baseline: Cell, candidate: Cell) -> bool:
+        """A candidate that never fails is cleared by its own trials. If it does fail, only the pairs count."""
+        return _never_fails(self.observe(evidence, baseline, candidate))
+
+    def estimate(self, worse: int, better: int, pairs: int, sampling: Sampling, rounds: int) -> Estimate:
+        found = super().estimate(worse, better, pairs, sampling, rounds)
+        ran = min(self._of_baseline or pairs, pairs)
+        return found if ran == pairs else replace(found, low=rate_difference_above(0, 0, ran, sampling.share))
 
     def described(self, case: Compared[Any]) -> Comparison:
         new = self.only_survived_by(case.evidence, case.candidate, case.baseline)
@@ -112,6 +134,14 @@ class FailureComparator(RateComparator):
         failures = [trial.failure for trial in trials if trial.failure]
         failures = failures or [*self.only_survived_by(evidence, self.claim.candidate, self.claim.baseline)]
         return self.with_claim(fails_with=signature(failures)) if failures and not self.claim.fails_with else self
+
+
+class SureFailureComparator(FailureComparator):
+    """Stakes its whole error rate on one event: that the candidate alone fails, in every round."""
+
+    def estimate(self, worse: int, better: int, pairs: int, sampling: Sampling, rounds: int) -> Estimate:
+        """Where the rates differ by d, one round is such with a chance of (1 + d) / 2 at most."""
+        return Estimate((worse - better) / pairs, 2 * sampling.share ** (1 / pairs) - 1 if worse == pairs else -1, 1)
 
 
 RATE_MARGIN = Margin(amount=0.25, relative=False)

@@ -19,7 +19,7 @@ _WEIGHTS = {5: 2, 8: 4, 12: 2}
 class Sampling:
     """How one comparison spends its share of the error rate."""
 
-    family: int
+    family: float
     """How many comparisons share the error rate."""
     budget: int
     to_clear: int = ROUNDS_TO_CLEAR

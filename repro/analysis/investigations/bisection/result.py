@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from repro.analysis.investigations.bisection.comparer import Pending, VersionComparer
+from repro.analysis.investigations.bisection.comparer import NotSure, Pending, VersionComparer
 from repro.analysis.investigations.bisection.first_method import MarginSearch
 from repro.analysis.investigations.bisection.isolation import held_name
 from repro.analysis.investigations.bisection.steps import StepSearch
@@ -17,12 +17,20 @@ _VERBS = {"broke": ("broke", "got worse again"), "fixed": ("was fixed", "got bet
 
 
 def bisect(judge: Judge, plan: Bisection, locks: Mapping[str, Lock]) -> BisectionResult:
-    comparer = VersionComparer(judge, plan)
+    try:
+        return _searched(judge, plan, locks, may_presume=judge.scenario.method > 1 and not plan.every)
+    except NotSure:
+        return _searched(judge, plan, locks, may_presume=False)
+
+
+def _searched(judge: Judge, plan: Bisection, locks: Mapping[str, Lock], *, may_presume: bool) -> BisectionResult:
+    comparer = VersionComparer(judge, plan, may_presume=may_presume)
     search = (MarginSearch if judge.scenario.method == 1 else StepSearch)(comparer, plan, locks)
     finished = False
     with suppress(Pending):
         search.run()
         finished = True
+    ends = comparer.ends_so_far(comparer.comparator) if comparer.presumes and not search.found else comparer.ends
     held = {
         held_name(search.environment(found.step.to), search.environment(search.lineage.index[found.step.before]))
         for found in search.found
@@ -30,7 +38,7 @@ def bisect(judge: Judge, plan: Bisection, locks: Mapping[str, Lock]) -> Bisectio
     }
     return concluded(
         plan.package,
-        judge.result(plan.claim, comparer.ends.comparison),
+        judge.result(plan.claim, ends.comparison),
         [search.version(number) for number in range(len(plan.versions))],
         search.transitions(),
         good=plan.good,

@@ -56,8 +56,11 @@ class StepSearch(VersionSearch):
         known, spans = len(self.found), len(self.gradual)
         step = self._screen(first, last, change, better)
         before = self.lineage.index.get(step.before, first)
-        decision = self._changed(before, step.to, change, terms)
-        if settled(decision) is None and decision.unable and before != first:
+        if self.comparer.presumes and not self.found:
+            decision = self.comparer.surely_worse(self.environment(step.to), self.environment(before))
+        else:
+            decision = self._changed(before, step.to, change, terms)
+        if settled(decision) is None and decision.unable and decision.comparison.baseline is None and before != first:
             before = first  # A parent from outside the range, which cannot be built or run.
             decision = self._changed(before, step.to, change, terms)
         if confirmed := settled(decision):
@@ -76,10 +79,12 @@ class StepSearch(VersionSearch):
             self.gradual[spans:] = [Span(first=labels[0], last=labels[1], change=change)]
 
     def _screen(self, first: int, last: int, change: Change, better: int) -> Step:
-        screen = Screen(self.comparer, self.environment(better), self.environment(last if change == "broke" else first))
+        ends = self.environment(better), self.environment(last if change == "broke" else first)
+        screen = Screen(self.comparer, *ends)
 
         def has_change(number: int) -> bool | None:
-            guess = screen.nearer_to_worse(self.environment(number))
+            glance = None if self._misses else self.comparer.glance(self.environment(number), *ends)
+            guess = screen.nearer_to_worse(self.environment(number)) if glance is None else glance
             if isinstance(guess, Decision):
                 self.unjudged[number] = guess
                 return None
