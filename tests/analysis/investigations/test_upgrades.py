@@ -95,5 +95,6 @@ def test_nothing_is_blamed_for_a_harmless_upgrade_or_for_many_small_steps():
 
 
 def test_a_flaky_program_gets_no_wrong_culprit():
-    rates = culprit_rates("failure in 80% of trials", 3)
+    rates = culprit_rates("failure in half the trials", 3)
     assert (rates["wrong"], rates["right"]) == (0, 1)
+    assert rates["most environments before releases"] <= 10

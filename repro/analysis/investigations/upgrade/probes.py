@@ -1,19 +1,19 @@
 """Quick guesses at whether a mixed environment shows the symptom. They steer the search, and prove nothing."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 from repro.analysis.comparisons import Comparator
+from repro.analysis.investigations.bisection.comparer import lent_pairs
 from repro.analysis.investigations.bisection.screening import MOST_ROUNDS, Screen
 from repro.analysis.judge import Judge
-from repro.analysis.observations import Evidence, NoValue, Pair
+from repro.analysis.observations import NoValue, Pair
 from repro.analysis.verdicts import ROUNDS_TO_GIVE_UP, Decision
 from repro.model.matrix import ENVIRONMENT, Cell
-from repro.model.run import Trial
 
 Guess = Literal["good", "bad", "fails_otherwise", "unavailable"]
-SURE_ODDS, FLAKY_ODDS = 10, 1000
-"""The first is for a symptom that came in every round: one trial reaches it. A wrong guess costs environments."""
+SURE_ODDS, NUMBER_ODDS, FLAKY_ODDS = 10, 1000, 10_000
+"""A wrong guess costs environments. The first is for a symptom that came in every round: one trial reaches it. The last
+is the highest: the ends stop when their rate happens to be high, so a miss says less than it seems to."""
 MORE_CARE = 30
 """The factor on the odds after each answer that was not confirmed."""
 
@@ -35,11 +35,11 @@ class Probes:
         self._alone, self._known = False, paired
         hits = self._screen(SURE_ODDS).hits
         if not comparator.claim.seeded and not (care and comparator.graded):
-            self._known = self._against_lent(bad, [after for _, _, after in shared])
+            self._known = lent_pairs(comparator, self._lent, [after for _, _, after in shared])
             self._alone = self._screen(SURE_ODDS).hits >= hits
             self._known = self._known if self._alone else paired
-        is_sure = hits == len(shared) and not comparator.graded
-        self._odds = (SURE_ODDS if is_sure else FLAKY_ODDS) * MORE_CARE**care
+        odds = NUMBER_ODDS if comparator.graded else SURE_ODDS if hits == len(shared) else FLAKY_ODDS
+        self._odds = odds * MORE_CARE**care
 
     def guess(self, environment: str, *, careful: bool = False) -> Guess:
         """Raises Pending while it needs more rounds."""
@@ -59,13 +59,6 @@ class Probes:
     def _is_blocked(self, environment: str) -> bool:
         return self._judge.obstacle(self.comparator.claim, self._cell(environment)) is not None
 
-    def _against_lent(self, environment: str, rounds: Sequence[list[Trial]]) -> list[Pair]:
-        evidence = Evidence()
-        for number, trials in enumerate(rounds, 1):
-            for trial in (*self._lent[number % len(self._lent)], *trials):
-                evidence.add(trial.model_copy(update={"round": number}))
-        return self.comparator.hints(evidence, self._cell(self._good), self._cell(environment))
-
     # What a `Screen` asks for
 
     def pairs(self, environment: str, than: str) -> list[Pair]:
@@ -73,7 +66,7 @@ class Probes:
             return self._known
         evidence, cell = self._judge.evidence, self._cell(environment)
         if self._alone:
-            return self._against_lent(environment, list(evidence.repeats(cell).values())[:MOST_ROUNDS])
+            return lent_pairs(self.comparator, self._lent, list(evidence.repeats(cell).values())[:MOST_ROUNDS])
         return self.comparator.hints(evidence, self._cell(than), cell)
 
     def ask_for_round(self, environment: str, than: str) -> Decision | None:

@@ -158,8 +158,8 @@ class CulpritSearch:
                 return cause
         return []
 
-    def _guess(self, probes: Probes, mix: Mix) -> Guess:
-        guess = self.found.guesses[mix] = probes.guess(self._upgrade.name_of(mix))
+    def _guess(self, probes: Probes, mix: Mix, *, careful: bool = False) -> Guess:
+        guess = self.found.guesses[mix] = probes.guess(self._upgrade.name_of(mix), careful=careful)
         return guess
 
     def _narrow(self, among: int, probes: Probes) -> list[int]:
@@ -170,15 +170,16 @@ class CulpritSearch:
         """
         upgrade, line, chosen = self._upgrade, list(members(among)), list[int]()
 
-        def is_bad(numbers: list[int]) -> bool | None:
-            guess = self._guess(probes, Mix(upgrade.with_needs(numbers)))
+        def is_bad(numbers: list[int], *, careful: bool = False) -> bool | None:
+            guess = self._guess(probes, Mix(upgrade.with_needs(numbers)), careful=careful)
             return None if guess == "unavailable" else guess == "bad"
 
         for _ in range(MOST_TOGETHER):
             places = _first_bad(len(line), lambda count: is_bad(chosen + line[:count]))  # noqa: B023
             chosen += line[places.start - 1 : places.stop - 1]
             line = [number for number in line[: places.start - 1] if not upgrade.with_needs(chosen) >> number & 1]
-            if not line or is_bad(chosen):
+            # One group is mostly enough, and a few more trials cost less than a search for a second.
+            if not line or is_bad(chosen) or is_bad(chosen, careful=True):
                 break
         for number in list(chosen):
             if (others := [other for other in chosen if other != number]) and is_bad(others):
