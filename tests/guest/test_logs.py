@@ -3,6 +3,8 @@
 import importlib
 import json
 import sqlite3
+import subprocess
+import sys
 
 import pytest
 
@@ -104,3 +106,36 @@ def test_mlflows_database_gives_its_newest_run(find, tmp_path):
     """)
     database.close()
     assert find("loss", files=[tmp_path / "mlflow.db"])["curves"] == {"loss": [(1, 2), (2, "NaN")]}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("wanted", "values"), [("val_loss", [0.5, 0.25]), ("train_accuracy", [0.5, 0.75])])
+def test_tensorboards_events(find, tmp_path, wanted, values):
+    from tensorboardX import SummaryWriter
+
+    with SummaryWriter(str(tmp_path)) as writer:
+        for step, loss in ((10, 0.5), (20, 0.25)):
+            writer.add_scalar("Loss/val", loss, step)
+            writer.add_scalars("accuracy", {"train": 1 - loss, "val": 9}, step)
+            writer.add_text("note", "no number", step)
+    files = sorted(tmp_path.rglob("*tfevents*"))
+    for path in files:  # A trial that is killed leaves half a record.
+        path.write_bytes(path.read_bytes() + b"\x40\0\0")
+    assert find(wanted, files=files)["curves"] == {wanted: list(zip((10, 20), values, strict=True))}
+
+
+WANDB_RUN = """
+import wandb
+
+with wandb.init(mode="offline", settings=wandb.Settings(init_timeout=600, x_service_wait=600)) as run:
+    for step, loss in ((10, 0.5), (20, 0.25)):
+        run.log({"iter": step, "val": {"loss": loss}, "spans two blocks": "x" * 40_000})
+"""
+
+
+@pytest.mark.slow
+def test_an_offline_run_of_wandb(find, tmp_path):
+    variables = {"HOME": str(tmp_path), "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+    subprocess.run([sys.executable, "-c", WANDB_RUN], cwd=tmp_path, env=variables, check=True)
+    files = [path for path in tmp_path.glob("wandb/offline-*/**/*") if path.is_file()]
+    assert find("val_loss", files=files)["curves"] == {"val_loss": [(10, 0.5), (20, 0.25)]}

@@ -212,9 +212,9 @@ def _records(path: str) -> Iterator[bytes]:
 
 def _read_events(path: str, found: Found) -> None:
     try:
-        from tensorboard.compat.proto.event_pb2 import Event  # type: ignore[import-not-found,unused-ignore]
+        from tensorboard.compat.proto.event_pb2 import Event
     except ImportError:
-        from tensorboardX.proto.event_pb2 import Event  # type: ignore[import-not-found,unused-ignore]
+        from tensorboardX.proto.event_pb2 import Event
     for event in map(Event.FromString, _records(path)):
         for value in event.summary.value:
             tensor = value.tensor
@@ -252,7 +252,7 @@ def _wandb_records(path: str) -> Iterator[bytes]:
 
 
 def _read_wandb(path: str, found: Found) -> None:
-    from wandb.proto.wandb_internal_pb2 import Record  # type: ignore[import-not-found,unused-ignore]
+    from wandb.proto.wandb_internal_pb2 import Record
 
     for history in (Record.FromString(record).history for record in _wandb_records(path)):
         row = {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in history.item}
