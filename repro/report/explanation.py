@@ -6,8 +6,9 @@ from collections.abc import Mapping
 
 from repro.model.explanation import Explanation, Parting, Place, SourceLine
 from repro.model.reasons import Reason
-from repro.report import compiler, markdown
+from repro.report import compiler, markdown, words
 from repro.report.html import render
+from repro.report.opening import NextStep, Opening
 
 SENTENCES = {
     # The evidence for a place.
@@ -71,6 +72,14 @@ SENTENCES = {
     "recorder_fault": "The recorder could not read some calls: {fault}",
 }
 _PARTS = {"batches": "the batches", "random_state": "the random state", "computation": "a computation"}
+_HAPPENS = {
+    "failure": "it fails",
+    "training": "the training first parts",
+    "output": "the output first differs",
+    "time": "it is slower",
+    "memory": "it needs more memory",
+    "warning": "it warns",
+}
 _COPY = """document.getElementById("copy").onclick = async ({target}) => {
   const script = document.getElementById("minimal");
   getSelection().selectAllChildren(script);
@@ -102,6 +111,31 @@ def headline(explanation: Explanation) -> str:
     if explanation.places:
         return f"{explanation.symptom}: {where(explanation.places[0])}"
     return f"{explanation.symptom}: no place found" if explanation.symptom else "Nothing was explained"
+
+
+def opening(explanation: Explanation) -> Opening:
+    before, after, said = explanation.baseline, explanation.candidate, notes(explanation)
+    sides = f"With {after}" if before == after else f"With {after} in place of {before}"
+    if explanation.compiler:
+        answer = f"{sides}: {compiler.conclusion(explanation.compiler)}"
+    elif explanation.places:
+        place = explanation.places[0]
+        answer = f"{sides}, {_HAPPENS[explanation.symptom or '']} at {where(place)}."
+        said = [*(f"With {side}: {text}" for side, text in _results(explanation, place)), *said]
+    else:
+        return Opening("inconclusive", said[0] if said else headline(explanation), said[1:], word="No place")
+    if all(place.parts == "random_state" for place in explanation.places) and not explanation.compiler:
+        advice = "Other random numbers are no fault. Judge the sides over many seeds, as `repro compare` does."
+    else:
+        way_out = "" if before == after else f"To avoid it, keep to {before}. "
+        advice = f"{way_out}To report it, paste `comment.md` from this page's folder into an issue."
+    alone = NextStep("To see it without your program, in this page's folder", "python minimal.py")
+    return Opening("reproduced", answer, [*said, advice], [alone] if explanation.script else [], word="Found")
+
+
+def _results(explanation: Explanation, place: Place) -> list[tuple[str | None, str]]:
+    sides = (explanation.candidate, place.candidate), (explanation.baseline, place.baseline)
+    return [(side, words.clip(text, 200)) for side, text in sides if text]
 
 
 def parting_sentence(parting: Parting) -> str:
@@ -177,7 +211,7 @@ def render_explanation(explanation: Explanation, sources: Mapping[str, str]) -> 
         "explanation.html",
         explanation=explanation,
         headline=headline(explanation),
-        notes=notes(explanation),
+        opening=opening(explanation),
         ablation=_ablation(explanation),
         sources={name: text.split("\n") for name, text in sources.items()},
         marked={(place.file, place.line) for place in marked_lines(explanation)},

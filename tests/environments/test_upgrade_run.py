@@ -36,3 +36,7 @@ def test_compare_points_to_a_search_that_finds_the_release_and_resumes(pypi, cha
     assert (found.document()["pins"], found.upgrade.cleared) == (["kit<3"], ["other"])
     assert found.document()["places"][0]["line"] == 3
     assert "kit 3 brings a new warning" in found.report.read_text()
+    assert "    pip install 'kit<3'\n" in str(found)
+    page = found.explanation.report.read_text()
+    assert "With kit 3 in place of kit 2, it warns at job.py:3" in page
+    assert "@mix" not in page + found.explanation.comment.read_text() + str(found)

@@ -1,17 +1,22 @@
 """The answer of a bisection between two environments."""
 
+import re
+import shlex
 from collections.abc import Iterable, Iterator
 
 from repro.model.lock import Difference
 from repro.model.results import ClaimResult, Culprit, MixedEnvironment, Results, UpgradeResult
 from repro.model.symptoms import OUTPUT, WARNINGS
+from repro.model.upgrades import PYTHON
 from repro.report import figures, markdown, words
 from repro.report.answers import Overview, ScenarioAnswer
 from repro.report.investigations.base import View
 from repro.report.markdown import MOST_ROWS
-from repro.report.opening import Opening
+from repro.report.opening import NextStep, Opening
+from repro.report.telling import Teller
 
 STATES = {"good": "Good", "bad": "Bad", "fails_otherwise": "Fails in another way", "unavailable": "Unavailable"}
+_PINS_WITH = {"uv.lock": "uv add", "poetry.lock": "poetry add", ".yml": "conda install", ".yaml": "conda install"}
 
 
 class UpgradeView(View):
@@ -39,7 +44,20 @@ class UpgradeView(View):
 
     def opening(self) -> Opening:
         details = [*filter(None, [self.tested()]), *self.details()]
-        return Opening(self.ends.verdict, self.answer(), details, stand_in=self.ends.stand_in)
+        return Opening(self.ends.verdict, self.answer(), details, list(self._steps()), stand_in=self.ends.stand_in)
+
+    def _steps(self) -> Iterator[NextStep]:
+        upgrade, teller = self.upgrade, Teller(self.run)
+        if self.ends.verdict != "reproduced":
+            yield from teller.steps(self.ends)
+            return
+        # No installer of packages changes the interpreter, and only conda reads the pin of a build.
+        if upgrade.pins and not any(re.match(rf"{PYTHON}[<>=]|[^<>=]+=[^=]", pin) for pin in upgrade.pins):
+            end = upgrade.bad.partition(",")[0]
+            tool = next((tool for ending, tool in _PINS_WITH.items() if end.endswith(ending)), "pip install")
+            yield NextStep("To use what was tested", f"{tool} {shlex.join(upgrade.pins)}")
+        if upgrade.finished and "--explain" not in teller.asked.words:
+            yield from teller.explain(self.ends)
 
     def answer(self) -> str:
         upgrade = self.upgrade

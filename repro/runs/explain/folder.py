@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from repro.model.explanation import Explanation
 from repro.model.matrix import ENVIRONMENT, MODES, Cell, modes_of
 from repro.model.plan import SCRIPT, PlannedClaim, PlannedScenario
 from repro.model.reasons import reason
-from repro.model.results import Results
+from repro.model.results import Culprit, Results
 from repro.model.run import Run
 from repro.model.suite import TEST
 from repro.privacy.storing import RunSecrets
@@ -37,6 +37,8 @@ class Subject:
     scenario: PlannedScenario
     claim: PlannedClaim
     symptoms: Sequence[str]
+    names: Mapping[str, str] = field(default_factory=dict)
+    """What the user would call the environments that a search mixed."""
 
 
 def subject_of_question(run: Run) -> Subject:
@@ -50,7 +52,8 @@ def subject_of_question(run: Run) -> Subject:
 
 def subject_of_results(run: Run, results: Results, metric: str | None) -> Subject | None:
     """The first claim that is reproduced. For a bisection, the two versions or environments between which it broke."""
-    claims = [*(culprit.step for culprit in (results.upgrade.culprits if results.upgrade else [])), *results.all_claims]
+    culprits = results.upgrade.culprits if results.upgrade else []
+    claims = [*(culprit.step for culprit in culprits), *results.all_claims]
     result = next((one for one in claims if one.verdict == "reproduced" and metric in (None, one.metric)), None)
     if result is None:
         return None
@@ -69,7 +72,19 @@ def subject_of_results(run: Run, results: Results, metric: str | None) -> Subjec
         names = {version.label: version.environment for version in versions}
         for side, label in (("baseline", broke[0].before), ("candidate", broke[0].to)):
             sides[side] = sides[side] | {ENVIRONMENT: names[label]}
-    return Subject(scenario, claim.model_copy(update=sides | test), symptoms_of(claim.metric))
+    called = next((_called(culprit) for culprit in culprits if culprit.step is result), {})
+    return Subject(scenario, claim.model_copy(update=sides | test), symptoms_of(claim.metric), called)
+
+
+def _called(culprit: Culprit) -> dict[str, str]:
+    sides = (
+        (culprit.step.baseline_cell, culprit.last_good),
+        (culprit.step.candidate_cell, culprit.first_bad or culprit.bad),
+    )
+    return {
+        str(cell[ENVIRONMENT]): f"{culprit.package} {release}" if release else f"no {culprit.package}"
+        for cell, release in sides
+    }
 
 
 def explain_subject(folder: RunFolder, run: Run, subject: Subject, options: Options, progress: Progress) -> Explanation:
@@ -119,14 +134,14 @@ def explain_subject(folder: RunFolder, run: Run, subject: Subject, options: Opti
             "no_place": reason("not_run", reason=error.reason, remedy=error.remedy),
             "no_script": reason("no_place"),
         }
-    fields |= {side: _label(getattr(claim, side), claim) for side in ("baseline", "candidate")}
+    fields |= {side: _label(getattr(claim, side), claim, subject.names) for side in ("baseline", "candidate")}
     return RunSecrets(run.plan, os.environ).record(Explanation(run=run.plan.run, **fields))
 
 
-def _label(cell: Cell, claim: PlannedClaim) -> str:
+def _label(cell: Cell, claim: PlannedClaim, names: Mapping[str, str]) -> str:
     factors = [f"{name}={json.dumps(cell.get(name))}" for name in sorted(claim.changes - {ENVIRONMENT, *MODES})]
     factors += [f"{mode}={value}" for mode, value in modes_of(cell).items()]
-    return ", ".join([str(cell[ENVIRONMENT]), *factors])
+    return ", ".join([names.get(name := str(cell[ENVIRONMENT]), name), *factors])
 
 
 def check_free(out: Path, *, follow: bool = False) -> None:
