@@ -43,6 +43,7 @@ _NUMPY_SCALAR = re.compile(r"\bnp\.(?:(?:float|u?int|str)\w*\(([^()]*)\)|(True|F
 _ADDRESS = re.compile(r"\b(at )?(0x[0-9a-f]{6,16}|\d{14,15})\b")
 _ANY_FOLDER = re.compile(r"(?<![\w.<>)\]])(?:~|/[\w.@+-]+)(?:/[\w.@+=-]+)*(?=/[\w.])")
 _RECORD = re.compile(r"\{|\[(?=\s*\{|\r?\n)")
+_AS_ZEROS = str.maketrans("123456789", "0" * 9)
 _REGION = 36
 """Addresses that agree above this bit lie in one region of a process."""
 
@@ -127,14 +128,20 @@ class Setting:
             tuple(without_escapes(one.message) for one in trial.warned if one.source != "logging"),
         )
 
+    @cached_property
+    def _settings(self) -> list[tuple[str, re.Pattern[str]]]:
+        def label(name: str) -> str:
+            return rf"\b{re.escape(name)}[\"']?\s*[:= ]\s*[\"']?" if name != ENVIRONMENT else r"\benvironment\W{1,4}"
+
+        return [(n.lower(), re.compile(rf"(?i)({label(n)}){re.escape(v)}(?![\w.])")) for n, v in self.factors]
+
     def named(self, text: str) -> str:
         """With a name in place of each of the trial's own folders, addresses and factors."""
         text = _ANY_FOLDER.sub("<place>", text) if self.places is None else text
         for place in self.places or ():
             text = text.replace(place, "<place>")
-        for name, value in self.factors:
-            label = rf"\b{re.escape(name)}[\"']?\s*[:= ]\s*[\"']?" if name != ENVIRONMENT else r"\benvironment\W{1,4}"
-            text = re.sub(rf"(?i)({label}){re.escape(value)}(?![\w.])", r"\1<setting>", text)
+        for name, setting in self._settings:
+            text = setting.sub(r"\1<setting>", text) if name in text.lower() else text
         return _OF_PYTHON.sub("", _ADDRESS.sub(self._address, text))
 
     def _address(self, found: re.Match[str]) -> str:
@@ -145,31 +152,46 @@ class Setting:
         )
 
 
-@lru_cache(maxsize=1 << 16)
-def parse(text: str, timed: bool = False) -> Parsed:
-    """All the numbers of a line that is `timed` come from a clock."""
+@lru_cache(maxsize=1 << 14)
+def _layout(text: str) -> tuple[Parsed, tuple[slice, ...]]:
+    """A line without its values, and where each of those stands."""
     words: list[str] = []
-    values: list[Number | str] = []
     labels: list[str] = []
     label: list[str] = []
-    between, end = [], 0
-    timed = timed or bool(_BENCHMARK.search(text))
+    places, between, end = [], [], 0
     for token in _TOKEN.finditer(text):
         if token.lastgroup is None:
             words.append(token[0][0] if "\u2500" <= token[0][0] <= "\u259f" else token[0])
             label += [token[0]] if token[0][0].isalpha() else []
             continue
         labels.append(" ".join(label[-3:]))
-        values.append(token["version"] or _number(token, labels[-1], timed))
         words.append(VALUE)
+        places.append(slice(*token.span()))
         between.append(text[end : token.start()])
         label, end = [], token.end()
-    if "[" in words and len(values) > 1 and not any(labels[1:2]):
+    return Parsed(text, tuple(words), (), tuple(labels), "0".join([*between, text[end:]])), tuple(places)
+
+
+@lru_cache(maxsize=1 << 16)
+def parse(text: str, timed: bool = False) -> Parsed:
+    """All the numbers of a line that is `timed` come from a clock."""
+    # The lines of a long log differ only in their digits, and to `_TOKEN` all digits are alike.
+    line, places = _layout(text.translate(_AS_ZEROS))
+    if line.spelling.count("0") > len(places):  # A word has digits.
+        line, places = _layout(text)
+    timed = timed or (("per loop" in text or " runs" in text) and bool(_BENCHMARK.search(text)))
+    values = [_value(text[place], label, timed) for place, label in zip(places, line.labels, strict=True)]
+    if "[" in line.words and len(values) > 1 and not any(line.labels[1:2]):
         values = _as_array(values)
-    return Parsed(text, tuple(words), tuple(values), tuple(labels), "0".join([*between, text[end:]]))
+    return Parsed(text, line.words, tuple(values), line.labels, line.spelling)
 
 
-def _number(token: re.Match[str], label: str, timed: bool) -> Number:
+@lru_cache(maxsize=1 << 16)
+def _value(text: str, label: str, timed: bool) -> Number | str:
+    token = _TOKEN.match(text)
+    assert token
+    if token["version"]:
+        return token["version"]
     if token["date"]:
         moment = float("{:0<14.14}".format(re.sub(r"\D", "", token["date"])))
         return Number(moment, token[0], whole=True, place=1, seconds=moment)
@@ -211,7 +233,9 @@ def read_text(text: str, setting: Setting, suffix: str = "") -> Text:
         *earlier, last = (without_escapes(part).rstrip() for part in line.rstrip("\r").split("\r"))
         overwritten += [parse(part) for part in earlier if part]
         lines += [last] if last else []
-    named = [_NUMPY_SCALAR.sub(r"\1\2", setting.named(line)) for line in lines]
+    whole = "\n".join(lines)
+    has_names = _NUMPY_SCALAR.search(whole) or setting.named(whole) != whole
+    named = [_NUMPY_SCALAR.sub(r"\1\2", setting.named(line)) for line in lines] if has_names else lines
     rows = _table_rows(named, suffix) or list(_rows(named, warning_kinds(lines, setting.warned)))
     return Text(lines, rows, overwritten)
 
