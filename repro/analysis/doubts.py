@@ -163,9 +163,10 @@ def _changes_unreached(case: Case) -> Reason | None:
 
 
 def unreached_lines(case: Case) -> list[Reason]:
-    """A remark on a verdict that stands."""
+    """Remarks on a verdict that stands."""
     changes = [one for reach in _reaches(case)[-1:] for one in reach.changes if one.unreached]
-    return [reason("lines_unreached", places=_places(changes))] if changes else []
+    unseen = [reason("files_unseen")] if any(reach.only_pythons_files for reach in _reaches(case)) else []
+    return ([reason("lines_unreached", places=_places(changes))] if changes else []) + unseen
 
 
 def _environment_unused(case: Case) -> Reason | None:

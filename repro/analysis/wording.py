@@ -269,6 +269,10 @@ REASONS = {
         "The change never ran: the program did not reach {places}.", "Compare with a program or a test that uses it."
     ),
     "lines_unreached": Wording("Some changed lines never ran: {places}."),
+    "files_unseen": Wording(
+        "It could not be shown that compiled code found its files, and none that the other side left: "
+        "this system does not show its calls, as Linux 5.5 does."
+    ),
     "never_called": Wording(
         "The sides differ in {packages}, which the program imported, but none of whose functions ran.",
         "Compare with a program that uses it.",

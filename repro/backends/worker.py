@@ -10,10 +10,11 @@ from repro.errors import BadInput, Unavailable
 from repro.model.matrix import MODES, Cell, modes_of, variables_of
 from repro.model.metrics import kind_of
 from repro.model.placeholders import fill
-from repro.model.plan import INPUT, LENT, LENT_SMALL, MODELS, SCRIPT, PlannedScenario
+from repro.model.plan import INPUT, LENT, LENT_SMALL, MODELS, SCRIPT, PlannedScenario, Program
 from repro.model.reach import TRACE
-from repro.model.sides import Checkout
+from repro.model.sides import GIT_OBJECTS, GIT_TEMPLATE, Checkout
 from repro.model.symptoms import SYMPTOMS
+from repro.privacy.ownership import watched_files
 
 MARK = b"repro-reply "
 START_SECONDS = 600
@@ -39,10 +40,24 @@ def logged_metrics(scenario: PlannedScenario) -> list[str]:
     return sorted(metrics - {*SYMPTOMS.values(), *_BUILT_IN})
 
 
-def _project(spare: list[str], places: dict[str, str]) -> dict[str, Any]:
+def _project(program: Program, checkout: Checkout | None, places: dict[str, str]) -> dict[str, Any] | None:
+    if program.project is None:
+        return None
+    git = GIT_TEMPLATE in places and {
+        "template": places[GIT_TEMPLATE],
+        "objects": places[GIT_OBJECTS],
+        "commit": checkout and checkout.commit,
+        "link": f"{program.project.folder}/.git",
+    }
     sources = {name.removeprefix(LENT): place for name, place in places.items() if name.startswith(LENT)}
     named = [place for name, place in places.items() if not name.startswith("-")]
-    return {"spare": spare, "sources": sources, "small": places.get(LENT_SMALL), "named": named}
+    return {
+        "spare": watched_files(program),
+        "sources": sources,
+        "small": places.get(LENT_SMALL),
+        "named": named,
+        "git": git,
+    }
 
 
 class WorkerLost(Exception):
@@ -95,7 +110,7 @@ class Worker:
                 "preload": [] if self.cold else program.preload,
                 "patterns": scenario.patterns,
                 "wanted": logged_metrics(scenario),
-                "project": program.project and _project(program.project.spare, places.data),
+                "project": _project(program, self._checkout, places.data),
                 "message_patterns": _message_patterns(scenario),
                 "capture": program.capture,
                 "checkout": self._checkout and self._checkout.model_dump(),

@@ -18,6 +18,8 @@ from repro.files import cache_folder
 from repro.model.history import HISTORY_LOCK
 from repro.model.plan import LENT, LENT_SMALL, Program
 from repro.model.run import Trial
+from repro.model.sides import GIT_OBJECTS, GIT_TEMPLATE
+from repro.privacy.ownership import watched_files
 from repro.privacy.secrets import holds_credentials
 from repro.progress import Progress
 
@@ -47,9 +49,9 @@ class _Found(NamedTuple):
 class _Search:
     """Finds the fewest files and folders that hold all there is to lend, and nothing else."""
 
-    def __init__(self, top: Path, given: set[str], only: list[str] | None, *, with_code: bool) -> None:
+    def __init__(self, given: set[str], only: list[str] | None, *, with_code: bool) -> None:
         self._only = only
-        self._top, self._given, self._with_code = top, given, with_code
+        self._given, self._with_code = given, with_code
         self._repros = {cache_folder().resolve(), Path(tempfile.gettempdir()).resolve()}
         self.credentials: list[str] = []
 
@@ -108,7 +110,7 @@ class Lending:
             given = set(repository.tracked())
             if any(side.label == "." and side.tree for side in program.checkouts.values()):
                 given |= repository.untracked()  # They are the working tree's, and may be what its code has made.
-        search = _Search(top, given, project.only, with_code=not has_trees)
+        search = _Search(given, project.only, with_code=not has_trees)
         sources = search.inside("", (top,)).sources
         if search.credentials and project.only is None:
             names = ", ".join(search.credentials[:5])
@@ -125,7 +127,22 @@ class Lending:
 
     @cached_property
     def _inputs(self) -> dict[str, Path]:
-        return dict(self._mounts())
+        return dict(self._mounts()) | self._history()
+
+    def _history(self) -> dict[str, Path]:
+        """A replay is someone else's code, and gets none."""
+        project, template = self._program.project, self._small.with_name("git")
+        if not (project and project.path and project.only is None and Path(project.path, ".git").exists()):
+            return {}
+        repository = Repository(Path(project.path))
+        if not (objects := repository.answer("rev-parse", "--git-path", "objects")):
+            return {}
+        template.mkdir(parents=True, exist_ok=True)
+        template.chmod(0o755)
+        for name, text in repository.bare_files().items():
+            (template / name).write_bytes(os.fsencode(text))
+            (template / name).chmod(0o644)
+        return {GIT_TEMPLATE: template, GIT_OBJECTS: (repository.top / objects).resolve()}
 
     def inputs(self) -> dict[str, Path]:
         """What a worker is given, by name. Small files lie all over a project, so they are gathered in one folder."""
@@ -159,7 +176,7 @@ class Lending:
         """Those of `Trial` that say what it read."""
         if not reply["project"] or (project := self._program.project) is None:
             return {}
-        read, spare = reply["project"]["read"], set(project.spare)
+        read, spare = reply["project"]["read"], set(watched_files(self._program))
         paths = (PurePosixPath(os.path.relpath(name, project.folder)) for name in read if name not in spare)
         sources = {str(one) for path in paths for one in (path, *path.parents)} & self._sources.keys()
         return {

@@ -193,6 +193,7 @@ def read_outcome(reply: dict[str, Any], ran_on: RanOn, timeout: float, contents:
         "seeds": sorted({str(note["seed"]) for note in reply["notes"] if "seed" in note}),
         "failure": failure,
         "swallowed": [] if reply["suite"] else _swallowed(reply, folders, failure),
+        "swallowed_in_tests": _swallowed_in_tests(reply, folders) if reply["suite"] else {},
         "skipped": "it needs a GPU, and torch could not open one" if told.get("no_gpu") else reply["skipped"],
         "warnings": reply["warnings"] + _remarks(reply, built_in),
         "ran_on": _ran_on(ran_on, told),
@@ -208,16 +209,24 @@ def read_outcome(reply: dict[str, Any], ran_on: RanOn, timeout: float, contents:
     return Outcome(fields, log, artifacts, compiled=bool(reply["bytecode"]), lacked=_lacked(reply, fields, log))
 
 
-def _swallowed(reply: dict[str, Any], folders: Folders, failure: Failure | None) -> list[Swallowed]:
-    def read(error: dict[str, Any]) -> Swallowed:
-        frames = folders.frames(error.get("frames", ()))
-        return Swallowed.model_validate({"kind": "exception", "how": "child"} | error | {"frames": frames})
+def _survived(error: dict[str, Any], folders: Folders) -> Swallowed:
+    frames = folders.frames(error.get("frames", ()))
+    return Swallowed.model_validate({"kind": "exception", "how": "child"} | error | {"frames": frames})
 
+
+def _swallowed_in_tests(reply: dict[str, Any], folders: Folders) -> dict[str, list[Swallowed]]:
+    found: dict[str, list[Swallowed]] = {}
+    for note in (note for note in reply["notes"] if "swallowed" in note):
+        found.setdefault(note["test"], []).append(_survived(note["swallowed"], folders))
+    return found
+
+
+def _swallowed(reply: dict[str, Any], folders: Folders, failure: Failure | None) -> list[Swallowed]:
     children = [probe for pid, probe in reply["probes"].items() if pid != reply["pid"] and "exception" in probe]
     # Libraries try things out in children, so a child's exception counts only if it met the program's own code.
-    ended = (read(child["exception"]) for child in children)
+    ended = (_survived(child["exception"], folders) for child in children)
     found = [one for one in ended if any(frame.own for frame in one.frames)]
-    found += [read(note["swallowed"]) for note in reply["notes"] if "swallowed" in note]
+    found += [_survived(note["swallowed"], folders) for note in reply["notes"] if "swallowed" in note]
     return [one for one in dict.fromkeys(found) if not (failure and same_failure(failure, one))][:MOST_SWALLOWED]
 
 

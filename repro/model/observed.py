@@ -41,7 +41,7 @@ class Surroundings(Record):
     """What tells a trial's results from where it ran and how it words them."""
 
     places: list[str] = []
-    """Its own folders and its host's name, if it printed them."""
+    """Its own folders, its host's name and its side's commit, if it printed them."""
     pids: list[int] = []
     addresses: list[int] = []
     """One in each region of its worker's memory."""

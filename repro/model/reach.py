@@ -50,6 +50,8 @@ class Reach(Record):
     """What it looked for in vain, as glob patterns from its working folder."""
     missing: list[str] = []
     """Those of `sought` that it would have found if it had been run by hand."""
+    only_pythons_files: bool = False
+    """The system did not show its calls, so the files that compiled code opened are in none of these lists."""
     starts_over: bool = False
     """The sides met in a file. Later trials are kept apart, and those up to this round do not count."""
 

@@ -109,6 +109,8 @@ class Trial(Versioned):
     """For a metric that was printed several times with no new step: the first 50 of those values."""
     failure: Failure | None = None
     swallowed: list[Swallowed] = Field(default_factory=list)
+    swallowed_in_tests: dict[str, list[Swallowed]] = Field(default_factory=dict)
+    """Under pytest they are here instead, each under the first test that had it."""
     found: list[str] = Field(default_factory=list)
     """The names of all metrics in its lines and its loggers' files, where a claim's metric was looked for there."""
     seeds: list[str] = Field(default_factory=list)

@@ -26,6 +26,10 @@ def stored_tree_files(paths: Iterable[str]) -> list[str]:
     return sorted({project_path(name) for name in names if project_path(name) != name})
 
 
+GIT_TEMPLATE, GIT_OBJECTS = "-git", "-git-objects"
+"""Among a worker's inputs: what it makes each trial's `.git` from."""
+
+
 class Checkout(Record):
     """The files that the trials of one environment start with."""
 

@@ -56,7 +56,8 @@ LIBRARIES = Supply(
     ),
     "(?:{}){}".format("|".join(map(re.escape, MANYLINUX_LIBRARIES)), UNLOADABLE),
 )
-SUPPLIES = (COMPILERS, BUILD_TOOLS, NVCC, LIBRARIES)
+GIT = Supply("git", ("git",), rf"Bad git executable|command git not found|{_not_found('git')}")
+SUPPLIES = (COMPILERS, BUILD_TOOLS, NVCC, LIBRARIES, GIT)
 
 
 def supplies_for(errors: str, called: Iterable[str] = ()) -> list[Supply]:

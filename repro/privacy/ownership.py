@@ -103,6 +103,12 @@ def _matches(name: str, pattern: str, workdir: str) -> bool:
     return any(place == spelling or fnmatchcase(place, spelling) for place in places for spelling in spellings)
 
 
+def watched_files(program: Program) -> list[str]:
+    """Those of which a trial says whether it opened them. A replay can do without any that none did."""
+    of_trees = (project_path(name) for name in program.private or () if project_path(name) != name)
+    return [*program.project.spare, *of_trees] if program.project else []
+
+
 def private_names(programs: Iterable[Program]) -> list[str]:
     return sorted({project_path(name) for program in programs for name in program.private or []})
 

@@ -28,6 +28,7 @@ ENOUGH: dict[Verdict, str] = VERDICTS | {"reproduced": "Enough", "not_reproduced
 _CAVEATS = {
     "imports_left_out",
     "lines_unreached",
+    "files_unseen",
     "swallowed",
     "slower_as_a_whole",
     "under_smallest_memory",

@@ -108,6 +108,6 @@ def test_credentials_environments_and_runs_are_not_lent(tmp_path):
     (repo.folder / "up").symlink_to(tmp_path)
     (repo.folder / "settings").symlink_to("data/kaggle.json")
     inputs = Lending("case", Program(project=Project(path=str(repo.folder))), tmp_path / "own", SILENT).inputs()
-    small = inputs.pop("-small")
+    small, _, _ = map(inputs.pop, ("-small", "-git", "-git-objects"))
     assert inputs == {f"{LENT}data/more": repo.folder / "data/more", f"{LENT}images": tmp_path / "elsewhere"}
     assert sorted(contents(small)) == [small / "data/a.bin", small / "tokens.txt"]

@@ -148,9 +148,21 @@ def test_a_file_that_only_the_user_has_is_lent_or_named(tmp_path, data, answer):
     assert compared(tmp_path, FILES | {"main.py": main}, change) == answer
 
 
-def test_a_file_two_folders_above_is_looked_for_there(tmp_path):
-    script = LOAD + "os.path.exists('../../no-such-data/val.json')"
-    assert "../../no-such-data/val.json" in reach_of(tmp_path, script).sought
+def test_a_file_above_is_looked_for_there_whatever_its_folder_is_called(tmp_path):
+    paths = ["../../no-such-data/val.json", "../tmp/val.json", "../cache/val.json"]
+    assert set(paths) <= set(reach_of(tmp_path, LOAD + f"[os.path.exists(path) for path in {paths}]").sought)
+
+
+def test_the_files_of_compiled_code_are_seen_too(tmp_path):
+    script = f"""
+        import ctypes, os
+        system = ctypes.CDLL(None)
+        system.fopen(b"../shards/%d.bin" % 7, b"r"), system.fopen(b"../" + b".nettib"[:0:-1].join([b".", b"rc"]), b"r")
+        os.system("[ -f ../marker ]; echo 1 > {tmp_path}/out")
+    """
+    reach = reach_of(tmp_path / "project", script)
+    assert {"../shards/7.bin", "../marker"} <= set(reach.sought) and "../.bittenrc" not in reach.sought
+    assert (reach.written, reach.only_pythons_files) == ([f"{tmp_path}/out"], False)
 
 
 CACHES = """
@@ -163,12 +175,26 @@ CACHES = """
 """
 
 
-@pytest.mark.parametrize(("place", "answer"), [("~/.cache/a/b.json", "reproduced"), ("{}/fixed", "leftovers_shared")])
-def test_one_sides_leftovers_never_serve_the_other(tmp_path, place, answer):
+CACHES_IN_A_SHELL = """
+    import os, model
+    os.system(f"[ -f $PLACE ] || echo {model.shift(1)} > $PLACE; cat $PLACE".replace("$PLACE", os.environ["PLACE"]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "place", "answer"),
+    [
+        (CACHES, "~/.cache/a/b.json", "reproduced"),
+        (CACHES, "{}/fixed", "leftovers_shared"),
+        (CACHES_IN_A_SHELL, "~/.kept", "reproduced"),
+    ],
+    ids=["home", "fixed path", "shell"],
+)
+def test_one_sides_leftovers_never_serve_the_other(tmp_path, script, place, answer):
     (home := tmp_path / "home").mkdir()
     (home / "mine").write_text("settings")
     variables = {"HOME": str(home), "PLACE": place.format(tmp_path)}
-    assert compared(tmp_path, FILES | {"main.py": CACHES}, {"model.py": SHIFTED}, **variables) == answer
+    assert compared(tmp_path, FILES | {"main.py": script}, {"model.py": SHIFTED}, **variables) == answer
 
 
 def test_nothing_that_a_container_reads_is_a_leftover(tmp_path):

@@ -1,7 +1,9 @@
 """Read a commit or a working tree into memory. Nothing is written to the user's repository."""
 
 import hashlib
+import json
 import os
+import re
 import subprocess
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -21,6 +23,8 @@ from repro.model.versions import parse
 MAX_BYTES = 512 * 2**20
 MAX_FILES = 50_000
 _MODES: dict[str, Mode] = {"100755": "program", "120000": "link"}
+_CREDENTIALS = re.compile(r"(?<=//).*@|[?#].*")
+_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:([0-9a-f]{64})\nsize (\d{1,20})\n")
 _CACHES = {"__pycache__", ".pytest_cache", ".benchmarks"}
 _BESIDE_RUNS = ("latest", "index.html", "history.json", HISTORY_LOCK)
 
@@ -89,6 +93,7 @@ class Repository:
         self.top, self._options, self._address = top, options, address
         self._blobs: dict[tuple[str, str], Blob] = {}
         self._held = Limit("What the commits hold together", "Narrow the range.", files=float("inf"))
+        self._lfs_room = MAX_BYTES * 3 // 4
 
     @classmethod
     def around(cls, folder: Path) -> "Repository | None":
@@ -156,6 +161,21 @@ class Repository:
             return Repository.mirroring(self._origin)
         return None
 
+    def bare_files(self) -> dict[str, str]:
+        """Those of a `.git` with these branches and tags, and with none of the settings, which may hold credentials."""
+        branch, commit = self.answer("symbolic-ref", "--quiet", "HEAD"), self.find_commit("HEAD") or ""
+        config = "[core]\nbare = false\n[user]\nname = repro\nemail = repro@localhost\n"
+        if len(commit) == 64:
+            config += "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
+        if origin := self.answer("config", "--get", "remote.origin.url"):
+            config += f'[remote "origin"]\nurl = {json.dumps(_CREDENTIALS.sub("", origin), ensure_ascii=False)}\n'
+        kinds = ("refs/heads", "refs/tags", "refs/remotes")
+        refs = self.answer("for-each-ref", "--format=%(objectname) %(refname)", *kinds)
+        files = {"HEAD": f"ref: {branch}\n" if branch else f"{commit}\n", "config": config}
+        if self._is_shallow:
+            files["shallow"] = (self._shared / "shallow").read_text()
+        return files | ({"packed-refs": f"{refs}\n"} if refs else {})
+
     def at(self, commit: str) -> Files:
         limit, entries = Limit(f"The commit {commit[:10]}", "Use a script instead."), []
         for entry in self._entries(commit, ""):
@@ -183,8 +203,22 @@ class Repository:
         for mode, name in wanted:
             body = printed.index(b"\n", start) + 1
             end = body + int(printed[start:body].split()[2])
-            yield (mode, name), Blob(printed[body:end], _MODES.get(mode, "file"))
+            yield (mode, name), Blob(self._checked_out(printed[body:end]), _MODES.get(mode, "file"))
             start = end + 1
+
+    def _checked_out(self, content: bytes) -> bytes:
+        """For a pointer of Git LFS, the file that a working tree has, if it has been fetched and a run can keep it."""
+        if (pointer := _LFS_POINTER.fullmatch(content)) and int(pointer[2]) <= self._lfs_room:
+            name = pointer[1].decode()
+            with suppress(OSError):
+                content = (self._shared / "lfs/objects" / name[:2] / name[2:4] / name).read_bytes()
+                self._lfs_room -= len(content)
+        return content
+
+    @cached_property
+    def _shared(self) -> Path:
+        """The `.git` folder that all its working trees have in common."""
+        return self.top / (self.answer("rev-parse", "--git-common-dir") or ".git")
 
     def _submodule(self, commit: str, path: str, pinned: str) -> "Repository | None":
         """Where `pinned` can be read. A submodule that the user has and does not check out is empty in every commit."""

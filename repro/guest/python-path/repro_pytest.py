@@ -33,7 +33,7 @@ _writes = "PYTEST_XDIST_WORKER" not in os.environ
 _THIS_MACHINE = (None, "", "localhost", "127.0.0.1", "::1", "0.0.0.0")
 _LITERALS = ("Constant", "Num", "Str", "Bytes", "NameConstant")
 _needs: Dict[str, str] = {}
-"""What the running test asked of the machine; and git, whoever ran it, since a module or a fixture keeps its answer."""
+"""What the running test asked of the machine."""
 
 
 def _write(kind: str, test: str = "", **details: Any) -> None:
@@ -95,11 +95,7 @@ else:
 
 
 def _note_need(event: str, arguments: Any) -> None:
-    if event in ("subprocess.Popen", "os.system"):
-        command = str(arguments[event != "os.system"])
-        if re.search(r"(^|[\s'/])git[\s']", command):
-            _needs["always"] = "a git repository"
-    elif event in ("socket.getaddrinfo", "socket.gethostbyname") and arguments[0] not in _THIS_MACHINE:
+    if event in ("socket.getaddrinfo", "socket.gethostbyname") and arguments[0] not in _THIS_MACHINE:
         _needs["test"] = "the network"
 
 
@@ -108,8 +104,8 @@ def pytest_collection() -> None:
         sys.addaudithook(_note_need)
 
 
-def _outside(error: Optional[BaseException], report: Any) -> Optional[str]:
-    """A trial has no `.git` and no files outside the project. In a container it has no network and few variables."""
+def _outside(error: Optional[BaseException]) -> Optional[str]:
+    """A trial has no files outside the project. In a container it has no network and few variables."""
     seen: List[BaseException] = []
     while error and error not in seen:
         seen.append(error)
@@ -119,8 +115,7 @@ def _outside(error: Optional[BaseException], report: Any) -> Optional[str]:
             return "the file {}".format(one.filename)
         if isinstance(one, KeyError) and _is_in_environ(one):
             return "the variable {}".format(one)
-    names_git = re.search(r"""['"/]\.git\b|GitRepository|not a git repo""", str(report.longrepr))
-    return _needs.get("test") or ("a git repository" if names_git else _needs.get("always"))
+    return _needs.get("test")
 
 
 def _is_in_environ(error: BaseException) -> bool:
@@ -148,7 +143,7 @@ def _checksums(item: Any) -> List[int]:
 def pytest_make_collect_report() -> Any:
     report = (yield).get_result()
     raised = getattr(getattr(report, "call", None), "excinfo", None)
-    report.repro_outside = _outside(raised and raised.value, report) if report.failed else None
+    report.repro_outside = _outside(raised and raised.value) if report.failed else None
 
 
 def pytest_collectreport(report: Any) -> None:
@@ -212,7 +207,7 @@ def pytest_runtest_makereport(item: Any, call: Any) -> Any:
     if report.failed and call.excinfo:
         is_unfit = _is_unfit(item, call.excinfo)
         outline = _checksums(item) if is_unfit else []
-        facts["failure"] = {"unfit": is_unfit, "outline": outline, "outside": _outside(call.excinfo.value, report)}
+        facts["failure"] = {"unfit": is_unfit, "outline": outline, "outside": _outside(call.excinfo.value)}
         facts["failure"]["place"] = _place(call.excinfo)
     if call.when == "call":
         facts["random"] = getattr(item, "repro_states", None) != _random_states()

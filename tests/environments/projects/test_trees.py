@@ -61,3 +61,14 @@ def test_a_shallow_clone_gets_its_submodules_and_its_version_from_the_origin(tmp
     monkeypatch.setattr(trees, "MAX_BYTES", sum(len(blob.content) for blob in before.values()) - 1)
     with pytest.raises(BadInput, match="past the limit"):
         clone.at(clone.commit("HEAD^1"))
+
+
+def test_a_commit_gives_a_git_lfs_file_as_the_working_tree_has_it(tmp_path):
+    def pointer(name):
+        return f"version https://git-lfs.github.com/spec/v1\noid sha256:{name}\nsize 7\n"
+
+    repo = Repo(tmp_path)
+    commit = repo.commit({"fetched.pt": pointer("ab" * 32), "elsewhere.pt": pointer("cd" * 32)})
+    repo.write({f".git/lfs/objects/ab/ab/{'ab' * 32}": "weights"})
+    files = Repository(tmp_path).at(commit)
+    assert (files["fetched.pt"].text, files["elsewhere.pt"].text) == ("weights", pointer("cd" * 32))

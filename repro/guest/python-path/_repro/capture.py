@@ -109,8 +109,8 @@ class _Source:
 class Surroundings:
     """One worker's. It reads each file of the program once."""
 
-    def __init__(self, root: str, work: str) -> None:
-        self._root, self._work = root, work
+    def __init__(self, root: str, work: str, commit: Optional[str]) -> None:
+        self._root, self._work, self._commit = root, work, commit
         self._sources: Dict[str, _Source] = {}
         self._room = MOST_SOURCE
 
@@ -127,6 +127,8 @@ class Surroundings:
         folders += [os.environ.get(name, "") for name in ("HOME", "TMPDIR")]
         folders += [path.partition("/" + name)[0] for name, path in imported if not path.startswith(self._work)]
         places = {folder for folder in folders if folder.count("/") > 1} | {os.uname()[1]}
+        if self._commit and self._commit[:7] in said:  # Whole, cut short, or within a version from `git describe`.
+            places |= {word for word in re.findall(r"\w[\w.+-]*\w", said) if self._commit[:7] in word}
         return {
             "places": sorted(place for place in places if len(place) > 5 and place in said),
             "pids": [os.getpid(), int(reply["pid"])],

@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Dict, List, Set
 
-MOST_CAUSES, MOST_SWALLOWED = 5, 50
+MOST_CAUSES, MOST_SWALLOWED = 5, 500
 _END_OF_MESSAGE = 2000
 _ENDED_ON_PURPOSE = (_signal.SIGTERM, _signal.SIGINT, _signal.SIGHUP, _signal.SIGPIPE)
 _noted: "Set[Any]" = set()
@@ -49,7 +49,12 @@ def note_swallowed(how: str, error: "Any", link: "Any") -> None:
     place = (how, type(error), *frames[-1:], *frames[:1])
     if isinstance(error, Exception) and place not in _noted and len(_noted) < MOST_SWALLOWED:
         _noted.add(place)
-        notes.note(swallowed=dict(_with_causes(error, MOST_CAUSES), frames=frames, how=how, kind="exception"))
+        _note(dict(_with_causes(error, MOST_CAUSES), frames=frames, how=how, kind="exception"))
+
+
+def _note(failure: "Dict[str, Any]") -> None:
+    """pytest names its running test and phase, to that test's child processes too."""
+    notes.note(swallowed=failure, test=os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0])
 
 
 def _is_own(path: str) -> bool:
@@ -125,7 +130,7 @@ def _child_ended(name: str, status: "Any", pid: int = 0) -> None:
     if status < 0:
         signals = (key for key, number in vars(_signal).items() if number == -status and key[3:].isalpha())
         ended = {"kind": "signal", "type": min(key for key in signals if key.startswith("SIG")), "message": name}
-    notes.note(swallowed=dict(ended, frames=[], how="child"))
+    _note(dict(ended, frames=[], how="child"))
 
 
 def _started_by_own_code(frame: "Any") -> bool:

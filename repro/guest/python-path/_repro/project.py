@@ -10,6 +10,7 @@ import os
 import sys
 from typing import Any, Dict, Iterable, List
 
+from _repro.history import History
 from _repro.scratch import copy_earlier
 
 MOST_ENTRIES = 1000
@@ -74,6 +75,8 @@ class Project:
         self._sources: Dict[str, str] = stated["sources"]
         self._spare = stated["spare"]
         self._lent: List[str] = []
+        git, folder = stated["git"], os.path.join(os.path.dirname(work), "git")
+        self._git = git and (History(git["template"], git["objects"], git["commit"], folder), git["link"])
         places = [*self._sources.values(), *stated["named"]]
         _protect([place for place in places if os.path.exists(place) and not _is_read_only(place)])
 
@@ -84,6 +87,8 @@ class Project:
         for folder, _, names in os.walk(self._small) if self._small else ():
             for place in (os.path.join(folder, name) for name in names):
                 self._give(os.path.relpath(place, self._small), place, copy_earlier, hidden)
+        if self._git:
+            self._git[0].lay_out(os.path.join(self._work, self._git[1]))
         waiting = collections.deque(self._sources.items())
         while waiting:
             path, place = waiting.popleft()

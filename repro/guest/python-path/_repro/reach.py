@@ -6,16 +6,18 @@ import contextlib
 import glob
 import json
 import os
+import re
 import sys
 import time
 import zlib
 from typing import Any, Dict, Iterator, List, Optional, Set
 
 from _repro import notes, side, tracer
+from _repro.opens import Opens
 from _repro.scratch import Scratch, read_plain
 from _repro.statements import Script, changes, mark_what_ran, statements_of
 
-MOST_LISTED = 50
+MOST_LISTED, MOST_SOUGHT = 50, 500
 MOST_LINES = 2000
 MOST_SECONDS = 30
 """For comparing statements. After that, a changed file counts as run if it was read."""
@@ -26,14 +28,19 @@ _SETTINGS = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".csv"
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".pxd", ".rs")
 _OF_THE_BUILD = ("setup.py", "setup.cfg", "pyproject.toml", "tox.ini", "environment.yml", "environment.yaml")
 _READS_ANY_ATTRIBUTE = {"vars", "__dict__", "getattr", "asdict", "astuple", "fields", "to_dict", "save_hyperparameters"}
-_NOT_FILES = ("/proc/", "/sys/", "/dev/")
+_NOT_FILES = re.compile(r"/(proc|sys|dev(?!/shm/))/")
+_OF_THE_SYSTEM = ("/usr/", "/etc/", "/lib/", "/lib64/", "/bin/", "/sbin/", "/proc/", "/sys/")
+_MODULES = (".py", ".pyc", ".so")
+_MOST_NAMING_BYTES = 1 << 20
 
 
 class Reach:
     """Make it just before the trial, and `read` it afterwards."""
 
-    def __init__(self, request: Dict[str, Any], scratch: Scratch, provided: Dict[str, Dict[str, str]]) -> None:
-        self._request, self._scratch = request, scratch
+    def __init__(
+        self, request: Dict[str, Any], scratch: Scratch, provided: Dict[str, Dict[str, str]], command: List[str]
+    ) -> None:
+        self._request, self._scratch, self._command = request, scratch, command
         self._theirs = _differences(scratch, request["checkout"] or {}, request["against"] or {})
         self._mine = {path: _content(path) for path in self._theirs}
         has_trees = all((request[side] or {}).get("files") for side in ("checkout", "against"))
@@ -58,9 +65,13 @@ class Reach:
             stream.write(ascii(dict(given, began=began, changed=changed)))
         os.utime(self.path, (_LONG_AGO, began))
         self._facts: Dict[str, List[Any]] = collections.defaultdict(list)
+        self._began = began
+        libraries = {sys.prefix + "/lib", sys.base_prefix + "/lib", os.path.dirname(__file__)}
+        self.opens = Opens((*_OF_THE_SYSTEM, *(folder + "/" for folder in libraries)))
 
     def read(self, workdir: str, home: str) -> Dict[str, Any]:
         """The fields of `repro.model.reach.Reach`."""
+        self.opens.close()
         for line in self._scratch.probe_file(tracer.FACTS).splitlines():
             with contextlib.suppress(ValueError, SyntaxError):
                 kind, *fact = ast.literal_eval(line.decode())
@@ -82,6 +93,7 @@ class Reach:
             uncalled=sorted(unused) if not (self._facts["blind"] or (script and script.only_imports)) else [],
             of_tree=self._of_tree,
             python=zlib.crc32(os.fsencode(sys.executable)),
+            only_pythons_files=not self.opens.has_worked,
             skipped_at=self._skipped_at(script),
         )
 
@@ -157,33 +169,57 @@ class Reach:
                 read.add(key)
         return [name for name in self._request["differing"] if name in read]
 
+    def _add_system_calls(self) -> List[str]:
+        """Adds what Python did not tell. Returns those of the paths that were not there."""
+        sought, told, names = [], self._first("needless") | self._first("sought"), self._names()
+        for (how, path), changed_at in self.opens.seen.items():
+            # Libraries look at many files, and try hidden ones, so those count only if the program names them.
+            parts = os.path.relpath(path, self._workdir).split("/")
+            needed = {part for part in parts if re.match(r"\.[^.]", part)} if changed_at is None else set()
+            is_named = names >= needed.union(parts[-1:] if how == tracer.LOOKED else ())
+            if how == tracer.WROTE:
+                self._facts[how].append([path])
+            elif is_named and changed_at is None:
+                sought += [] if path.endswith(_MODULES) or tracer.literal(path) in told else [tracer.literal(path)]
+            elif is_named and changed_at and changed_at >= self._request["since"]:
+                self._facts[how].append([path, changed_at < self._began])
+        return sought
+
+    def _names(self) -> Set[str]:
+        """The words of the command, and of the program's own files that it read."""
+        small = (path for path in self._opened if notes.attempt(lambda: os.path.getsize(path) < _MOST_NAMING_BYTES))  # noqa: B023
+        texts = [*self._command, *(os.fsdecode(_content(path) or b"") for path in small)]
+        return {word for text in texts for word in re.findall(r"[\w.+-]+", text)}
+
     def _outside(self) -> Dict[str, List[str]]:
+        unseen_by_python = self._add_system_calls()
         wrote = self._first("wrote")
         seen = self._facts["read"] + [fact for fact in self._facts["looked"] if fact[0] not in wrote]
         made = set(map(tracer.literal, wrote))
-        sought = [one for one in sorted(self._first("sought") - made) if not any(glob.iglob(one, recursive=True))]
+        sought = [one for one in (*sorted(self._first("sought")), *unseen_by_python) if one not in made]
+        vain = (one for one in dict.fromkeys(sought) if not any(glob.iglob(one, recursive=True)))
         return {
             "read": self._listed(path for path, _ in seen),
             "written": self._listed(path for path in wrote if not os.path.isdir(path)),
             "left_over": self._listed(path for path, is_left_over in seen if is_left_over),
-            "sought": [typed for one in sought for typed in self._as_typed(one)][:MOST_LISTED],
+            "sought": [typed for one in vain for typed in self._as_typed(one)][:MOST_SOUGHT],
         }
 
     def _listed(self, paths: Iterator[str]) -> List[str]:
         own = [self._scratch.root, sys.prefix, sys.base_prefix, *self._request["not_outside"]]
-        left_out = (*_NOT_FILES, *(os.path.realpath(folder) + "/" for folder in own))
+        left_out = tuple(os.path.realpath(folder) + "/" for folder in own)
         real = {os.path.realpath(path) for path in paths}
-        kept = (path for path in real if not path.startswith(left_out) and "__pycache__" not in path)
+        kept = (path for path in real if not (path.startswith(left_out) or _NOT_FILES.match(path) or ".pyc" in path))
         return sorted(_from_home(path, os.path.realpath(self._request["home"])) for path in kept)[:MOST_LISTED]
 
     def _as_typed(self, pattern: str) -> Iterator[str]:
         """Each way in which the program may have named it. `../../data` leads to a folder above the trial's own."""
-        above = os.path.commonpath([pattern, self._workdir])
-        branch = os.path.join(above, os.path.relpath(pattern, above).partition("/")[0])
+        if _NOT_FILES.match(pattern):
+            return
         absolute = pattern if pattern.startswith(self._scratch.root) else _from_home(pattern, self._home)
-        if self._is_inside(pattern) or (absolute == pattern and not os.path.lexists(branch)):
+        if absolute == pattern and not pattern.startswith(_OF_THE_SYSTEM):
             yield os.path.relpath(pattern, self._workdir)
-        if not absolute.startswith((self._scratch.root, *_NOT_FILES)):
+        if not absolute.startswith(self._scratch.root):
             yield absolute
 
 

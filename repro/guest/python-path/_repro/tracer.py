@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from typing import Any, Dict, List, Set
 
 FACTS = "trace"
+READ, WROTE, LOOKED = "read", "wrote", "looked"
 MOST_FACTS_OF_A_KIND = 20000
 MOST_FUNCTIONS = 20
 MOST_LINE_EVENTS = 1000000
@@ -37,6 +38,12 @@ def tell(kind: str, *fact: "Any") -> None:
     if fact not in told and len(told) < MOST_FACTS_OF_A_KIND:
         told.add(fact)
         notes.write(FACTS, (kind, *fact), "a")
+
+
+def uses_of(flags: int) -> "List[str]":
+    """What an `open` with these flags does with the file."""
+    reads, writes = not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL), flags & (os.O_WRONLY | os.O_RDWR)
+    return [READ] * reads + [WROTE] * bool(writes)
 
 
 def literal(path: str) -> str:
@@ -267,7 +274,7 @@ class Tracer:
     def _of_standard_library(self, module: "Any", name: str) -> "Any":
         module = str(module).partition(".")[0]
         if module in ("genericpath", "posixpath", "pathlib") and name in _LOOKS:
-            return lambda frame: self._opened(frame, frame.f_locals[frame.f_code.co_varnames[0]], "looked")
+            return lambda frame: self._opened(frame, frame.f_locals[frame.f_code.co_varnames[0]], LOOKED)
         actions = {
             ("glob", "iglob"): lambda frame: self._sought(frame, frame.f_locals["pathname"]),
             ("pathlib", "glob"): lambda frame: self._globbed(frame, ""),
@@ -305,32 +312,26 @@ class Tracer:
         if frame.f_code is notes.write.__code__:
             return
         if event == "open":
-            flags = arguments[2]
-            if not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
-                self._opened(frame, arguments[0], "read")
-            if flags & (os.O_WRONLY | os.O_RDWR):
-                tell("wrote", _absolute(arguments[0]))
+            for how in uses_of(arguments[2]):
+                self._opened(frame, arguments[0], how)
         elif event in ("os.mkdir", "os.rename"):
-            tell("wrote", _absolute(arguments[event == "os.rename"]))
-        elif event == "sqlite3.connect":
-            self._opened(frame, arguments[0], "read")
+            self._opened(frame, arguments[event == "os.rename"], WROTE)
         elif event in ("subprocess.Popen", "os.system"):
             words = arguments[1] if event == "subprocess.Popen" else arguments
-            for word in " ".join(map(os.fsdecode, words)).split():
-                if "REPRO_PARAMS" in word:
-                    tell("factor", None)
-                if os.path.isfile(os.path.expanduser(word)):
-                    self._opened(frame, os.path.expanduser(word), "looked")
+            if any("REPRO_PARAMS" in os.fsdecode(word) for word in words):
+                tell("factor", None)
         elif "glob" not in frame.f_code.co_filename:
             self._sought(frame, os.path.join(literal(_absolute(arguments[0] or ".")), "*"))
 
     def _opened(self, frame: "Any", typed: "Any", how: str) -> None:
         path = _absolute(typed)
-        if not os.access(path, os.F_OK):
+        if how == WROTE:
+            tell(how, path)
+        elif not os.access(path, os.F_OK):
             self._sought(frame, literal(path))
         elif not path.startswith((self._work, sys.prefix + "/")) and os.path.isfile(path):
             asker, status = _asker(frame), os.stat(path)
-            if asker and (how == "read" or asker.startswith(self._work)):
+            if asker and (how == READ or asker.startswith(self._work)):
                 tell(how, path, self._request["since"] <= status.st_ctime < self._request["began"])
 
     def _globbed(self, frame: "Any", start: str) -> None:
@@ -340,8 +341,8 @@ class Tracer:
     def _sought(self, frame: "Any", pattern: "Any") -> None:
         """Libraries look for many files that nobody needs, so theirs count only if the program names them."""
         asker, pattern = _asker(frame), _absolute(pattern)
-        if asker and (asker.startswith(self._work) or os.path.basename(pattern) in self._files_named - {"*"}):
-            tell("sought", pattern)
+        is_named = asker and (asker.startswith(self._work) or os.path.basename(pattern) in self._files_named - {"*"})
+        tell("sought" if is_named else "needless", pattern)
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> None:
         """As the last finder, it hears of each module that is not there."""
@@ -353,8 +354,7 @@ class Tracer:
                 tell("sought", literal(_absolute(os.path.join(folder, name.rpartition(".")[2] + ending))))
 
 
-_FILE_EVENTS = {"open", "os.mkdir", "os.rename", "os.listdir", "os.scandir"}
-_FILE_EVENTS |= {"sqlite3.connect", "subprocess.Popen", "os.system"}
+_FILE_EVENTS = {"open", "os.mkdir", "os.rename", "os.listdir", "os.scandir", "subprocess.Popen", "os.system"}
 
 
 def _absolute(path: "Any") -> str:

@@ -44,7 +44,9 @@ class Worker:
         setup = self._setup
         self._scratch = Scratch(setup["scratch"], setup["scripts"], setup["shared_cache"], setup["also_empty"])
         self._scratch.stand_ins = setup["stand_ins"]
-        self._surroundings = Surroundings(self._scratch.root, self._scratch.work)
+        self._surroundings = Surroundings(
+            self._scratch.root, self._scratch.work, (setup["checkout"] or {}).get("commit")
+        )
         self._project = Project(setup["project"], self._scratch.work) if setup["project"] else None
         self._child: Optional[int] = None
         self._woken, self._wake = os.pipe()
@@ -137,8 +139,9 @@ class Worker:
         trace = self._start_trace(request) if request["trace"] else None
         if self._project:
             self._project.watch()
-        ended = self._run(request, forked, output)
+        ended = self._run(request, forked, output, trace and trace.opens)
         used = self._project and self._project.used()
+        reach = trace and trace.read(self._workdir, request["env"].get("HOME") or os.environ["HOME"])
         if ended["signal"] in ("SIGTERM", "SIGKILL") and not ended["stopped_for"]:
             # A scheduler that ends the whole job reaches this process next. That is no failure of the trial.
             time.sleep(0.5)
@@ -148,12 +151,11 @@ class Worker:
         reply.update(forked=forked, preload_seconds=self._startup_seconds + self._preload.seconds)
         reply.update(log=encoded(output.log.joined()), stacks=scratch.stacks()[: 1 << 18].decode("ascii", "replace"))
         output.metrics.rehearse(setup["message_patterns"], _messages(reply, output))
-        reply["project"] = used
+        reply.update(project=used, reach=reach)
         if any(map(partial(logs.lacks, reply), setup["wanted"])):
             reply.update(self._find_metrics(reply, output, files, earlier))
         reply["slow_pattern"] = output.metrics.slow_pattern
         reply["suite"] = suite.read(scratch.root, request["tests"]) if setup["pytest"] else None
-        reply["reach"] = trace and trace.read(self._workdir, request["env"].get("HOME") or os.environ["HOME"])
         reply["bytecode"] = bytecode and bytecode.new()
         reply["artifacts"], warnings = scratch.collect_artifacts()
         reply["warnings"] += warnings
@@ -169,11 +171,11 @@ class Worker:
     def _start_trace(self, request: Dict[str, Any]) -> Any:
         from _repro.reach import Reach
 
-        reach = Reach(request["trace"], self._scratch, self._known["provided"])
+        reach = Reach(request["trace"], self._scratch, self._known["provided"], request["command"] or [])
         request["env"][probe.TRACE] = reach.path
         return reach
 
-    def _run(self, request: Dict[str, Any], forked: bool, output: Output) -> Dict[str, Any]:
+    def _run(self, request: Dict[str, Any], forked: bool, output: Output, opens: Any) -> Dict[str, Any]:
         pipes = [os.pipe(), os.pipe()]
         with contextlib.suppress(OSError):  # Writes from several processes mix only in a pipe that is full.
             fcntl.fcntl(pipes[0][1], _SET_PIPE_SIZE, 1 << 20)
@@ -181,7 +183,9 @@ class Worker:
         resident, began = probe.memory()[0], time.monotonic()
         pid = self._child = os.fork()
         if pid == 0:
-            self._be_the_trial(request, forked, pipes)
+            self._be_the_trial(request, forked, pipes, opens)
+        if opens:
+            opens.start()
         for _, writing in pipes:
             os.close(writing)
         streams = {pipes[0][0]: True, pipes[1][0]: False}
@@ -204,7 +208,7 @@ class Worker:
         self._requests.close()
         self._replies.close()
 
-    def _be_the_trial(self, request: Dict[str, Any], forked: bool, pipes: List[Any]) -> None:
+    def _be_the_trial(self, request: Dict[str, Any], forked: bool, pipes: List[Any], opens: Any) -> None:
         status = 1
         try:
             self._leave_the_worker()
@@ -223,6 +227,8 @@ class Worker:
             os.makedirs(self._workdir, exist_ok=True)
             os.chdir(self._workdir)
             command = request["command"] or ["python", os.path.abspath(self._setup["script"])]
+            if opens:
+                opens.enter()
             if forked:
                 status = child.run_script(command[1])
                 processes.flush_c_streams()
