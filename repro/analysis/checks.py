@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from repro.analysis import doubts, load, modes
+from repro.analysis import doubts, load, modes, screened
 from repro.analysis.comparisons import largest, memory, number, time
 from repro.analysis.comparisons.base import Case, Comparator, Compared, Finding
 from repro.analysis.comparisons.first_method import FirstLargest
@@ -14,7 +14,7 @@ from repro.analysis.printed.differences import Tolerance, find_differences
 from repro.analysis.verdicts import without_figures
 from repro.analysis.wording import with_remarks, withdrawn
 from repro.model.matrix import Verdict
-from repro.model.plan import Verification
+from repro.model.plan import PlannedClaim, Verification
 from repro.model.reasons import Reason, reason
 from repro.model.results import Comparison
 from repro.model.verification import Understood
@@ -37,11 +37,11 @@ class Check(NamedTuple):
     """Of its reason, in `wording.REASONS`. None if `finds` gives a whole reason."""
     withdraws: tuple[Verdict, ...]
     on: tuple[type, ...]
-    """Exactly these comparators, or `Verified`. With none it is for every comparison, and gets only a `Case`."""
+    """Exactly these comparators, `Verified` or `Screened`. With none it is for every `Case`."""
     finds: Callable[[Any], Finding]
     becomes: Verdict = "inconclusive"
 
-    def reason(self, case: Case) -> Reason | None:
+    def reason(self, case: Case | screened.Screened) -> Reason | None:
         found = self.finds(case)
         if isinstance(found, Reason):
             return found
@@ -110,6 +110,7 @@ NUMBER, WALL_CLOCK, PRINTED_TIME = (
     (time.PrintedTimeComparator,),
 )
 LARGEST, OUTPUT, REPORT = (largest.LargestComparator, FirstLargest), (OutputComparator,), (Verified,)
+TEST = (screened.Screened,)
 
 CHECKS: tuple[Check, ...] = (
     # The measure cannot show it.
@@ -157,6 +158,13 @@ CHECKS: tuple[Check, ...] = (
     Check("libraries_differ", WORSE, (memory.MemoryComparator,), memory.libraries_differ),
     Check("imports_decide", EITHER, NUMBER, memory.imports_decide),
     Check("load_decides", EITHER, NUMBER + WALL_CLOCK + PRINTED_TIME, load.load_decides),
+    # One test of a suite cannot be judged.
+    Check(None, EITHER, TEST, screened.lacks_something, "not_run"),
+    Check("tests_need_more", SAME, TEST, lambda test: test.need, "not_run"),
+    Check("fails_differently", SAME, TEST, screened.fails_differently),
+    Check("test_changed", WORSE, TEST, lambda test: test.changed and {"failure": test.changed}),
+    Check("outcomes_differ", SAME, TEST, screened.neither_broke_nor_mended),
+    Check(None, EITHER, TEST, screened.is_unsteady),
     # This run cannot say that the report is wrong.
     Check(
         "fell_back_to_cpu", SAME, REPORT, lambda case: case.report.prefers_gpu and not doubts.had_gpu(case), "not_run"
@@ -175,13 +183,13 @@ CHECKS: tuple[Check, ...] = (
 )
 
 
-def _is_for(check: Check, case: Case) -> bool:
-    if isinstance(case, Verified):
-        return check.on == REPORT
+def _is_for(check: Check, case: Case | screened.Screened) -> bool:
+    if isinstance(case, Verified | screened.Screened):
+        return check.on == (type(case),)
     return check.on == EVERY or (isinstance(case, Compared) and type(case.comparator) in check.on)
 
 
-def _first(case: Case, verdict: Verdict) -> tuple[Check, Reason] | None:
+def _first(case: Case | screened.Screened, verdict: Verdict) -> tuple[Check, Reason] | None:
     checks = (check for check in CHECKS if verdict in check.withdraws and _is_for(check, case))
     return next(((check, because) for check in checks if (because := check.reason(case))), None)
 
@@ -190,6 +198,12 @@ def doubt_about(case: Case) -> Reason | None:
     """Why equal outcomes of two cells would say nothing, whatever is compared."""
     found = _first(case, "not_reproduced")
     return found and found[1]
+
+
+def unjudged(claim: PlannedClaim, test: screened.Screened) -> Comparison | None:
+    """In place of the verdict that a test's first run points to, if a check withdraws that."""
+    found = _first(test, "reproduced" if test.broke else "not_reproduced")
+    return found and without_figures(claim, found[0].becomes, found[1], 1)
 
 
 def checked(case: Compared[Any]) -> Comparison:

@@ -110,6 +110,9 @@ def failing_on(result: RunResult, unwanted: set[str]) -> RunResult:
     said = [f"{words.name(claim)} is {claim.verdict}." for claim in result.all_claims if claim.verdict in unwanted]
     if not said and result.suite and result.suite.verdict in unwanted:
         said.append(f"The suite is {result.suite.verdict}.")
+    if not said and "not_run" in unwanted and result.suite and result.suite.still_red:
+        # Whatever stops them here may not stop them by hand, where they could find a regression.
+        said.append(f"pytest fails on both sides here, so it could not compare {result.suite.still_red}.")
     if NOT_FIXED in unwanted and result.fix and result.fix.state not in ("fixed", "improved"):
         said.append(result.fix.sentence)
     if said:

@@ -75,6 +75,12 @@ class SuiteResult(Record):
     failure_outside_tests: str | None = None
     """The candidate's, if both sides have one that no test accounts for."""
 
+    @property
+    def still_red(self) -> str | None:
+        """What fails on both sides, and so was not compared."""
+        more = f" and {len(self.failing) - 1} more" if self.failing[1:] else ""
+        return self.failing[0] + more if self.failing else self.failure_outside_tests and "how it ends"
+
 
 class FixResult(Record):
     state: FixState

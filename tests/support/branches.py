@@ -101,8 +101,8 @@ HIDDEN = {
 """Plain pytest may be green. Each name starts with the code of the remark that it must get."""
 
 
-def edited(edits):
-    files = dict(MAIN)
+def edited(edits, main):
+    files = dict(main)
     for name, old, new in edits:
         files[name] = files[name].replace(old, new) if old else files.get(name, "") + new
     return files
@@ -115,9 +115,11 @@ def generated(seed):
     return names, [edit for name in names for edit in (RED | HARMLESS)[name]]
 
 
-def judged(folder: Path, edits: list[tuple[str, str, str]]) -> tuple[bool, bool, dict[str, Any]]:
+def judged(
+    folder: Path, edits: list[tuple[str, str, str]], main: dict[str, str] = MAIN
+) -> tuple[bool, bool, dict[str, Any]]:
     """Whether plain pytest is red on the branch, whether the workflow is, and repro's answer."""
-    Repo(folder, MAIN).commit(edited(edits))
+    Repo(folder, main).commit(edited(edits, main))
     steps = yaml.safe_load((ROOT / "docs/pull-request.yml").read_text())["jobs"]["compare"]["steps"]
     inputs = next(step["with"] for step in steps if step.get("id") == "repro")
     command, variables = inputs["command"].split(), os.environ | VARIABLES

@@ -68,7 +68,11 @@ class ChangeView(ClaimsView):
             steps = list(teller.steps(undecided[0]))
             return Opening(undecided[0].verdict, partly if passed else "Nothing was decided.", steps=steps)
         before, after = self._names()
-        return Opening("not_reproduced", f"Nothing is worse with {after} than with {before}.")
+        sentence = f"Nothing is worse with {after} than with {before}."
+        if red := self.results.suite and self.results.suite.still_red:
+            sentence = f"No test that passes with {before} fails with {after}. "
+            sentence += f"But pytest fails on both sides, so it could not compare {red}."
+        return Opening("not_reproduced", sentence)
 
     def _of_fix(self, fix: FixResult, broken: list[ClaimResult]) -> Opening:
         word, verdict = _FIX_LABELS[fix.state]

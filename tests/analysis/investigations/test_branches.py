@@ -3,7 +3,7 @@
 import pytest
 
 import repro
-from tests.support.branches import FEATURE, HIDDEN, LIB, TEST_MEAN, TESTS, generated, judged
+from tests.support.branches import BREAK, FEATURE, HIDDEN, LIB, MAIN, TEST_MEAN, TESTS, generated, judged
 from tests.support.trees import HERE, Repo
 
 pytestmark = pytest.mark.slow
@@ -43,16 +43,76 @@ def test_a_removed_function_is_no_rename_of_an_unrelated_new_one(tmp_path):
 
 def test_tests_that_fail_on_both_sides_for_want_of_what_a_machine_has_are_not_run(tmp_path, monkeypatch):
     tests = """\
-import os, subprocess
+import os
 def test_passes(): ...
 def test_wrong(): assert 1 == 2
 def test_variable(): os.environ["MADE_UP"]
 def test_file(): open("../made-up")
-def test_folder(): assert os.path.isdir(".git")
-def test_git(): assert subprocess.run(["git", "rev-parse", "HEAD"]).returncode == 0
 """
     Repo(tmp_path, {"test_it.py": tests})
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     [claim] = repro.compare(command=["pytest"], baseline=f"git:main,{HERE}", candidate=f".,{HERE}").claims
-    assert (claim.verdict, claim.because.code, claim.because.data["count"]) == ("not_run", "tests_need_more", 4)
+    assert (claim.verdict, claim.because.code, claim.because.data["count"]) == ("not_run", "tests_need_more", 2)
+
+
+def test_the_workflow_is_red_if_a_test_fails_on_both_sides_for_any_cause(tmp_path):
+    """By hand it passes on main."""
+    only_here = "def test_mean(): assert 'REPRO_SEED' not in __import__('os').environ and mean([1, 3]) == 2\n"
+    main = MAIN | {TESTS: MAIN[TESTS].replace(TEST_MEAN, only_here)}
+    by_hand, workflow, answer = judged(tmp_path, [BREAK, (LIB, "x / max(xs)", "x * (1 / max(xs))")], main)
+    assert (by_hand, workflow, answer["suite"]["failing"]) == (True, True, ["tests/test_lib.py::test_mean"])
+
+
+SURVIVES = """\
+import logging, threading
+def half(x): return 2 // x
+def in_thread(x):
+    (thread := threading.Thread(target=half, args=[x])).start(), thread.join()
+def logged(x):
+    try: half(x)
+    except Exception: logging.exception("no half")
+def run(): in_thread(1), logged(1)
+"""
+PROVOKES = "def test_new(): lib.in_thread(0), lib.logged(0), lib.new()\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "test", "answer"),
+    [
+        ("in_thread(1)", "in_thread(0)", "", ("reproduced", "swallowed")),
+        ("logged(1)", "logged(0)", "", ("inconclusive", "swallows_failure")),
+        ("def run", "def new(): ...\ndef run", PROVOKES, None),
+    ],
+)
+def test_a_failure_that_a_passing_test_lives_through_counts(tmp_path, monkeypatch, old, new, test, answer):
+    tests = "import lib\ndef test_run(): lib.run()\n"
+    repo = Repo(tmp_path, {"lib.py": SURVIVES, "test_it.py": tests})
+    repo.write({"lib.py": SURVIVES.replace(old, new), "test_it.py": tests + test})
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    claims = repro.compare(command=["pytest"], baseline=f"git:main,{HERE}", candidate=f".,{HERE}").claims
+    assert [(one.verdict, (one.because or one.remarks[0]).code) for one in claims] == ([answer] if answer else [])
+
+
+def test_each_side_has_a_git_of_its_own_without_credentials(tmp_path, monkeypatch):
+    program = """\
+import subprocess
+git = lambda *words: subprocess.check_output(["git", *words], text=True).strip()
+assert git("show", "HEAD:side") == open("side").read() and not git("status", "--porcelain", "-uno")
+assert git("remote", "get-url", "origin") == "https://example.invalid/a.git" and "made-up" not in git("config", "-l")
+print("built from", git("describe", "--tags", "--long"), git("ls-files"))
+git("commit", "--allow-empty", "-m", "a trial's"), git("tag", "of-a-trial")
+"""
+    repo = Repo(tmp_path / "project", {"main.py": program, "side": "old"})
+    repo.git("tag", "v1")
+    repo.git("remote", "add", "origin", "https://me:made-up@example.invalid/a.git")
+    repo.git("config", "http.extraheader", "Authorization: made-up")
+    repo.commit({"side": "new"})
+    before = {path: path.read_bytes() for path in (repo.folder / ".git").rglob("*") if path.is_file()}
+    monkeypatch.chdir(repo.folder)
+    sides = {"baseline": f"git:v1,{HERE}", "candidate": f".,{HERE}", "out": tmp_path / "run"}
+    [claim] = repro.compare(command=["python", "main.py"], metric="output", **sides).claims
+    assert claim.verdict == "not_reproduced", claim.reason
+    assert before == {path: path.read_bytes() for path in (repo.folder / ".git").rglob("*") if path.is_file()}
+    assert not [*(tmp_path / "run").rglob("packed-refs")]

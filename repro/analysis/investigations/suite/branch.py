@@ -13,7 +13,7 @@ from repro.analysis.investigations.suite.comparison import SuiteComparison
 from repro.analysis.investigations.suite.outcomes import COLLECTION, holds, is_collector
 from repro.model.plan import PlannedClaim
 from repro.model.results import ClaimResult, Comparison
-from repro.model.suite import XFAIL, SuiteResult
+from repro.model.suite import TEST, XFAIL, SuiteResult
 
 _FATES = ("test_deleted", "test_skipped", "test_xfailed", "test_loosened", "test_changed", "adapted")
 """The gravest first."""
@@ -160,6 +160,12 @@ class BranchSuites(Suites):
         dropped = [
             test for test in own.one_sided if self.own.screened[test].candidate == "absent" and test not in fates
         ]
-        changes = {"one_sided": sorted({*shared.one_sided, *dropped}), "benchmarks": len(self.benchmarks())}
+        claimed = {one.across.get(TEST) for one in claims}
+        renamed = [test for test in self.own.claimed if self.own.screened[test].broke and test not in claimed]
+        changes = {
+            "failing": [*own.failing, *renamed],
+            "one_sided": sorted({*shared.one_sided, *dropped}),
+            "benchmarks": len(self.benchmarks()),
+        }
         counts = {key: getattr(shared, key) for key in ("tests", "passed", "skipped")}
         return own.model_copy(update=counts | changes | {"adapted": adapted})

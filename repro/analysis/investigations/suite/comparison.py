@@ -6,16 +6,17 @@ rate, however many tests the suite has. A file that only one side can import is 
 If nothing differs, the candidate repeats the tests that are quick or random, which screens for new flakiness.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 
 from repro.analysis import wording
+from repro.analysis.checks import unjudged
+from repro.analysis.comparisons.rate import FailureComparator
 from repro.analysis.failures import environment_fault
-from repro.analysis.investigations.fix import cured, judge_fix, with_fix
+from repro.analysis.investigations.fix import cured, judge_fix, judge_with_fix, with_fix
 from repro.analysis.investigations.suite.outcomes import (
     COLLECTION,
     SECONDS,
-    Outcome,
     SuiteTrial,
     evidence_on,
     holds,
@@ -23,12 +24,16 @@ from repro.analysis.investigations.suite.outcomes import (
 )
 from repro.analysis.judge import Judge
 from repro.analysis.observations import Evidence, NoValue, unfinished, whole_pairs
+from repro.analysis.screened import Outcome, Screened
 from repro.analysis.statistics.intervals import Sampling
+from repro.analysis.swallowed import ordinary
 from repro.analysis.verdicts import Decision, without_figures
 from repro.model.matrix import FAILED, Cell, Verdict
 from repro.model.plan import PlannedClaim, environment_of
+from repro.model.reach import untraced
 from repro.model.reasons import Reason, reason
 from repro.model.results import ClaimResult, Comparison
+from repro.model.run import Trial
 from repro.model.suite import TEST, Suite, SuiteResult
 from repro.model.symptoms import TIME
 from repro.model.units import Margin
@@ -39,32 +44,6 @@ ROUNDS_TO_FAIL_AGAIN = 15
 """How long a test that never fails on the baseline is given to fail a second time on the candidate."""
 ANY_RISE = Margin(amount=0.01, relative=False)
 MORE_SCREENINGS, SCREENING_SECONDS, QUICK_SUITE_SECONDS = 11, 60, 1
-
-
-@dataclass(frozen=True)
-class Screened:
-    round: int
-    baseline: Outcome
-    candidate: Outcome
-    failures: tuple[str, str] | None = None
-    """If it fails on both sides, in different ways. What stops the baseline may then hide a regression."""
-    fault: NoValue | None = None
-    """If it fails on both sides, on one at least for want of something in the environment."""
-
-    @property
-    def broke(self) -> bool:
-        return self.candidate == "failed" != self.baseline
-
-    @property
-    def mended(self) -> bool:
-        return (self.baseline, self.candidate) == ("failed", "passed")
-
-    @property
-    def differs(self) -> bool:
-        is_lost = (self.baseline, self.candidate) == ("passed", "skipped")
-        return bool(
-            self.failures or self.fault or is_lost or (self.baseline == "failed") != (self.candidate == "failed")
-        )
 
 
 def _environment_fault(test: str, *sides: SuiteTrial) -> NoValue | None:
@@ -257,24 +236,17 @@ class SuiteComparison:
         """`fate` is the code of what the candidate did to the test."""
         claim, seen = of_test(self.stated(stated), test), self.screened[test]
         judge = self._judge.on(evidence_on(test, self._trials, FAILED, after_round=seen.round))
-        if seen.fault:
-            because = seen.fault.reason("side_skipped", side="both")
-            return self._result(judge, claim, without_figures(claim, "not_run", because, 1))
-        because = reason("outcomes_differ", baseline=seen.baseline, candidate=seen.candidate)
-        if seen.failures:
-            because = reason("fails_differently", baseline=seen.failures[0], candidate=seen.failures[1])
-        elif fate == "test_changed":
-            because = reason(fate, failure=str(self.first(1).failure(test)))
-        unsure = without_figures(claim, "inconclusive", because, 1)
-        if fate == "test_changed" or not (seen.broke or seen.mended):
+        changed = str(self.first(1).failure(test)) if fate == "test_changed" else None
+        if unsure := unjudged(claim, replace(seen, changed=changed)):
             return self._result(judge, claim, unsure)
         turned = {} if seen.broke else {"baseline": claim.candidate, "candidate": claim.baseline}
-        decision = self._unless_flaky(judge, worse := claim.model_copy(update=turned), sampling)
+        decision = self._unless_flaky(judge, worse := claim.model_copy(update=turned), seen, sampling)
         in_suite = self.needs_the_suite(test)
         if not decision.final:
             judge.want(claim.model_copy(update={"test": None}) if in_suite else claim, *self._cells)
             if not decision.comparison.rounds and seen.baseline in ("absent", "skipped"):
-                return self._result(judge, claim, unsure)
+                because = reason("outcomes_differ", baseline=seen.baseline, candidate=seen.candidate)
+                return self._result(judge, claim, without_figures(claim, "inconclusive", because, 1))
         found = decision.comparison if seen.broke else cured(decision.comparison)
         if decision.verdict == "reproduced":
             failed = next(t.failure for t in judge.evidence.trials(worse.candidate).values() if t.failure)
@@ -287,7 +259,7 @@ class SuiteComparison:
             found = found.model_copy(update={key: [*value, *getattr(found, key)] for key, value in said.items()})
         return self._result(judge, claim, found, sampling)
 
-    def _unless_flaky(self, judge: Judge, claim: PlannedClaim, sampling: Sampling) -> Decision:
+    def _unless_flaky(self, judge: Judge, claim: PlannedClaim, seen: Screened, sampling: Sampling) -> Decision:
         pairs = whole_pairs(judge.comparator(claim).observe(judge.evidence, claim.baseline, claim.candidate).pairs)
         before, after = (int(sum(pair[side] for pair in pairs)) for side in (0, 1))
         is_dropped = len(pairs) >= ROUNDS_TO_CALL_FLAKY and 3 * (after - before) <= len(pairs)
@@ -299,12 +271,9 @@ class SuiteComparison:
         is_steady = (before, after) == (0, len(pairs))
         if decision.verdict in ("reproduced", "not_run") or is_steady or not (decision.final or is_dropped):
             return decision
-        code = "flaky_test" if 0 < before + after < 2 * len(pairs) else "not_alone"
-        because = reason(code, failures=before + after, trials=2 * len(pairs))
-        found = decision.comparison.model_copy(
-            update={"verdict": "inconclusive", "reading": None} | wording.stated(because)
-        )
-        return Decision(found, True)
+        unsure = unjudged(claim, replace(seen, reruns=(before + after, 2 * len(pairs))))
+        assert unsure and unsure.because
+        return Decision(wording.withdrawn(decision.comparison, unsure.because), True)
 
     def judge_benchmark(self, stated: PlannedClaim, test: str, sampling: Sampling) -> ClaimResult:
         claim, judge = of_test(self.stated(stated), test), self._judge.on(evidence_on(test, self._trials, TIME))
@@ -322,8 +291,37 @@ class SuiteComparison:
 
     def doubt(self, claim: PlannedClaim) -> Comparison | None:
         """Why equal outcomes say nothing: the tests did not import this side's code, say."""
-        because = self._judge.on(self.whole_runs()).doubt(claim, *self._cells)
+        because = self.with_survived().doubt(claim, *self._cells)
         return without_figures(claim, "inconclusive", because, 1) if because else None
+
+    def with_survived(self, *ways: str) -> Judge:
+        """A judge of the whole runs, in which the failures count that a test lived through, if it passes on both sides.
+
+        Any other test may be meant to provoke them. `ways` narrows the candidate's.
+        """
+        passing = set(self.both("passed"))
+
+        def lifted(trial: Trial) -> Trial:
+            is_usual = untraced(trial.cell) == self._cells[0]
+            found = [
+                one
+                for test, failures in trial.swallowed_in_tests.items()
+                for one in failures
+                if is_usual or (test in passing and one.how in (ways or [one.how]))
+            ]
+            return (SuiteTrial(trial).outside_tests if ways else trial).model_copy(update={"swallowed": found})
+
+        judge = self._judge.on(Evidence(map(lifted, self.whole_runs().all_trials)))
+        judge.evidence.traces = {cell: list(map(lifted, trials)) for cell, trials in judge.evidence.traces.items()}
+        return judge
+
+    def judge_deaths(self, claim: PlannedClaim, sampling: Sampling) -> ClaimResult | None:
+        """If a thread or a child process died in the candidate's first run alone."""
+        judge = self.with_survived("thread", "child")
+        first = next(iter(judge.evidence.every_trial(self._cells[1])), None)
+        if not (first and FailureComparator(claim).survived(first, ordinary(judge.evidence, self._cells[0]))):
+            return None
+        return judge_with_fix(judge, self.stated(claim), sampling)
 
     def whole_runs(self, *, outside_tests: bool = False) -> Evidence:
         whole = (one for one in self._trials if one.suite.chosen is None)

@@ -1,18 +1,18 @@
 """pytest on two sides: a claim for each test whose outcome differs, and for each benchmark."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from repro.analysis.checks import unjudged
 from repro.analysis.investigations.base import ClaimScope
 from repro.analysis.investigations.fix import FixInvestigation, fix_result, judge_with_fix, overall
 from repro.analysis.investigations.suite.branch import BranchSuites, Suites
 from repro.analysis.investigations.suite.comparison import SuiteComparison, of_test
 from repro.analysis.judge import Judge
 from repro.analysis.statistics.intervals import Sampling
-from repro.analysis.verdicts import without_figures
 from repro.model.lock import Lock
 from repro.model.matrix import ENVIRONMENT, FAILED
 from repro.model.plan import PlannedClaim, PlannedScenario
-from repro.model.reasons import reason
 from repro.model.results import ClaimResult, Results
 from repro.model.suite import FixResult
 from repro.model.symptoms import TIME
@@ -33,6 +33,8 @@ def judge_suite(judge: Judge, suites: Suites, claims: Sequence[PlannedClaim], sh
     if claims[0].metric == FAILED and not (judge.open_cells() or whole or _has_worse(found)) and own.always_turns_red:
         # No one test accounts for it: each run fails another, say.
         found.append(judge_with_fix(judge.on(own.whole_runs()), own.stated(claims[0]), sampling))
+    if claims[0].metric == FAILED and not (tests or own.fails_outside_tests or found):
+        found += filter(None, [shared.judge_deaths(claims[0], replace(sampling, family=sampling.family + 1))])
     found += [one.suite.judge_benchmark(claim, one.test, sampling) for claim, one in timed]
     for claim in whole:
         suite = own if claim.metric == FAILED else shared
@@ -94,8 +96,9 @@ def _failing_for_want(judge: Judge, suite: SuiteComparison, claim: PlannedClaim)
     if not wanting:
         return []
     test, failure = wanting[0]
-    because = reason("tests_need_more", count=len(wanting), test=test, need=failure.outside, failure=str(failure))
-    return [judge.result(of_test(claim, test), without_figures(claim, "not_run", because, 1))]
+    need = {"count": len(wanting), "test": test, "need": failure.outside, "failure": str(failure)}
+    unsure = unjudged(claim, replace(suite.screened[test], need=need))
+    return [judge.result(of_test(claim, test), unsure)] if unsure else []
 
 
 def _broken_by_fix(judge: Judge, claim: PlannedClaim) -> list[ClaimResult]:

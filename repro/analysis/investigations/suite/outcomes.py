@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Literal
 
 from repro.analysis.observations import Evidence
+from repro.analysis.screened import Outcome
 from repro.model.matrix import FAILED
 from repro.model.run import Failure, Trial
 from repro.model.suite import Suite, TestFailure
@@ -12,7 +12,6 @@ from repro.model.suite import Suite, TestFailure
 SECONDS = "seconds"
 COLLECTION = "collecting the tests"
 """Stands for all the files, where pytest stops before it has collected them."""
-Outcome = Literal["passed", "failed", "skipped", "absent"]
 
 
 def holds(collector: str, test: str) -> bool:
