@@ -12,6 +12,7 @@ import yaml
 
 from repro.analysis.history import entry_of
 from repro.analysis.results import analyse
+from repro.environments.locking.sources import COMPILED_SUFFIXES
 from repro.errors import BadInput
 from repro.files import sha256_of, write_whole
 from repro.model.base import R, Record, digest
@@ -30,7 +31,7 @@ from repro.privacy.contents import (
     screen_artifact,
     scrub_bytes,
 )
-from repro.privacy.ownership import including
+from repro.privacy.ownership import including, watched_files
 from repro.privacy.scrub import Scrubber, everywhere, mark, scrub_record, texts_in
 from repro.privacy.secrets import secrets_in, secrets_of_file
 from repro.progress import Progress
@@ -67,6 +68,7 @@ class _Staging:
         self._files = {f"scripts/{one}/{name}": project_path(name) for one in programs for name in programs[one].files}
         projects = {one: program.project for one, program in programs.items() if program.project}
         self._spare = {f"scripts/{one}/{name}" for one in projects for name in projects[one].spare}
+        self._watched = {name for program in programs.values() for name in watched_files(program)}
         self.withheld = {f"scripts/{one}/{name}": PRIVATE for one in programs for name in programs[one].private or []}
         left_out = {source.path / path: self._files[path] for path in self.withheld}
         self.data = PrivateContents(self.run.plan, source.path, left_out, self.run.trials)
@@ -98,9 +100,16 @@ class _Staging:
         public = (text for path, text in contents.items() if path not in self.withheld and not path.endswith(INDEX))
         code = b"\n".join(public).decode(errors="replace")
         used = {one.file for trial in self.run.trials if trial.reach for one in trial.reach.changes if one.ran}
+        used |= {name for trial in self.run.trials for name in trial.opened}
         names = sorted({self._files[path] for path in self.withheld} - used)
         unnamed = (name for name in names if not _is_mentioned(name, code))
         return {name: mark(f"file-{number}") for number, name in enumerate(unnamed, 1)}
+
+    def _is_idle(self, path: str) -> bool:
+        """An untracked file of a tree that no trial opened, that no build compiles, and that marks no place."""
+        name = self._files[path]
+        is_unopened = name in self._unnamed and name in self._watched
+        return is_unopened and not name.endswith(COMPILED_SUFFIXES) and (self.source.path / path).stat().st_size > 0
 
     def _public_path(self, path: str) -> str:
         hidden = self._unnamed.get(self._files.get(path, ""))
@@ -165,7 +174,8 @@ class _Staging:
             program["files"] = {name: sha256 for name, sha256 in program["files"].items() if name not in lacking}
             if INDEX in program["files"]:
                 program["files"][INDEX] = sha256_of(self.target.path / start / INDEX)
-            names = (self._unnamed.get(name, name) for name in map(project_path, lacking))
+            needed = (name for name in lacking if not self._is_idle(start + name))
+            names = (self._unnamed.get(name, name) for name in map(project_path, needed))
             program |= {"private": [], "withheld": sorted({*program["withheld"], *names})}
         return self._scrubbed(self.run.plan, scenarios=scenarios)
 

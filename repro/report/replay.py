@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from repro.analysis.history import identity
 from repro.model.manifest import Original
+from repro.model.matrix import Verdict
 from repro.model.results import ClaimResult, Results
 from repro.report import words
 from repro.report.html import render
+from repro.report.investigations import view_of
 
 SIDE_BY_SIDE = "side-by-side.html"
 _FIGURES = {
@@ -23,6 +25,10 @@ _FIGURES = {
 }
 
 
+def _agree(*verdicts: Verdict) -> bool | None:
+    return len(set(verdicts)) == 1 if set(verdicts) <= {"reproduced", "not_reproduced"} else None
+
+
 @dataclass(frozen=True)
 class Pair:
     original: ClaimResult
@@ -31,8 +37,7 @@ class Pair:
     @property
     def agrees(self) -> bool | None:
         """None unless both runs decided the claim: two that were not run confirm nothing."""
-        verdicts = {self.original.verdict, self.replay.verdict}
-        return len(verdicts) == 1 if verdicts <= {"reproduced", "not_reproduced"} else None
+        return _agree(self.original.verdict, self.replay.verdict)
 
     @property
     def finding(self) -> str:
@@ -44,14 +49,23 @@ def pair_up(original: Results, replay: Results) -> list[Pair]:
     return [Pair(before[key], claim) for claim in replay.all_claims if (key := (identity(claim), claim.part)) in before]
 
 
-def agreement(pairs: list[Pair]) -> str:
+def agreement(original: Results, replay: Results) -> str:
+    """A suite's claims are found in the trials, so the two runs need not have the same, or any."""
+    pairs, whole = pair_up(original, replay), []
+    if original.suite and replay.suite:
+        said = {True: "has the same verdict", False: "has a different verdict", None: "is not decided in both runs"}
+        whole.append(f"The test suite {said[_agree(original.suite.verdict, replay.suite.verdict)]}")
+    if original.bisection and replay.bisection:
+        is_same = original.bisection.conclusion == replay.bisection.conclusion
+        whole.append(f"The bisection has {'the same' if is_same else 'another'} conclusion")
     same, different, open_ = (sum(pair.agrees is answer for pair in pairs) for answer in (True, False, None))
     parts = (
         (different, "with a different verdict"),
         (same, "with the same verdict"),
         (open_, "not decided in both runs"),
     )
-    return ", ".join(f"{count:,} claim{'s' * (count > 1)} {text}" for count, text in parts if count) or "No claims"
+    claims = ", ".join(f"{count:,} claim{'s' * (count > 1)} {text}" for count, text in parts if count)
+    return ". ".join(filter(None, [*whole, claims])) or "The two runs have no claim in common"
 
 
 def render_replay(original: Original, replay: Results, report: str | None) -> str:
@@ -63,7 +77,8 @@ def render_replay(original: Original, replay: Results, report: str | None) -> st
         replay=replay,
         notes=original.notes,
         pairs=pairs,
-        agreement=agreement(pairs),
+        agreement=agreement(original.results, replay),
+        view=view_of(replay),
         report=report,
     )
 
@@ -72,7 +87,11 @@ def render_replay_table(original: Original, replay: Results) -> str:
     """For a notebook."""
     pairs = pair_up(original.results, replay)
     return render(
-        "replay_table.html", original=original.results, notes=original.notes, pairs=pairs, agreement=agreement(pairs)
+        "replay_table.html",
+        original=original.results,
+        notes=original.notes,
+        pairs=pairs,
+        agreement=agreement(original.results, replay),
     )
 
 
@@ -91,10 +110,10 @@ def replay_lines(original: Original, replay: Results) -> list[str]:
     for label, results in (("original", original.results), ("replay", replay)):
         if results.bisection:
             lines.append(f"  {label:9} {words.one_line(results.bisection.conclusion)}")
-        if suite := results.suite:  # Its claims are found in the trials, so the two runs need not have the same.
+        if suite := results.suite:
             lines.append(f"  {label:9} The suite of {suite.tests:,}: {words.VERDICTS[suite.verdict].lower()}.")
     notes = [f"Note: {words.one_line(note)}" for note in original.notes]
-    return [*lines, *notes, f"Replay of {original.results.run}: {agreement(pairs)}."]
+    return [*lines, *notes, f"Replay of {original.results.run}: {agreement(original.results, replay)}."]
 
 
 def replay_document(original: Original, replay: Results) -> dict[str, object]:

@@ -158,3 +158,16 @@ def test_submit_sends_no_private_file_and_no_credential(tmp_path, site):
     project.write({"local.py": 'db_password = "MADEUPword"'})
     with pytest.raises(BadInput, match="holds a credential on line 1"):
         repro.submit(**given, include="local.py", **({"publish": "s3://b/p"} if "slurm" in site else {}))
+
+
+@pytest.mark.slow
+def test_a_replay_does_without_untracked_files_that_no_trial_opened(tmp_path, monkeypatch):
+    project = Repo(tmp_path / "project", {"test_it.py": "def test_it(): ...\n"})
+    project.write({"MADEUP-notes.txt": "to do"})
+    monkeypatch.chdir(project.folder)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    run = repro.compare(command=["pytest"], baseline=f"git:main,{HERE}", candidate=f".,{HERE}", out=tmp_path / "run")
+    repro.publish(run, out=tmp_path / "public")
+    assert b"MADEUP" not in everything_in(tmp_path / "public")
+    replayed = repro.replay(tmp_path / "public/replay.zip", trust=True, out=tmp_path / "replay")
+    assert "The test suite has the same verdict" in (replayed.folder / "side-by-side.html").read_text()
