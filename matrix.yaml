@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=docs/matrix.schema.json
 # The four founding reports. Each has its claims as reported, which need a GPU, and stand-ins that run anywhere.
-version: 2
+version: 3
 
 environments:
   cpu-1.12.1: {python: 3.9.13, torch: 1.12.1, packages: [numpy=1.21.5]}
