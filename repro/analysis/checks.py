@@ -17,7 +17,7 @@ from repro.model.matrix import Verdict
 from repro.model.plan import PlannedClaim, Verification
 from repro.model.reasons import Reason, reason
 from repro.model.results import Comparison
-from repro.model.verification import Understood
+from repro.model.verification import Sighting, Understood
 from repro.model.versions import meets, unreleased
 
 
@@ -26,6 +26,9 @@ class Verified(Compared[Comparator]):
     """The verdict on a report's symptom, whether or not a good version was compared."""
 
     plan: Verification
+    seen: Sighting | None = None
+    other: str | None = None
+    """Another symptom, which plainly differs."""
 
     @property
     def report(self) -> Understood:
@@ -98,6 +101,12 @@ def _other_platform(case: Verified) -> Finding:
 def _good_was_assumed(case: Verified) -> Finding:
     """That the bad version neither fails nor warns is known without a good one."""
     return case.report.good_assumed and case.report.symptom not in ("failure", "warning") and {"good": case.plan.good}
+
+
+def _good_has_it_too(case: Verified) -> Finding:
+    if not (case.seen and case.seen.good_count) or case.report.good_assumed:
+        return None
+    return {"good": case.plan.good, "count": case.seen.good_count, "rounds": case.seen.good_trials}
 
 
 SAME: tuple[Verdict, ...] = ("not_reproduced",)
@@ -180,6 +189,9 @@ CHECKS: tuple[Check, ...] = (
     Check(None, SAME, REPORT, lambda case: next(iter(case.report.doubts), None)),
     Check("other_platform", SAME, REPORT, _other_platform),
     Check("good_was_assumed", SAME, REPORT, _good_was_assumed),
+    Check("something_else_differs", SAME, REPORT, lambda c: c.other and {"symptom": c.claim.name, "other": c.other}),
+    # Nor that it is right.
+    Check("good_has_it_too", WORSE, REPORT, _good_has_it_too),
 )
 
 
@@ -194,9 +206,9 @@ def _first(case: Case | screened.Screened, verdict: Verdict) -> tuple[Check, Rea
     return next(((check, because) for check in checks if (because := check.reason(case))), None)
 
 
-def doubt_about(case: Case) -> Reason | None:
-    """Why equal outcomes of two cells would say nothing, whatever is compared."""
-    found = _first(case, "not_reproduced")
+def doubt_about(case: Case, verdict: Verdict = "not_reproduced") -> Reason | None:
+    """Why that verdict would not stand. For a plain `Case`: why equal outcomes say nothing, whatever is compared."""
+    found = _first(case, verdict)
     return found and found[1]
 
 

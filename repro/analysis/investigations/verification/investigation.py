@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from repro.analysis import wording
 from repro.analysis.accuracy import fails_own_check
+from repro.analysis.checks import doubt_about
 from repro.analysis.investigations.base import ClaimScope, Investigation
 from repro.analysis.investigations.bisection.comparer import Pending
 from repro.analysis.investigations.bisection.lineage import Lineage
@@ -13,7 +15,7 @@ from repro.analysis.investigations.verification.attempts import Attempt, settle
 from repro.analysis.investigations.verification.references import reference_in, with_its_cells
 from repro.analysis.investigations.verification.search import StepBack
 from repro.analysis.investigations.verification.symptom import ends_cleanly
-from repro.analysis.investigations.verification.verdict import judge_symptom, sampling_of, sighting
+from repro.analysis.investigations.verification.verdict import judge_symptom, sampling_of, sighting, verified
 from repro.analysis.judge import Judge
 from repro.analysis.observations import Evidence, unfinished
 from repro.model.lock import Lock
@@ -28,7 +30,6 @@ from repro.model.plan import (
     Version,
     environment_of,
 )
-from repro.model.reasons import reason
 from repro.model.results import ClaimResult, Results
 from repro.model.run import Obstacle
 from repro.model.units import Margin
@@ -89,7 +90,7 @@ class VerificationInvestigation(Investigation):
             judged = [one for one in judged if not (one.because and one.because.code == "no_output")]
             judged.sort(key=lambda one: (_MOST_TELLING.index(one.verdict), one.claim in ("time", "memory")))
         elif ran:
-            judged = self._reconsidered(judge, judged[0], self._also_seen(judge, others, finished=decision.final))
+            judged = self._reconsidered(judge, attempt, judged[0], self._also_seen(judge, others, decision.final))
         claim = next(one for one in attempt.claims if one.name == judged[0].claim)
         search, good = None, plan.good
         if plan.versions and decision.final and good is None and judged[0].verdict in ("reproduced", "inconclusive"):
@@ -120,7 +121,9 @@ class VerificationInvestigation(Investigation):
                 judge.want(claim, claim.baseline, claim.candidate)
         return seen
 
-    def _reconsidered(self, judge: Judge, lead: ClaimResult, seen: list[ClaimResult]) -> list[ClaimResult]:
+    def _reconsidered(
+        self, judge: Judge, attempt: Attempt, lead: ClaimResult, seen: list[ClaimResult]
+    ) -> list[ClaimResult]:
         """A report's words may fit two symptoms, and reporters call a wrong result a failure, and the reverse."""
         report = self._plan.understood
         meant = next((one for one in seen if one.claim in report.other_symptoms), None)
@@ -134,8 +137,8 @@ class VerificationInvestigation(Investigation):
         if lead.verdict != "reproduced" and other.claim == "failure" and any(map(fails_own_check, trials)):
             return [other, *(one for one in seen if one is not other)]
         if lead.verdict == "not_reproduced":
-            because = reason("something_else_differs", symptom=lead.claim, other=other.claim)
-            lead = lead.model_copy(update={"verdict": "inconclusive", "reading": None} | wording.stated(because))
+            doubt = doubt_about(replace(verified(judge, attempt.claim, attempt.plan, lead), other=other.claim))
+            lead = lead.model_copy(update={"verdict": "inconclusive", "reading": None} | wording.stated(doubt))
         return [lead, *seen]
 
 

@@ -25,11 +25,6 @@ FEWEST_WORDS = 4
 _SCRIPT_DOES_NOT_FIT = ("AttributeError", "ImportError", "ModuleNotFoundError", "SyntaxError", "SystemExit")
 
 
-def can_be_seen_alone(report: Understood) -> bool:
-    """A time, a size, and an output that the report does not show mean something only beside another version."""
-    return report.symptom in ("failure", "warning") or (report.symptom == "output" and bool(_telling(report)[0]))
-
-
 def watch_for(plan: Verification, comparator: Comparator) -> Watch:
     lines = enumerate(plan.understood.script.split("\n"), 1)
     imports = [at for at, line in lines if line.startswith(("import ", "from "))]

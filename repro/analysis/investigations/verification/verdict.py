@@ -1,6 +1,8 @@
 """The verdict on the symptom that a report states."""
 
-from repro.analysis.checks import Verified, checked
+from dataclasses import replace
+
+from repro.analysis.checks import Verified, checked, doubt_about
 from repro.analysis.comparisons import Rounds
 from repro.analysis.investigations.verification import own_checks
 from repro.analysis.investigations.verification.references import on_the_cpu, with_reference
@@ -15,6 +17,7 @@ from repro.model.matrix import Cell
 from repro.model.plan import PlannedClaim, Verification, cell_id
 from repro.model.reach import traced
 from repro.model.reasons import reason
+from repro.model.results import Comparison
 from repro.model.run import Trial
 from repro.model.verification import Need, Sighting
 
@@ -40,8 +43,12 @@ def _judged(judge: Judge, claim: PlannedClaim, plan: Verification) -> Decision:
     decision = with_reference(judge, claim, plan, _against_good if plan.good else _on_bad)
     if decision.verdict != "not_reproduced":
         return decision
+    return Decision(checked(verified(judge, claim, plan, decision.comparison)), True)
+
+
+def verified(judge: Judge, claim: PlannedClaim, plan: Verification, found: Comparison) -> Verified:
     sides = judge.scenario, judge.evidence, claim.baseline, claim.candidate
-    return Decision(checked(Verified(*sides, judge.comparator(claim), Rounds([]), decision.comparison, plan)), True)
+    return Verified(*sides, judge.comparator(claim), Rounds([]), found, plan)
 
 
 def _lacking(judge: Judge, claim: PlannedClaim, plan: Verification) -> list[Need]:
@@ -106,8 +113,8 @@ def _against_good(judge: Judge, claim: PlannedClaim, plan: Verification) -> Deci
     if decision is None and _tries_good(judge, claim, plan):
         return Decision(alone.comparison, False)
     data = {"good": plan.good, "count": seen.good_count, "rounds": seen.good_trials}
-    if seen.good_count and not report.good_assumed:
-        return Decision(withdrawn((decision or alone).comparison, reason("good_has_it_too", **data)), True)
+    if doubt := doubt_about(replace(verified(judge, claim, plan, alone.comparison), seen=seen), "reproduced"):
+        return Decision(withdrawn((decision or alone).comparison, doubt), True)
     if seen.good_trials:
         is_apart = decision is None and not seen.good_count
         return Decision(with_remarks(alone.comparison, *[reason("on_good_version", **data)] * (not is_apart)), True)
