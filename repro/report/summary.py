@@ -11,7 +11,6 @@ from repro.model.run import Run
 from repro.report import figures, markdown, setups, words
 from repro.report.answers import Overview, overview
 from repro.report.grouping import ScenarioResults, Some, distinct, interest
-from repro.report.html import web_address
 from repro.report.investigations import view_of
 from repro.report.markdown import ELSEWHERE, MOST_ROWS, text
 from repro.report.trials import warnings
@@ -21,7 +20,7 @@ MOST_CHARACTERS = 60_000
 """GitHub refuses a comment of more than 65,536."""
 
 
-def render_summary(run: Run, results: Results, url: str | None = None) -> str:
+def render_summary(run: Run, results: Results) -> str:
     top = overview(run, results, MOST_SCENARIOS)
     view = view_of(results, run)
     blocks = [f"## repro: {text(view.title(top))}"]
@@ -37,7 +36,7 @@ def render_summary(run: Run, results: Results, url: str | None = None) -> str:
     if top.answers.left_out:
         blocks.append(f"Left out: {figures.count(top.answers.left_out, 'more scenario')}. {ELSEWHERE}")
     blocks += _gaps(top)
-    closing = list(_closing(run, top, url))
+    closing = list(_closing(run, top))
     return "\n\n".join([*_fitted(blocks, MOST_CHARACTERS - sum(map(len, closing))), *closing]) + "\n"
 
 
@@ -125,14 +124,12 @@ def _gaps(top: Overview) -> Iterator[str]:
     yield "\n".join(lines)
 
 
-def _closing(run: Run, top: Overview, url: str | None) -> Iterator[str]:
+def _closing(run: Run, top: Overview) -> Iterator[str]:
     yield "---"
     where = f" on {top.machines}" if top.machines else ""
     yield text(" ".join([f"Run {run.plan.run}{where}, by repro {run.plan.tool}.", *top.cautions]), 1500)
     if run.plan.command:
         yield markdown.block(words.clip(run.plan.command, 4000), "sh")
-    if address := web_address(url):
-        yield f"[Full report](<{address}>)"
 
 
 def render_notebook(run: Run, results: Results, report: str) -> str:

@@ -45,16 +45,13 @@ def test_hostile_text_adds_no_markup_and_mentions_nobody():
 
 
 def test_the_summary_answers_and_labels_every_stand_in():
-    summary = render_summary(*four_cases(), url="https://x.test/r?a=(1)&b=2")
+    summary = render_summary(*four_cases())
     assert "**The reporter’s set-up was not run" in summary
     assert "Why: Caused by zero_grad (real → noop). Cleared: optimizer." in summary
     assert "What to do: Call plain zero_grad() after each step." in summary
     assert "| GPU | NVIDIA GeForce RTX 3090 | ≠ none used |" in summary
     assert summary.count("It needs a GPU") == 1
     assert not re.search(r"(\*\*|\| )(Reproduced|Not reproduced)(?! \(stand-in\))", summary)
-    assert [piece.attrs["href"] for piece in inline(summary) if piece.type == "link_open"] == [
-        "https://x.test/r?a=(1)&b=2"
-    ]
 
 
 def test_a_bisection_lists_its_transitions_and_skips():
