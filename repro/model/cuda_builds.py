@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import TypeVar
 
+from repro.model.verification import Build
 from repro.model.versions import numbers, series
 
 # For reading reports. The first of each is the wheel on PyPI, whose own metadata decides wherever it names a CUDA.
@@ -62,6 +63,22 @@ def pytorch_index(cuda: str | None) -> str:
     """PyTorch's index of the wheels for that CUDA, or for the CPU."""
     top = os.environ.get("REPRO_TORCH_INDEX") or "https://download.pytorch.org/whl"
     return f"{top.rstrip('/')}/{pytorch_folder(cuda)}"
+
+
+def whose_build(torch: str, kind: str | None, cuda: str | None, installer: str | None) -> Build | None:
+    """`kind` is what it was built for. A version with a suffix is a wheel's, whatever is said of the installer."""
+    if installer and "+" not in torch:
+        return "conda" if installer == "conda-forge" else "other"
+    if kind == "cuda":
+        return "pypi" if cuda == PYPI_CUDA.get(series(torch)) else "cuda"
+    return "cpu" if kind == "cpu" else "other" if kind else None
+
+
+def pins_of_build(build: str, cuda: str | None) -> dict[str, str | None]:
+    """Those that make an environment take torch from there."""
+    if build == "cuda":
+        return {"index": pytorch_index(cuda), "cuda": cuda}
+    return {"index": pytorch_index(None)} if build == "cpu" else {"torch_from": build}
 
 
 def cuda_builds(torch: str) -> list[str]:

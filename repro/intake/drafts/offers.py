@@ -8,7 +8,7 @@ from repro.intake.bug_reports.setup.setups import system_of
 from repro.intake.bug_reports.setup.stack import pin_at
 from repro.intake.bug_reports.vocabulary import FRAMEWORKS, package_name
 from repro.intake.pin_files import Pins, pins_for
-from repro.model.cuda_builds import cuda_builds, nearest_cuda, pytorch_index
+from repro.model.cuda_builds import cuda_builds, nearest_cuda, pins_of_build, whose_build
 from repro.model.environment import EnvironmentSpec
 from repro.model.intake import BugReport, Offer, ReportedSetup
 from repro.model.versions import TORCH_FAMILY, numbers, release_of, series, unreleased
@@ -79,14 +79,13 @@ def _pin_torch(setup: ReportedSetup, pins: dict[str, Any], gaps: list[str]) -> N
 
 
 def _home_of_build(setup: ReportedSetup, release: str, cuda: str) -> dict[str, Any]:
-    """Where to look, for a build that is on neither PyPI nor conda-forge."""
-    published = cuda_builds(release)
+    """As `verify` chooses it. A CUDA for which PyTorch published no wheel is left to the conda channels."""
     if setup.installer == "pytorch":
         return {"channels": ["pytorch", "nvidia", "conda-forge"]}
+    published = cuda_builds(release)
+    build = whose_build(release, "cuda", cuda, setup.installer if setup.installer == "conda-forge" else None)
     is_wheel = cuda in published or (not published and "+cu" in (setup.torch or ""))
-    if is_wheel and setup.installer != "conda-forge" and published[:1] != [cuda]:
-        return {"index": pytorch_index(cuda)}
-    return {}
+    return pins_of_build(build, cuda) if build and (is_wheel or build != "cuda") else {}
 
 
 def imported_packages(report: BugReport) -> set[str]:
@@ -95,13 +94,13 @@ def imported_packages(report: BugReport) -> set[str]:
 
 def _pin_packages(setup: ReportedSetup, report: BugReport, asked: Pins, pins: dict[str, Any], gaps: list[str]) -> None:
     """All that is asked for; and of a list of what is installed, numpy, the frameworks and what the code imports."""
-    chosen = pins_for(asked, pins.get("python"))
+    chosen, is_conda = pins_for(asked, pins.get("python")), "index" not in pins and pins.get("torch_from") != "pypi"
     for name in sorted(({"numpy"} | FRAMEWORKS | imported_packages(report)) & setup.packages.keys() - {"apex"}):
         version = setup.packages[name]
         if unreleased(version):
             version = ".".join(map(str, numbers(version)))
             gaps.append(f"{name} {setup.packages[name]} is no release; this is {version}.")
-        chosen[name] = replace(pin_at(name, version), conda=name == "numpy" and "index" not in pins)
+        chosen[name] = replace(pin_at(name, version), conda=name == "numpy" and is_conda)
     built = {commit.package for commit in report.commits if commit.git}
     for name, pin in chosen.items():
         if name == "torch" and pins["torch"] == "latest" and pin.versions:
@@ -110,7 +109,7 @@ def _pin_packages(setup: ReportedSetup, report: BugReport, asked: Pins, pins: di
             continue
         elif name == "apex":
             gaps.append(f"`{pin}` is left out, since PyPI's apex is another project.")
-        elif pin.conda or (name in TORCH_FAMILY and "index" not in pins):
+        elif pin.conda or (name in TORCH_FAMILY and is_conda):
             pins.setdefault("packages", []).append(pin.for_conda.partition("+")[0])
         else:
             pins.setdefault("pip", []).append(str(pin))

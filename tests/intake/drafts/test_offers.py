@@ -26,9 +26,10 @@ def test_the_fused_adam_report_is_pinned_as_reported():
     ("text", "pins"),
     [
         (block("ngc_banner"), {"image": "nvcr.io/nvidia/pytorch:22.10-py3"}),
-        (block("template_bullets"), {"python": "3.7", "torch": "1.4", "cuda": "10.1"}),
+        (block("template_bullets"), {"python": "3.7", "torch": "1.4", "cuda": "10.1", "torch_from": "pypi"}),
         ("torch==2.1.0+cpu", {"torch": "2.1.0"}),
-        ("torch==2.1.0+cu121", {"torch": "2.1.0", "cuda": "12.1"}),
+        ("torch==2.1.0+cu121", {"torch": "2.1.0", "cuda": "12.1", "torch_from": "pypi"}),
+        ("torch==2.11.0+cu130", {"torch": "2.11.0", "cuda": "13.0", "torch_from": "pypi"}),
         ("torch==2.1.0+cu118", {"torch": "2.1.0", "cuda": "11.8", "index": "/no/index/cu118"}),
         ("torch==2.1.0+cpu\neinops==0.7.0\nsix==1.16.0\n\nimport einops", {"torch": "2.1.0", "pip": ["einops==0.7.0"]}),
         (
@@ -36,7 +37,7 @@ def test_the_fused_adam_report_is_pinned_as_reported():
             {"torch": "2.1.0", "pip": ["six==1.16.0"], "packages": ["torchvision=0.16.0"]},
         ),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_what_can_be_had_is_no_stand_in(text, pins):
     assert (offered(text).spec.pins(), offered(text).gaps) == (pins, [])

@@ -13,10 +13,10 @@ from repro.intake.bug_reports.text.cues import sentiment
 from repro.intake.bug_reports.text.report_text import ReportText
 from repro.intake.bug_reports.vocabulary import SYSTEM
 from repro.intake.pin_files import Pin, Pins, pins_for, python_for
-from repro.model.cuda_builds import PYPI_CUDA
+from repro.model.cuda_builds import whose_build
 from repro.model.intake import ReportedSetup
 from repro.model.matrix import Reported
-from repro.model.verification import Build, Origin
+from repro.model.verification import Origin
 from repro.model.versions import allows, build_of, same_release, series, unreleased
 
 LONGEST_FILE = 40
@@ -162,17 +162,7 @@ def _build(report: ReportText, setup: ReportedSetup, torch: str, pins: dict[str,
     )
     if not kind and not setup.cuda_inferred:
         kind, cuda = setup.build, setup.cuda and series(setup.cuda)
-    on_pypi = cuda == PYPI_CUDA.get(series(torch))
-    build: Build | None = None
-    if setup.installer and "+" not in torch:
-        build = "conda" if setup.installer == "conda-forge" else "other"
-    elif kind in ("rocm", "xpu"):
-        build = "other"
-    elif kind == "cuda":
-        build = "pypi" if on_pypi else "cuda"
-    elif kind == "cpu":
-        build = "cpu"
-    elif "torch" in pins:
+    if not (build := whose_build(torch, kind, cuda, setup.installer)) and "torch" in pins:
         build = "conda" if pins["torch"].conda else "cpu" if report.find("install.*/whl/cpu") else "pypi"
         shown = report.find(r"torch(?:\[\w+\])? ?[=<>~]|install.* torch")
     if build:
