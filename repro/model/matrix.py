@@ -16,6 +16,8 @@ VARIABLE = "env."
 MODE = "mode."
 """In a cell, it begins the key of a mode: something that torch is made to do for the unedited program."""
 COMPILE, DEVICE = f"{MODE}compile", f"{MODE}device"
+MODE_WORDS = tuple(key.removeprefix(MODE) for key in (COMPILE, DEVICE))
+"""As a SPEC or an axis names them."""
 OBSERVE, SUBSYSTEM = f"{MODE}observe", f"{MODE}subsystem"
 """These two are set by searches, and never by a user."""
 MODES = (COMPILE, DEVICE, OBSERVE, SUBSYSTEM)

@@ -11,11 +11,12 @@ from repro.errors import BadInput, Unavailable
 from repro.intake.pin_files import Pin, name_of
 from repro.model.environment import EnvironmentSpec
 from repro.model.grid import LOWEST
+from repro.model.matrix import MODE_WORDS
 from repro.model.versions import LATEST, allows, in_order, meets, numbers, padded, parse, pythons_for, series
 
 NO_CUDA = ("cpu", "none")
 MOST_VALUES = 200
-_SETTINGS = ("compile", "device", "cuda", "torch_from", "as_of", "index", "image", "base", "environment", "interpreter")
+_SETTINGS = (*MODE_WORDS, "cuda", "torch_from", "as_of", "index", "image", "base", "environment", "interpreter")
 _RANGE = re.compile(r"([\w.+]+?)\s*\.\.\s*(\w[\w.+]*)")
 _VALUES = "VALUES is a list such as 1.26,2.1, a range such as 2.4..latest, or `lowest`."
 

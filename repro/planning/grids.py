@@ -18,7 +18,7 @@ from repro.intake.pin_files import Pin, Pins, script_header
 from repro.model.base import digest
 from repro.model.environment import EnvironmentSpec
 from repro.model.grid import BOUND, CELL, Absent, Declared, Labels, PlannedGrid
-from repro.model.matrix import FAILED, Measure
+from repro.model.matrix import FAILED, MODE_WORDS, Measure
 from repro.model.plan import Plan, Planned
 from repro.model.symptoms import ANY, OUTPUT, WARNINGS
 from repro.model.versions import TORCH_FAMILY, applies, parse, pythons_for
@@ -279,7 +279,7 @@ def _stated(spec: EnvironmentSpec) -> dict[str, Any]:
 
 
 def _is_of_environment(axis: str) -> bool:
-    return is_package(axis) or not (axis in ("compile", "device") or "." in axis or axis.isupper())
+    return is_package(axis) or not (axis in MODE_WORDS or "." in axis or axis.isupper())
 
 
 def _ascend(values: Sequence[str]) -> bool:

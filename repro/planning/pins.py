@@ -20,7 +20,7 @@ from repro.intake.pin_files import LARGEST_LOCK, Pin, Pins, load_pins, script_he
 from repro.matrix.load import load_matrix
 from repro.model.base import NAME_PATTERN
 from repro.model.environment import HOST, HOST_SPEC, EnvironmentSpec
-from repro.model.matrix import MODE, VARIABLE, is_factor, modes_of, variables_of
+from repro.model.matrix import MODE, MODE_WORDS, VARIABLE, is_factor, modes_of, variables_of
 from repro.planning.imported_pins import imported_packages
 from repro.planning.planner import Side
 from repro.planning.question import ONE_VALUE, Question, as_name, typed_factors
@@ -28,7 +28,7 @@ from repro.planning.stated_pins import SUFFIXES, with_stated_pins
 
 _KEYS = ("python", "torch", "cuda", "torch_from", "companions", "as_of", "index", "interpreter", "image", "base")
 _FACTOR = "param."
-_BARE_MODES = ("compile=", "device=")
+_BARE_MODES = tuple(f"{word}=" for word in MODE_WORDS)
 _BARE_VARIABLE = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+=")
 _OUTSIDE_QUOTES = r'(?=(?:[^"]*"[^"]*")*[^"]*$)'
 _BETWEEN = re.compile(r"(?:\s*,\s*(?![^\[]*\])|\s+(?=[\w.-]+[<>~!=]))" + _OUTSIDE_QUOTES)
