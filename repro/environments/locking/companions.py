@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from copy import copy
 from datetime import date, timedelta
+from typing import TYPE_CHECKING
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -14,6 +15,9 @@ from repro.environments.registries.channels import Channels, match_spec
 from repro.environments.registries.torch_builds import TorchBuild
 from repro.model.environment import EnvironmentSpec
 from repro.model.versions import meets, parse
+
+if TYPE_CHECKING:
+    import rattler
 
 DAYS_LATER = (7, 90, 365, 2 * 365, 4 * 365)
 """The first allows for the libraries that follow a release of torch. The rest are for a companion that came later."""
@@ -66,14 +70,17 @@ def new_enough(needed: Requirement, torch: str) -> str:
     return str(bounded)
 
 
+def is_linked_to_torch(record: "rattler.RepoDataRecord") -> bool:
+    return record.subdir != "noarch" and any(depends.split()[0] == "pytorch" for depends in record.depends)
+
+
 def linked_to_torch(requirements: Sequence[str], channels: Channels) -> dict[str, str]:
     """The conda spec of each that is compiled against torch. Its wheel would not load beside conda's build of torch."""
     linked = {}
     for text in requirements:
         needed = requirement(text)
         name = canonicalize_name(needed.name)
-        compiled = (record for record in channels.records(name) if record.subdir != "noarch")
-        if any(depends.split()[0] == "pytorch" for record in compiled for depends in record.depends):
+        if any(map(is_linked_to_torch, channels.records(name))):
             linked[text] = f"{name} {needed.specifier}".strip()
     return linked
 

@@ -272,11 +272,11 @@ def _with_other_versions(
 def _with_wheels_instead(
     conda: list[CondaPackage], solve_wheels: SolveWheels, channels: Channels, named: set[str]
 ) -> tuple[list[CondaPackage], Resolved] | None:
-    """A pure-Python package that conda only brought along may be PyPI's, in a version that its dependents accept."""
+    """A package that conda only brought along may be PyPI's, in a version that its dependents accept."""
     urls = {package.url for package in conda}
     records = [record for record in channels.records(*(f"{p.name} =={p.version}" for p in conda)) if record.url in urls]
-    pure = {record.name.normalized for record in records if record.subdir == "noarch"} - named
-    movable = {name: package for name, package in _movable(conda).items() if package.name in pure}
+    free_to_go = {one.name.normalized for one in records if not companions.is_linked_to_torch(one)} - named
+    movable = {name: package for name, package in _movable(conda).items() if package.name in free_to_go}
     if not movable:
         return None
     free = solve_wheels(conda, dict.fromkeys(movable, ()))

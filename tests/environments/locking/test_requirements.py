@@ -132,11 +132,12 @@ def test_a_yanked_release_is_listed_and_can_be_pinned(pypi, lock_of, spec_of):
     ("needs", "fsspec"),
     [("fsspec<2025", "2023.1 py_0"), ("fsspec==2023.5", "2023.5"), ("fsspec==2021.1", None)],
 )
+@pytest.mark.parametrize("subdir", ["noarch", "linux-64"])
 @pytest.mark.slow
-def test_conda_gives_way_to_a_pip_pin(channel, pypi, lock_of, needs, fsspec):
+def test_conda_gives_way_to_a_pip_pin(channel, pypi, lock_of, needs, fsspec, subdir):
     """2024.1 is listed, but conda cannot install it. Only PyPI has 2023.5, and torch refuses 2021.1."""
     for version, depends in (("2023.1", []), ("2024.1", ["python <3"]), ("2026.1", [])):
-        conda_package(channel, "fsspec", version, "py_0", depends=depends, subdir="noarch")
+        conda_package(channel, "fsspec", version, "py_0", depends=depends, subdir=subdir)
     for version in ("2021.1", "2023.5"):
         wheel(pypi, "fsspec", version)
     fake_torch(channel, "2.5.0", "cpu_mkl_py311h0_1", "3.11", depends=["fsspec >=2022"])
