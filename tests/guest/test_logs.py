@@ -139,3 +139,10 @@ def test_an_offline_run_of_wandb(find, tmp_path):
     subprocess.run([sys.executable, "-c", WANDB_RUN], cwd=tmp_path, env=variables, check=True)
     files = [path for path in tmp_path.glob("wandb/offline-*/**/*") if path.is_file()]
     assert find("val_loss", files=files)["curves"] == {"val_loss": [(10, 0.5), (20, 0.25)]}
+
+
+@pytest.mark.parametrize(("line", "unread"), [("{'loss': 0.5, 'epoch': 1.0}", False), ('{"loss": 0.5, "epo', True)])
+def test_only_a_line_that_nothing_reads_is_said_to_be_unread(find, line, unread):
+    reader = importlib.import_module("_repro.metrics").Metrics([])
+    reader.read(line.encode(), True)
+    assert bool(reader.close()["warnings"]) is unread

@@ -199,7 +199,8 @@ class Metrics:
         misses, found = 0, _OBJECT.search(line)
         while found and misses < 20:
             printed, end = _decode(line, found.start())
-            if printed is None and not line[: found.start()].strip():
+            # A dict as Python prints it is read with the lines for people.
+            if printed is None and found.group().endswith('"') and not line[: found.start()].strip():
                 self.warn("A line that looks like metrics is not JSON, and was not read.")
             if printed is None or line[end : end + 1] in (",", "]", "}", ")"):  # Or it is a part of something else.
                 misses += 1
