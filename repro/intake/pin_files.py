@@ -66,7 +66,8 @@ class Pin:
 
     @property
     def for_conda(self) -> str:
-        return f"{self.name}={self.exact}" if self.exact else f"{self.name}{self.versions}"
+        sign = "==" if self.versions.startswith("===") else "="
+        return f"{self.name}{sign}{self.exact}" if self.exact else f"{self.name}{self.versions}"
 
     def __str__(self) -> str:
         return f"{self.name}{self.extras}{self.versions}" + (f"; {self.marker}" if self.marker else "")
@@ -87,7 +88,7 @@ def pip_pin(entry: str) -> Pin | None:
 
 
 def conda_pin(entry: str) -> Pin | None:
-    """Its channel and its build are left out. As in a SPEC, three parts are exact, and fewer name a series."""
+    """Its channel and its build are left out. Fewer than three parts name a series, unless one build is named."""
     from rattler import MatchSpec, exceptions
 
     with suppress(ValueError, exceptions.InvalidMatchSpecError, exceptions.PackageNameMatcherParseError):
@@ -95,7 +96,9 @@ def conda_pin(entry: str) -> Pin | None:
             wanted = MatchSpec(entry)
             versions = str(wanted.version or "").removeprefix("*")
             if one := re.fullmatch(r"(?:==)?(\d[\w+!]*(?:\.[\w+]+)*)(?:\.\*)?", versions):
-                versions = f"=={one[1]}" if one[1].count(".") > 1 else f"=={one[1]}.*"
+                is_one_build = wanted.build and "*" not in wanted.build + versions
+                short = f"==={one[1]}" if is_one_build else f"=={one[1]}.*"
+                versions = f"=={one[1]}" if one[1].count(".") > 1 else short
             else:
                 SpecifierSet(versions)
             return Pin(name_of(str(wanted.name.normalized)), versions, conda=True)
@@ -234,8 +237,8 @@ def _from_conda(found: Pins, entry: str) -> None:
 def _conda_list(found: Pins, file: _File) -> None:
     """What `conda list` writes with --export or with --explicit."""
     for line in (line for line in _lines(file.text) if line != "@EXPLICIT"):
-        if archive := re.fullmatch(r"\S+/([^/]+)-([^-/]+)-[^-/]+\.(?:conda|tar\.bz2)(?:#\S*)?", line):
-            _from_conda(found, f"{archive[1]}={archive[2]}")
+        if archive := re.fullmatch(r"\S+/([^/]+)-([^-/]+)-([^-/]+)\.(?:conda|tar\.bz2)(?:#\S*)?", line):
+            _from_conda(found, "=".join(archive.groups()))
         elif line.endswith("=pypi_0"):
             found.add(["==".join(line.split("=")[:2])])
         else:

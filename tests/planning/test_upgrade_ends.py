@@ -90,6 +90,20 @@ def test_a_lock_gives_what_would_be_installed_on_linux(name, saved):
     }
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "wanted"),
+    [
+        ("list.txt", "pyyaml=6.0=py311h2582759_5\n", "pyyaml==6.0"),
+        ("spec.txt", "@EXPLICIT\nhttps://conda.example/linux-64/pyyaml-6.0-py311h2582759_5.conda\n", "pyyaml==6.0"),
+        ("export.yml", "dependencies:\n- pyyaml=6.0=py311h2582759_5\n", "pyyaml==6.0"),
+        ("by-hand.yml", "dependencies:\n- pyyaml=6.0\n", "pyyaml=6.0"),
+    ],
+)
+def test_an_export_of_conda_names_one_release_and_no_series(name, text, wanted):
+    Path(name).write_text(text)
+    assert read_spec(name, JOB).spec.packages == [wanted]
+
+
 def test_a_frozen_torch_does_not_bring_its_cuda_to_another_build():
     Path("frozen.txt").write_text("torch==2.5.1\nnvidia-cublas-cu12==12.4.5.8\ntriton==3.1.0\nnvidia-ml-py==12.5\n")
     found = load_pins("frozen.txt")
