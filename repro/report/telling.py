@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from repro.analysis.failures import innermost, is_the_bug
 from repro.analysis.observations import counted
@@ -20,6 +21,7 @@ from repro.report.grouping import grouped
 from repro.report.opening import NextStep, Opening
 
 _MORE_ROUNDS = {"needs_more_rounds", "too_few_rounds", "may_be_rare", "output_sometimes_differs"}
+_WEAKENED = {"test_deleted", "test_loosened", "test_skipped", "test_xfailed"}
 
 
 def fails(failure: Failure, program: str) -> str:
@@ -28,6 +30,10 @@ def fails(failure: Failure, program: str) -> str:
     place = f" at line {own[-1].line}" + (f" of {own[-1].file}" if own[-1].file != program else "") if own else ""
     message = str(innermost(failure)).strip().partition("\n")[0]
     return f"{program} fails{place}: {words.clip(message, 240)}"
+
+
+def _remark(claim: ClaimResult, code: str) -> dict[str, Any]:
+    return next((remark.data for remark in claim.remarks if remark.code == code), {})
 
 
 class Teller:
@@ -77,7 +83,7 @@ class Teller:
         if words.is_difference(claim, claim.metric):
             return self._output(claim, before, after)
         if claim.metric == WARNINGS and claim.unit == "rate":
-            new = next((remark.data["warning"] for remark in claim.remarks if remark.code == "new_warning"), None)
+            new = _remark(claim, "new_warning").get("warning")
             if claim.verdict == "reproduced":
                 warning = words.sentence(str(new or "see the trials"))
                 return f"With {after}, {self.program(claim)} warns: {warning} With {before} it does not."
@@ -99,6 +105,8 @@ class Teller:
         how = fails(failure, program) if failure else f"{program} fails{self._place(claim, cell)}"
         how += f": {stated}" if stated and not failure else ""
         how = f"pytest fails outside any test: {stated}" if stated and TEST not in claim.across else how
+        if not (failure or stated) and (survived := _remark(claim, "swallowed")):
+            how = f"{program} {survived['how']}, and goes on: {survived['failure']}"
         said = f"With {after}, {words.sentence(how)}"
         if (fewer, more) == (0, runs):
             return f"{said} With {before} it passes ({runs} of {runs} runs each)."
@@ -106,7 +114,7 @@ class Teller:
 
     def _output(self, claim: ClaimResult, before: str, after: str) -> str:
         program = self.program(claim)
-        first = next((remark.data for remark in claim.remarks if remark.code == "first_difference"), None)
+        first = _remark(claim, "first_difference")
         if claim.verdict != "reproduced" or not first:
             state = "differs" if claim.verdict == "reproduced" else "agrees"
             detail = f" ({claim.reading})" if claim.reading not in (None, "the same") else ""
@@ -120,7 +128,9 @@ class Teller:
 
     def opening(self, claim: ClaimResult) -> Opening:
         """For a run that has this one result."""
-        told = ("first_difference", "new_warning") if claim.verdict == "reproduced" else ()
+        told = ["first_difference", "new_warning"] if claim.verdict == "reproduced" else []
+        if told and claim.metric == FAILED and not self.failure(claim, claim.candidate_cell):
+            told.append("swallowed")
         said = [note for note, remark in zip(claim.notes, claim.remarks, strict=False) if remark.code in told]
         details = [
             words.measured(claim) if claim.verdict == "inconclusive" else None,
@@ -161,9 +171,17 @@ class Teller:
         command = (claim.advice or "").partition("`")[2].removesuffix("`") if self.asked.name == "compare" else None
         return NextStep("To find the package that causes it", command) if command else None
 
+    def _by_hand(self, test: str, codes: set[str]) -> NextStep:
+        """Alone, or in the candidate's own version, a test may pass."""
+        commits = [[item[4:] for item in side if item.startswith("git:")] for side in self.asked.apart()[:2]]
+        if codes & _WEAKENED and commits[0]:
+            return NextStep("To see what changed", shlex.join(["git", "diff", *commits[0], *commits[1]]))
+        whole = self.asked.program or ("pytest",)
+        return NextStep("To run it by hand", shlex.join(whole if "test_in_suite" in codes else ("pytest", test)))
+
     def explain(self, claim: ClaimResult) -> Iterator[NextStep]:
         if TEST in claim.across:
-            yield NextStep("To run it by hand", shlex.join(["pytest", str(claim.across[TEST])]))
+            yield self._by_hand(str(claim.across[TEST]), {remark.code for remark in claim.remarks})
         elif self.run and self.program(claim) != "pytest":
             where = "" if self.run.folder else ", in this run's folder"
             command = shlex.join(["repro", "explain", self.run.folder or "."])

@@ -50,6 +50,24 @@ def test_an_output_opens_with_its_two_values():
     assert "gives '0.7'. With 21.3 it gives '0.5' (6 of 6 runs differ)." in terminal_lines(results, run)[1]
 
 
+def test_a_failure_that_is_survived_opens_with_its_exception():
+    logged = noted([reason("swallowed", how="logs a traceback at job.py:7", failure="NameError: x")])
+    run, results = asked(PINS, runs.result(metric="failed", **SIDES, **ALWAYS, **logged))
+    lines = terminal_lines(results, run)
+    assert "logs a traceback at job.py:7, and goes on: NameError: x. With 21.3 it passes" in lines[1]
+    assert "NameError" not in "".join(lines[2:])
+
+
+@pytest.mark.parametrize(
+    ("code", "command"),
+    [("test_new", "pytest t.py::a"), ("test_in_suite", "pytest -q tests"), ("test_deleted", "git diff main")],
+)
+def test_a_tests_next_command_shows_the_fault(code, command):
+    claim = runs.result(metric="failed", across={"test": "t.py::a"}, **SIDES, **ALWAYS, **noted([reason(code)]))
+    run, results = asked("repro compare --baseline git:main --candidate . -- pytest -q tests", claim)
+    assert terminal_lines(results, run)[-1].strip() == command
+
+
 def test_the_three_outcomes_differ_without_colour():
     verdicts = ("reproduced", "not_reproduced", "inconclusive")
     firsts = [terminal_lines(asked(PINS, runs.result(verdict=one))[1])[1].partition(":")[0] for one in verdicts]
