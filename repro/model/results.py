@@ -134,6 +134,8 @@ class Transition(Record):
     """The subject of the commit `to`."""
     differences: list[Difference] = []
     isolation: Isolation | None = None
+    notes: list[str] = []
+    """Those of the comparison that confirmed it. The two ends may differ in more."""
 
 
 class Span(Record):

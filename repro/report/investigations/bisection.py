@@ -107,7 +107,11 @@ class BisectionView(View):
         old, new = words.short(step.before), words.short(step.to)
         values = f"{self.value(after)} with {new}, against {self.value(before)} with {old}"
         if self.bisection.metric != FAILED:
-            seen = " ".join(words.evidence(ends))
+            seen = " ".join(words.evidence(ends) and step.notes)
+            if not seen and (of_ends := words.evidence(ends)):
+                seen = " ".join(["The two ends differ so:", *of_ends])
+            if None in (before.value, after.value):
+                return seen or None
             subject = "It shows in" if figures.is_rate(self.metric) else f"{self.bisection.metric} is"
             return f"{seen} {subject} {values}.".strip()
         planned, program = self._planned.get(step.to), self.teller.program(ends)

@@ -12,6 +12,7 @@ from repro.model.plan import Plan, PlannedScenario, Program
 from repro.model.run import Failure, Run
 from repro.model.symptoms import OutputDetails
 from repro.report.page import render_page
+from repro.report.terminal import terminal_lines
 from tests.support.symptoms import MIB, either, judged, judged_run
 
 SAME, DIFFERS = "not_reproduced", "reproduced"
@@ -300,8 +301,10 @@ def test_a_bisection_screens_on_the_result_and_not_on_its_label(noise):
     runner = Runner(lambda *anything: 0)
     run_rounds(run, scenario, runner)
     run.trials = runner.trials
-    found = analyse(run).bisection
+    found = (results := analyse(run)).bisection
     assert [(step.before, step.to) for step in found.transitions] == [("1", "2")]
+    said = terminal_lines(results, run)[2]
+    assert "accuracy: 0." in said and "val " not in said and "–" not in said
     assert {one.state for one in found.versions[2:]} <= {"bad", "untried"}
     assert len(run.trials) < (130 if noise else 60)
 

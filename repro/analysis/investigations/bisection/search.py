@@ -1,10 +1,10 @@
 """What every search over versions does: the ends, the newest, `--all`, and whether the package alone is enough."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from repro.analysis import wording
 from repro.analysis.comparisons import Comparator
@@ -29,11 +29,10 @@ class Found:
     comparator: Comparator | None = None
     """If it was measured on other terms than the claim's."""
     isolation: Isolation | None = None
+    notes: Sequence[str] = ()
 
 
-def transition(
-    lineage: Lineage, step: Step, change: Change, locks: Mapping[str, Lock], isolation: Isolation | None = None
-) -> Transition:
+def transition(lineage: Lineage, step: Step, change: Change, locks: Mapping[str, Lock], **found: Any) -> Transition:
     versions, numbers = lineage.versions, (lineage.index.get(step.before), step.to)
     before, after = (None if number is None else locks.get(versions[number].environment) for number in numbers)
     return Transition(
@@ -43,7 +42,7 @@ def transition(
         between=[versions[number].label for number in step.between],
         title=versions[step.to].title,
         differences=lock_difference(before, after) if before and after else [],
-        isolation=isolation,
+        **found,
     )
 
 
@@ -150,7 +149,10 @@ class VersionSearch(ABC):
 
     def transitions(self) -> list[Transition]:
         found = sorted(self.found, key=lambda found: found.step.to)
-        return [transition(self.lineage, one.step, one.change, self._locks, one.isolation) for one in found]
+        return [
+            transition(self.lineage, one.step, one.change, self._locks, isolation=one.isolation, notes=one.notes)
+            for one in found
+        ]
 
     def version(self, number: int) -> VersionResult:
         version, ends = self.plan.versions[number], self.comparer.ends

@@ -64,7 +64,7 @@ class StepSearch(VersionSearch):
             before = first  # A parent from outside the range, which cannot be built or run.
             decision = self._changed(before, step.to, change, terms)
         if confirmed := settled(decision):
-            self.found.append(Found(step, change, before, terms))
+            self.found.append(Found(step, change, before, terms, notes=decision.comparison.notes))
             if not (self.graded and _leaves_more(whole, decision.comparison)):
                 return
         else:
