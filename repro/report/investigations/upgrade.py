@@ -4,7 +4,8 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 
-from repro.model.lock import Difference
+from repro.model.lock import Difference, pypi_name
+from repro.model.matrix import ENVIRONMENT
 from repro.model.results import ClaimResult, Culprit, MixedEnvironment, Results, UpgradeResult
 from repro.model.symptoms import OUTPUT, WARNINGS
 from repro.model.upgrades import PYTHON
@@ -16,7 +17,7 @@ from repro.report.opening import NextStep, Opening
 from repro.report.telling import Teller
 
 STATES = {"good": "Good", "bad": "Bad", "fails_otherwise": "Fails in another way", "unavailable": "Unavailable"}
-_PINS_WITH = {"uv.lock": "uv add", "poetry.lock": "poetry add", ".yml": "conda install", ".yaml": "conda install"}
+_PINS_WITH = {"uv.lock": "uv add", "poetry.lock": "poetry add"}
 
 
 class UpgradeView(View):
@@ -51,13 +52,22 @@ class UpgradeView(View):
         if self.ends.verdict != "reproduced":
             yield from teller.steps(self.ends)
             return
-        # No installer of packages changes the interpreter, and only conda reads the pin of a build.
-        if upgrade.pins and not any(re.match(rf"{PYTHON}[<>=]|[^<>=]+=[^=]", pin) for pin in upgrade.pins):
-            end = upgrade.bad.partition(",")[0]
-            tool = next((tool for ending, tool in _PINS_WITH.items() if end.endswith(ending)), "pip install")
-            yield NextStep("To use what was tested", f"{tool} {shlex.join(upgrade.pins)}")
+        if upgrade.pins and (command := self._pinning()):
+            yield NextStep("To use what was tested", command)
         if upgrade.finished and "--explain" not in teller.asked.words:
             yield from teller.explain(self.ends)
+
+    def _pinning(self) -> str | None:
+        """Only conda changes the interpreter, or reads the pin of a build."""
+        pins, end = self.upgrade.pins, self.upgrade.bad.partition(",")[0]
+        spec = self.run.plan.environments.get(str(self.ends.candidate_cell[ENVIRONMENT])) if self.run else None
+        of_conda = {_name(text) for text in spec.packages} - {PYTHON} if spec else set()
+        if of_conda and all(_name(pin) in (*of_conda, PYTHON) for pin in pins):
+            return f"conda install {shlex.join(pins)}"
+        if any(_name(pin) in (*of_conda, PYTHON) or re.match(r"[^<>=]+=[^=]", pin) for pin in pins):
+            return None
+        tool = next((tool for ending, tool in _PINS_WITH.items() if end.endswith(ending)), "pip install")
+        return f"{tool} {shlex.join(pins)}"
 
     def answer(self) -> str:
         upgrade = self.upgrade
@@ -111,9 +121,13 @@ class UpgradeView(View):
                 yield f"{culprit.package} cannot change without {_listed(moves)}, so the cause may lie there."
             if culprit.unjudged:
                 yield f"It may have begun earlier: {words.listed(culprit.unjudged)} could not be judged."
-        if not upgrade.culprits and (measured := words.measured(self.ends)):
-            yield measured
-        yield from words.caveats(self.ends)
+        if upgrade.culprits:
+            yield from words.caveats(self.ends)
+        elif self.ends.verdict in ("reproduced", "not_reproduced"):
+            ends = Teller(self.run).opening(self.ends)
+            yield from (ends.sentence, *ends.details)
+        else:
+            yield from filter(None, [words.measured(self.ends), *words.caveats(self.ends)])
         if upgrade.copies:
             yield "The search ran in locked copies of the two ends, with the same releases from PyPI."
         if self.ends.stand_in_reason:
@@ -151,6 +165,10 @@ class UpgradeView(View):
 
     def terminal_lines(self) -> list[str]:
         return self.opening().lines()
+
+
+def _name(pin: str) -> str:
+    return pypi_name(re.split(r"[ <>=!]", pin)[0])
 
 
 def _listed(differences: Iterable[Difference]) -> str:

@@ -1,6 +1,7 @@
 import pytest
 
 from bench.upgrades import FAILED, NEWEST, before_releases, culprit_rates, search, upgrade_of
+from repro.model.environment import EnvironmentSpec
 from repro.model.run import Failure, Obstacle
 from repro.model.upgrades import Mix
 from repro.report.summary import render_summary
@@ -31,6 +32,27 @@ def test_one_among_64_takes_few_environments_and_trials(guilty, release):
     assert sum(trial.cell["environment"] == "old" for trial in run.trials) <= 17
     assert f"p{guilty} {release} breaks it: RuntimeError" in terminal_lines(results)[1]
     assert f"p{guilty}\\<{release} works" in render_summary(run, results)
+
+
+@pytest.mark.parametrize(
+    ("end", "stated", "command"),
+    [
+        ("new.txt", {"pip": ["p1==9"], "packages": ["python >=3.9"]}, "pip install 'p1<4'"),
+        ("uv.lock,torch=2.5.1", {"pip": ["p1==9"]}, "uv add 'p1<4'"),
+        ("export.txt", {"packages": ["p1=9"]}, "conda install 'p1<4'"),
+        ("environment.yml", {"packages": ["p0=9"], "pip": ["p1==9"]}, "pip install 'p1<4'"),
+    ],
+)
+def test_the_pin_is_given_to_the_tool_that_installs_the_package(end, stated, command):
+    upgrade = upgrade_of(2).model_copy(update={"bad": end})
+    results, run = search(upgrade, lambda has, number: BUG if has[1] >= 4 else 1.0, **FAILED)
+    run.plan.environments["new"] = EnvironmentSpec(**stated)
+    assert f"\n{command}\n" in render_summary(run, results)
+
+
+def test_a_harmless_upgrade_says_what_was_seen():
+    results, run = search(upgrade_of(2), lambda has, number: 1.0, **FAILED)
+    assert "the program passes, as it does with" in render_summary(run, results)
 
 
 def test_two_that_are_needed_together():
