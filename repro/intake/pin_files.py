@@ -116,6 +116,8 @@ class Pins:
     """Python's own is among them."""
     skipped: list[str] = field(default_factory=list)
     """Each entry that is no pin from a registry, with the reason."""
+    lost: dict[str, str] = field(default_factory=dict)
+    """The skipped entries that would have installed something, each with a name that holds no address."""
     constraints: list[Pin] = field(default_factory=list)
     """They limit what is installed, and install nothing."""
     groups: dict[str, list[str]] = field(default_factory=dict)
@@ -134,6 +136,9 @@ class Pins:
                 if (index := _TORCH_INDEX.search(entry)) and self.build != "cpu":
                     self.build = index[1]
                 self.skip(entry, "is an index, an address or a file")
+                if not re.match(r"-(?!e|-editable)", entry):
+                    named = re.match(r"[\w.-]+(?=(\[.*?\])? ?@)", entry)
+                    self.lost[entry] = named[0] if named else "a package from an address or a file"
             else:
                 self.skip(entry, "is for another system" if _is_entry(entry) else "is no requirement")
 
@@ -230,6 +235,7 @@ def _from_conda(found: Pins, entry: str) -> None:
         found.skip(entry, "is no name with a version")
     elif OF_THE_BUILD.fullmatch(pin.name):
         found.skip(entry, "comes with the build")
+        found.lost[str(pin)] = pin.name
     elif pin.name != "pip":
         found.pins.append(pin)
 
@@ -451,6 +457,7 @@ def _whole_lock(found: Pins, file: _File) -> None:
     for one in packages:
         if name_of(one["name"]) in wanted and _NO_REGISTRY & {*one.get("source", {}), *one}:
             found.skip(one["name"], "is from a repository or a folder")
+            found.lost[str([one.get(key) for key in ("name", "version", "source", "vcs")])] = one["name"]
     torch = next((one for one in packages if one["name"] == "torch" and _TORCH_INDEX.search(str(one))), None)
     found.build = next(iter(_TORCH_INDEX.findall(str(torch))), None)
     python = document.get("requires-python") or document.get("metadata", {}).get("python-versions", "*")

@@ -21,9 +21,12 @@ from repro.planning.program import Subject
 from repro.planning.question import Measures, Question, as_name
 from repro.planning.tree_files import names_tests
 from repro.progress import Progress
+from repro.report.words import listed
 
 _FILES = re.compile(r"(?:^|,)\s*(\./?|git:[^,:]*?|patch\s*=[^,]*?)\s*(?=,|$)")
 _NAMES_A_BUILD = re.compile(r"\b(torch_from|index)\s*=")
+_NOT_TAKEN = "which repro does not take from a file of pins."
+_AS_THEY_ARE = "To compare that too, give the folders of the two venvs or conda prefixes."
 _LEFT_TO_THE_PROJECT = EnvironmentSpec(packages=["python"])
 
 
@@ -97,6 +100,10 @@ def read_comparison(
         progress.note("Comparing how often the script fails. For time, memory, output or warnings, give --metric.")
     folder = question.matrix.absolute().parent / "images"
     locks = {name: lock for name, spec in specs.items() if (lock := current_lock(name, spec, folder))}
+    if lost := _lost_between(*sides[:2]):
+        spec, label = specs[sides[1].name], f"The files also differ in {lost}, {_NOT_TAKEN}"
+        label = " ".join(filter(None, (spec.stand_in, label, _AS_THEY_ARE)))
+        specs[sides[1].name] = spec.model_copy(update={"stand_in": label})
     sides = [replace(side, spec=specs[side.name]) for side in sides]
     return Compared(subject, sides, locks, checkouts.attach if has_files else None)
 
@@ -113,11 +120,20 @@ def _read_sides(question: Question, specs: list[str]) -> list[Side]:
             same_environment = (earlier.spec, earlier.tree, earlier.patch) == (side.spec, tree, patch)
             same_settings = replace(earlier, name=side.name).cell == side.cell
             if same_environment and same_settings and not (tree or role == "fix"):
+                if lost := _lost_between(earlier, side):
+                    raise BadInput(f"The files differ only in {lost}, {_NOT_TAKEN}", _AS_THEY_ARE)
                 raise BadInput("The baseline and the candidate are the same.")
             if earlier.name == side.name and (same_settings or not same_environment):
                 side = replace(side, name=f"{side.name}-{role}")
         sides.append(side)
     return sides
+
+
+def _lost_between(one: Side, other: Side) -> str:
+    """The packages in which two files of pins differ, and their environments do not."""
+    if one.lost is None or other.lost is None:
+        return ""
+    return listed(sorted({name for _, name in one.lost.items() ^ other.lost.items()}), limit=5)
 
 
 def _files_apart(typed: str) -> tuple[str | None, Path | None, str]:

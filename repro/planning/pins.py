@@ -82,7 +82,8 @@ def read_spec(typed: str, question: Question) -> Side:
         notes += said
     name = as_name("-".join([*names, *(f"{key}-{value.lstrip('=')}" for key, value in pins)]) or "header")
     spec = checked(stated or ({"python": "latest"} if header else {}), typed)
-    return replace(settings, name=name, spec=spec, named=False, notes=tuple(notes))
+    lost = files[0][1].lost if files and names else None
+    return replace(settings, name=name, spec=spec, named=False, notes=tuple(notes), lost=lost)
 
 
 def _side_name(typed: str) -> str:

@@ -61,6 +61,8 @@ class Side:
     """The environment is a matrix's, or the host, and so is left as it stands."""
     notes: tuple[str, ...] = ()
     """What was asked of it, and is not used."""
+    lost: Mapping[str, str] | None = None
+    """If it is from a file of pins, the entries that cannot be installed as they stand, with their names."""
 
     @classmethod
     def of(cls, cell: Cell, environments: Mapping[str, EnvironmentSpec]) -> Self:

@@ -1,7 +1,7 @@
 """A side's pins from a project, a file that the user names, or the script's own PEP 723 header."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from packaging.requirements import Requirement
@@ -13,6 +13,7 @@ from repro.errors import BadInput
 from repro.intake.pin_files import Pin, Pins, name_of
 from repro.model.lock import pypi_name
 from repro.model.versions import PYTHONS, TORCH_FAMILY, allows, in_order, numbers, pythons_for
+from repro.report.words import listed
 
 SUFFIXES = (".txt", ".yml", ".yaml", ".toml", ".lock", ".in")
 
@@ -53,17 +54,23 @@ def with_stated_pins(
     stated = with_wheels(stated, [Requirement(str(pin)) for pin in wheels], pythons, torch, build, offline=offline)
     replaced = own | set(stated.get("companions", []))
     return stated, [
-        *(
-            f"Not used, of {origin}: {skipped}."
-            for skipped in (*file.skipped, *unused)
-            if f"/whl/{file.build}" not in skipped
-        ),
+        *_not_used([one for one in (*file.skipped, *unused) if f"/whl/{file.build}" not in one], origin),
         *(
             f"`{pin}` of {origin} gives way to the versions that were asked for."
             for pin in file.pins
             if pin.exact and pin.name in replaced
         ),
     ]
+
+
+def _not_used(skipped: Sequence[str], origin: str) -> Iterator[str]:
+    """One sentence for each reason, since an export of conda has dozens of libraries."""
+    by_reason: dict[str, list[str]] = {}
+    for text in skipped:
+        by_reason.setdefault(text.partition(", which ")[2] or text, []).append(text)
+    for why, texts in by_reason.items():
+        entries = listed((text.partition(", which ")[0] for text in texts), limit=4)
+        yield f"Not used, of {origin}: " + (f"{entries}, each of which {why}." if len(texts) > 1 else f"{texts[0]}.")
 
 
 def _for_any_build(limit: Pin) -> Pin:

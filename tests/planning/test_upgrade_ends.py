@@ -8,10 +8,12 @@ import pytest
 from repro.errors import BadInput
 from repro.intake.pin_files import load_pins
 from repro.planning.bisecting import Range
+from repro.planning.comparing import read_comparison
 from repro.planning.imported_pins import imported_packages
 from repro.planning.pins import read_spec
 from repro.planning.question import Question
 from repro.planning.upgrading import is_between_environments
+from repro.progress import SILENT
 from tests.support.environments import commit
 
 UV = """version = 1
@@ -102,6 +104,37 @@ def test_a_lock_gives_what_would_be_installed_on_linux(name, saved):
 def test_an_export_of_conda_names_one_release_and_no_series(name, text, wanted):
     Path(name).write_text(text)
     assert read_spec(name, JOB).spec.packages == [wanted]
+
+
+FROM_GIT = '[[package]]\nname = "kit"\nversion = "1"\nsource = {{ git = "https://me:token@git.example/kit#{0}" }}\n'
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text", "lost"),
+    [
+        (".txt", "six=={1}\nkit @ git+https://me:token@git.example/kit@{0}\n", "kit"),
+        (".txt", "six=={1}\n-e git+https://me:token@git.example/kit@{0}\n", "a package from an address or a file"),
+        (".txt", "six={1}.0.0=py_0\nmkl=202{0}.1=h1_0\nlibffi=3.4.2=h7_5\n", "mkl"),
+        (".lock", '[[package]]\nname = "six"\nversion = "{1}"\n' + FROM_GIT, "kit"),
+    ],
+)
+def test_files_that_differ_in_what_is_not_installed_are_not_called_the_same(suffix, text, lost):
+    def label(*versions):
+        for name, own in (("old", (1, 1)), ("new", versions)):
+            Path(name + suffix).write_text(text.format(*own))
+        read = read_comparison(JOB, [f"old{suffix}", f"new{suffix}"], JOB.measures(), SILENT, None)
+        return read.sides[1].spec.stand_in
+
+    assert label(1, 2) is None
+    assert label(2, 2).startswith(f"The files also differ in {lost}, which")
+    with pytest.raises(BadInput, match=f"The files differ only in {lost}, which"):
+        label(2, 1)
+
+
+def test_the_libraries_of_an_export_take_one_sentence():
+    Path("list.txt").write_text(EXPORT + "".join(f"lib{number}=1.0.0=h0_0\n" for number in range(20)))
+    [note] = read_spec("list.txt", JOB).notes
+    assert note.endswith("and 18 more, each of which comes with the build.")
 
 
 def test_a_frozen_torch_does_not_bring_its_cuda_to_another_build():
