@@ -1,14 +1,15 @@
-"""Start an environment as a copy of a built one, by hard links, so that only the packages that differ are installed."""
+"""Take from a built environment, by hard links: the packages that a new one shares with it, or only their bytecode."""
 
 import csv
 import json
 import os
 import shutil
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from repro.cancellation import check_cancelled
 from repro.environments.building import prefix
@@ -28,13 +29,19 @@ class Copy:
 
 
 @contextmanager
-def _nearest(wanted: list[str], python: str, entry_of: EntryOf) -> Iterator[tuple[Path, cache.Marker] | None]:
+def _nearest(
+    conda: Sequence[CondaPackage],
+    pip: Sequence[PipPackage],
+    entry_of: EntryOf,
+    suits: Callable[[cache.Marker], bool] = bool,
+) -> Iterator[tuple[Path, cache.Marker] | None]:
     """An entry that has the name that its packages would give it was built for the same place and the same owner."""
-    found = {}
+    wanted, found = hashes(conda, pip), {}
+    python = next((package.sha256 for package in conda if package.name == "python"), "")
     for path in cache.path_of("environments").glob("*.json"):
         entry = f"environments/{path.stem}"
-        held = _hashes_in(cache.read_marker(entry) or {})
-        if python in held and entry_of(held) == entry:
+        held = _hashes_in(known := cache.read_marker(entry) or {})
+        if python in held and entry_of(held) == entry and suits(known):
             found[entry] = held
     if not found:
         yield None
@@ -103,8 +110,7 @@ def copy_nearest(
     It stays empty where none has this Python, or where a package that goes shares files with one that stays.
     """
     wanted, site_packages = hashes(conda, pip), prefix.site_packages_of(conda)
-    python = next((package.sha256 for package in conda if package.name == "python"), "")
-    with _nearest(wanted, python, entry_of) as nearest:
+    with _nearest(conda, pip, entry_of) as nearest:
         if nearest is None:
             return Copy()
         original, marker = nearest
@@ -122,3 +128,39 @@ def copy_nearest(
     torch = [one.sha256 for part in (conda, pip) for one in part if one.name in ("torch", "pytorch")]
     same_torch = kept.issuperset(torch) and bool(torch) == bool(marker.get("facts", {}).get("torch"))
     return Copy(kept, marker.get("facts") if same_torch else None)
+
+
+def publishers(conda: Sequence[CondaPackage], pip: Sequence[PipPackage]) -> list[str]:
+    """Each package's name with its channel or its host. Two releases that agree in these have the same authors."""
+    of_conda = [f"{package.url.rsplit('/', 2)[0]} {package.name}" for package in conda]
+    return of_conda + [f"{urlsplit(package.url).netloc} {package.name}" for package in pip]
+
+
+def borrow_bytecode(conda: Sequence[CondaPackage], pip: Sequence[PipPackage], folder: Path, entry_of: EntryOf) -> None:
+    """Give the installed `folder` the bytecode that a built environment has for the very same files.
+
+    Any package of that one may have written it. So it lends only if it has no package that this one lacks.
+    """
+    ours = {*publishers(conda, pip), *hashes(conda, pip)}
+
+    def suits(marker: cache.Marker) -> bool:
+        return ours.issuperset(marker.get("publishers") or _hashes_in(marker))
+
+    with _nearest(conda, pip, entry_of, suits) as nearest:
+        if nearest:
+            link_bytecode(nearest[0], folder)
+
+
+def link_bytecode(original: Path, folder: Path) -> None:
+    for parent, _, names in os.walk(folder / "lib"):
+        check_cancelled()
+        theirs, compiled = original / os.path.relpath(parent, folder), Path(parent, "__pycache__")
+        if compiled.is_symlink() or not any(name.endswith(".py") for name in names):
+            continue
+        for path in theirs.glob("__pycache__/*.pyc"):
+            source = f"{path.name.partition('.')[0]}.py"
+            with suppress(OSError):  # It is then compiled.
+                if not path.is_symlink() and os.path.samefile(theirs / source, f"{parent}/{source}"):
+                    compiled.mkdir(exist_ok=True)
+                    (compiled / path.name).unlink(missing_ok=True)
+                    os.link(path, compiled / path.name)

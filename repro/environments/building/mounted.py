@@ -12,9 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from repro.bundled import GUEST
-from repro.environments.building import prefix, roots, wheels
+from repro.environments.building import prefix, roots, tree_builds, wheels
 from repro.environments.building.containers import Container, ContainerRunner, open_to_all
-from repro.environments.building.copies import Copy, copy_nearest
+from repro.environments.building.copies import Copy, borrow_bytecode, copy_nearest, publishers
 from repro.environments.building.dockerfile import (
     BUILD,
     PREFIX,
@@ -103,8 +103,11 @@ class _Builder:
         def make(folder: Path) -> cache.Marker:
             copy = copy_nearest(conda, pip, folder, entry_of, in_place=False) if self._lock.mixed else Copy()
             prefix.install(conda, pip, folder, self._progress, offline=self._offline, runs_at=place, there=copy.kept)
-            open_to_all(folder)
             details: cache.Marker = {"needs": prefix.package_entries([*conda, *pip])}
+            if checked_in and not copy.kept:
+                borrow_bytecode(conda, pip, folder, entry_of)
+                details["publishers"] = publishers(conda, pip)
+            open_to_all(folder)
             if checked_in:
                 container = _mounting(checked_in, place, folder)
                 with self._progress.task("Compiling bytecode"):
@@ -126,6 +129,8 @@ class _Builder:
         lock = self._lock
         toolchain = lock.toolchain if wheels.uses_toolchain(lock, source) else []
         inside = [container.image, [str(path) for path in container.mounts.values()], facts.model_dump(), lock.images]
+        if is_shared := tree_builds.needs_only_python(lock, source):
+            inside = [container.image, tree_builds.tools_in(lock, source), lock.images]
         inputs = [inside, wheels.builder_arguments(lock, source), wheels.build_inputs(source), hashes(toolchain)]
         entry = "wheels/mounted-" + digest(inputs)[:16]
         if lock.spec.interpreter:
@@ -138,10 +143,13 @@ class _Builder:
         def make(folder: Path) -> cache.Marker:
             with self._progress.task(f"Building {source.name} at {source.commit[:10]}"):
                 self._build(container, number, source, folder)
+            if is_shared:
+                return {}
             return {"facts": self._ask(extended, source.source.modules, [f"--built={SOURCES}"]).model_dump()}
 
         self._held.enter_context(cache.lease([entry]))
-        return extended, Facts(**cache.ensure(entry, make, self._progress)["facts"])
+        marker = cache.ensure(entry, make, self._progress)
+        return extended, facts if is_shared else Facts(**marker["facts"])
 
     def _build(self, container: Container, number: int, source: LockedSource, overlay: Path) -> None:
         lock, options = self._lock, wheels.builder_arguments(self._lock, source)

@@ -7,11 +7,15 @@ those. Any other build is shared only if all the files that it gets are equal.
 
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from repro.analysis.investigations.bisection.isolation import held_pair
+from repro.environments.locking.requirements import requirement
 from repro.environments.locking.sources import (
     COMPILED_SUFFIXES,
     CUDA_SUFFIXES,
@@ -25,6 +29,7 @@ from repro.errors import Unavailable
 from repro.files import is_closed
 from repro.model.base import digest, parse_stored
 from repro.model.environment import EnvironmentSpec, Source, TreeBuild
+from repro.model.lock import Lock, LockedSource, hashes
 from repro.model.plan import Plan
 from repro.model.sides import INDEX, Checkout, Index
 
@@ -36,6 +41,11 @@ _OWN_STEPS = re.compile(
 )
 _RUNS_CODE = re.compile(r"\bdynamic\b|\battr\s*[:=]|\bhooks\b|\bbuild\s*=|\btool\.poetry\.build\b")
 _ONLY_COPY = re.compile(r"(?i)(setuptools|wheel|hatchling|flit.core|poetry.core|pdm.backend|uv.build)\s*([<>=~!;].*)?")
+_READS_GIT = re.compile(r"(?i)(setuptools.scm|hatch.vcs)\b")
+_LOOKS_AROUND = re.compile(
+    r"import(lib|_|\w*\()|\b(exec|eval|runpy|pkgutil|site|subprocess|popen|system)\s*[.(]"
+    r"|\bhooks\.(?!vcs)|\bbuild\s*=|poetry\.build\b"
+)
 _BUILD_FILES = re.compile(r"(.*/)?(CMakeLists\.txt|meson\.build|Makefile|.*\.cmake)|[^/]*\.(py|toml|cfg|in)")
 _FOR_OTHER_TOOLS = re.compile(r"(?ms)^\[(tool[.:])?(pytest|ruff|mypy|coverage|flake8|isort|black)\b.*?(?=^\[|\Z)")
 
@@ -83,6 +93,27 @@ def _only_copies_modules(files: Files) -> bool:
         return False
     has_steps = any(_OWN_STEPS.search(text) or _RUNS_CODE.search(text) for text in texts)
     return not has_steps and all(map(_ONLY_COPY.fullmatch, build_requires(files)))
+
+
+def needs_only_python(lock: Lock, source: LockedSource) -> bool:
+    """Whether a tree's build gives the same in every environment that has the same Python and build tools."""
+    folder, spec = cache.path_of(cache_entry(source.commit)), lock.spec
+    if spec.interpreter or spec.image or spec.builds_torch or len(lock.sources) > 1:
+        return False
+    if not source.source.tree or source.compiled or not folder.is_dir() or (folder / "pdm_build.py").exists():
+        return False
+    texts = {name: (folder / name).read_text(errors="replace") for name in METADATA if (folder / name).is_file()}
+    imports = re.findall(r"(?m)(?:^|[;:])\s*(?:from\s+([\w.]+)\s+import|import\s+(.*))", texts.get("setup.py", ""))
+    modules = {name.strip().split(".")[0].split(" ")[0] for pair in imports for name in "".join(pair).split(",")}
+    known_tools = all(_ONLY_COPY.fullmatch(one) or _READS_GIT.match(one) for one in source.build_requires)
+    has_steps = any(_OWN_STEPS.search(text) or _LOOKS_AROUND.search(text) for text in texts.values())
+    return known_tools and not has_steps and modules <= {*sys.stdlib_module_names, "setuptools"}
+
+
+def tools_in(lock: Lock, source: LockedSource) -> list[str]:
+    """The hashes of the environment's own packages that such a build runs on."""
+    tools = {canonicalize_name(requirement(one).name) for one in ("python", "pip", *source.build_requires)}
+    return hashes([one for one in lock.conda if one.name in tools], [one for one in lock.pip if one.name in tools])
 
 
 def build_key(files: Files) -> str:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Coroutine, Sequence
 from datetime import UTC, date, datetime, time
+from functools import lru_cache
+from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from repro.cancellation import run_coroutine
@@ -19,6 +23,7 @@ DEFAULT_CHANNEL = "conda-forge"
 GLIBC = "2.28"
 PLATFORMS: list[Literal["linux-64", "noarch"]] = ["linux-64", "noarch"]
 MOST_LINES = 25
+FRESH_SECONDS = 300
 T = TypeVar("T")
 
 
@@ -48,15 +53,23 @@ def package_name(text: str) -> str:
     return str(match_spec(text).name.normalized)
 
 
+@lru_cache(maxsize=1)
+def _gateway(folder: Path, period: float) -> rattler.Gateway:
+    """It keeps the listings that it has read, which takes far longer than a solve. A folder's may change at once."""
+    import rattler
+
+    return rattler.Gateway(cache_dir=folder)
+
+
 class Channels:
     """Channels in order of priority, for Linux x86-64 whatever this machine is."""
 
     def __init__(self, names: Sequence[str] = ()) -> None:
-        import rattler
-
         self.names = list(names) or [DEFAULT_CHANNEL]
         self._sources = [as_url(name) for name in self.names]
-        self._gateway = rattler.Gateway(cache_dir=cache.tool_cache("rattler"))
+        is_published = all(re.match(r"https://|[\w-]+$", source) for source in self._sources)
+        make = _gateway if is_published else _gateway.__wrapped__
+        self._gateway = make(cache.tool_cache("rattler"), monotonic() // FRESH_SECONDS)
 
     def __str__(self) -> str:
         return ", ".join(self.names)
