@@ -30,6 +30,8 @@ AXES = {"torch": ["2.1.2", "2.2.2", "2.3.1"], "numpy": ["1.26.4", "2.0.2", "2.1.
 class Pytest:
     """`outcome(test, environment, is_alone)` gives a failure, or None."""
 
+    tests = (A, B)
+
     def __init__(self, run, outcome, missing):
         self.run, self.outcome, self.missing, self.chosen, self.ran = run, outcome, set(missing), None, Counter()
 
@@ -54,7 +56,7 @@ class Pytest:
 
     def run_trial(self, cell, number, seed):
         assert number < 300
-        seen = {test: self.outcome(test, cell["environment"], bool(self.chosen)) for test in self.chosen or (A, B)}
+        seen = {test: self.outcome(test, cell["environment"], bool(self.chosen)) for test in self.chosen or self.tests}
         self.ran.update((cell["environment"], test) for test in seen)
         failed = {test: why for test, why in seen.items() if why}
         suite = Suite(chosen=self.chosen, collected=True, failed=failed, passed=[*seen.keys() - failed.keys()])
@@ -96,6 +98,18 @@ def test_a_cell_that_passes_runs_once_and_only_what_failed_runs_again():
         ("torch up to 2.2.2 and numpy from 2.0.2", [A])
     ]
     assert [one.across for one in results.claims if one.unexpected] == results.grids[0].causes[0].cells
+
+
+@pytest.mark.parametrize(("fails_for", "state", "runs_of_the_last"), [(99, "fails", 1), (1, "flaky", 2)])
+def test_a_few_tests_stand_for_the_many_that_have_their_error(monkeypatch, fails_for, state, runs_of_the_last):
+    def outcome(test, *_):
+        seen[test] += 1
+        return GONE if seen[test] <= fails_for else None
+
+    seen = Counter()
+    monkeypatch.setattr(Pytest, "tests", [f"{A}[{number}]" for number in range(200)])
+    (cell,) = play_grid(outcome, axes={"numpy": ["2.0"]})[1].cells
+    assert (cell.state, len(cell.failures), seen[Pytest.tests[-1]]) == (state, 200, runs_of_the_last)
 
 
 def test_a_test_that_fails_only_beside_the_others_is_not_flaky():

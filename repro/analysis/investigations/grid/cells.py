@@ -1,7 +1,7 @@
 """Whether a cell passes, fails or is flaky, and the trials that it takes to tell.
 
-A cell that passes is run once, as in any CI. What fails is run again, by itself. What is flaky in one cell is run
-again in all of them, since it would otherwise pass or fail there by luck.
+A cell that passes is run once, as in any CI. What fails is run again, by itself: a few tests for each error. What is
+flaky in one cell is run again in all of them, since it would otherwise pass or fail there by luck.
 """
 
 import re
@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from repro.analysis.failures import NO_NETWORK, innermost, is_fault
+from repro.analysis.investigations.grid.causes import error_key
 from repro.analysis.investigations.suite.outcomes import COLLECTION, SuiteTrial
 from repro.analysis.judge import Judge
 from repro.model.grid import CellError, GridCell, Labels, State
@@ -23,7 +24,7 @@ WHOLE = ""
 SURE_TRIALS, FAILED_TRIALS, SUSPECT_TRIALS = 2, 5, 10
 """How many failures in a row make `fails`: for an error that seldom comes by chance, for any other, and for a test
 that is flaky in some cell."""
-MOST_CHOSEN = 50
+MOST_CHOSEN, MOST_ALIKE = 50, 3
 _SURE = ("ImportError", "ModuleNotFoundError", "AttributeError", "NameError", "SyntaxError", "TypeError", "timeout")
 _SHOWN = {"python": "python", "pytorch": "torch", "torch": "torch", "numpy": "numpy"}
 
@@ -71,11 +72,21 @@ class CellTrials:
     def flaky(self) -> set[str]:
         return {test for test in self.errors if len(set(self.counted(test))) > 1}
 
+    def _to_confirm(self, suspects: set[str]) -> set[str]:
+        """A few tests stand for all that have their error, unless one of those is flaky, or passes by itself."""
+        groups: dict[object, list[str]] = {}
+        for test, (error, _) in self.errors.items():
+            groups.setdefault(error_key(error), []).append(test)
+        unsteady = suspects | self.flaky | set(filter(self.needs_the_others, self.errors))
+        return {
+            test for alike in groups.values() for test in alike[: MOST_ALIKE if unsteady.isdisjoint(alike) else None]
+        }
+
     def open_tests(self, suspects: set[str]) -> list[str]:
         if len(self.all) >= 2 * SUSPECT_TRIALS:
             return []
         found = []
-        for test in sorted((self.errors.keys() | suspects) - self.flaky):
+        for test in sorted((self._to_confirm(suspects) | suspects) - self.flaky):
             is_sure = test in self.errors and self.errors[test][0].type in _SURE
             needed = SURE_TRIALS if is_sure else SUSPECT_TRIALS if test in suspects else FAILED_TRIALS
             found += [test] if 0 < len(self.counted(test)) < needed else []
