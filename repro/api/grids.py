@@ -1,14 +1,13 @@
 """On which versions a program works."""
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Unpack, get_args
 
 from repro.api.arguments import PathLike, ShowProgress, as_typed, check_keywords, command_line, progress_for
-from repro.api.questions import Spec, joined, question_of, run_question
+from repro.api.questions import Spec, joined, question_of, run_question, unwanted_of
 from repro.api.records import RunResult
-from repro.errors import BadInput, UnexpectedVerdict, nearest
+from repro.errors import BadInput, UnexpectedVerdict
 from repro.model.grid import State
 from repro.model.terms import Terms
 from repro.planning.grids import Asked, plan_grid
@@ -33,7 +32,7 @@ def grid(
     """Run the program in every combination of `across`, and try its declared bounds. `Terms` has the other keywords."""
     check_keywords(terms, Terms)
     asked, shown = Asked(_axes(across), bounds, joined(with_ or ()) or None), progress_for(progress)
-    unwanted = _states(fail_on)
+    unwanted = unwanted_of(fail_on, get_args(State), "state of a cell")
     again = command_line("grid", script, across=asked.across, bounds=bounds, with_=asked.rest, **terms)
     result = run_question(partial(plan_grid, question_of(script, command, again, terms), asked, shown), terms, shown)
     if isinstance(result, RunResult):
@@ -51,13 +50,6 @@ def _axes(across: Across | None) -> list[str]:
             raise BadInput(f"across: as a number, {number} is {number}0 too.", f"Give the versions of {name} as texts.")
         axes.append(f"{name}={','.join(map(as_typed, values))}")
     return axes
-
-
-def _states(typed: str | Sequence[str] | None) -> set[str]:
-    names = set(re.findall(r"[^\s,]+", typed if isinstance(typed, str) else ",".join(typed or ())))
-    for name in sorted(names.difference(get_args(State))):
-        raise BadInput(f"--fail-on: '{name}' is no state of a cell.", nearest(name, get_args(State)))
-    return names
 
 
 def _check(result: RunResult, unwanted: set[str], *, needs_answer: bool) -> None:

@@ -94,13 +94,17 @@ def run_question(plan: Planner, terms: ReportTerms, progress: Progress, *, expla
         return with_explanation(result, options, progress)
 
 
-def unwanted_verdicts(typed: str | Sequence[str] | None, *, has_fix: bool = False) -> set[str]:
+def unwanted_of(typed: str | Sequence[str] | None, known: Sequence[str], kind: str) -> set[str]:
     """Those of `--fail-on`, which end a command with exit code 1."""
     items = [typed] if isinstance(typed, str) else typed or []
     names = {name.replace("-", "_") for item in items for name in re.split(r"\s*,\s*", item.strip())}
-    known = [*get_args(Verdict), NOT_FIXED]
     for name in sorted(names.difference(known)):
-        raise BadInput(f"--fail-on: '{name}' is no verdict.", nearest(name, known))
+        raise BadInput(f"--fail-on: '{name}' is no {kind}.", nearest(name, known))
+    return names
+
+
+def unwanted_verdicts(typed: str | Sequence[str] | None, *, has_fix: bool = False) -> set[str]:
+    names = unwanted_of(typed, [*get_args(Verdict), NOT_FIXED], "verdict")
     if NOT_FIXED in names and not has_fix:
         raise BadInput(f"--fail-on {NOT_FIXED} goes with --fix.")
     return names
