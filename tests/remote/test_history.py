@@ -18,11 +18,6 @@ from tests.support.sharing import entry, fetch, finished_run, links_in, outcome
 pytestmark = pytest.mark.s3
 
 
-@pytest.fixture
-def address(monkeypatch):
-    return s3.fresh_prefix(monkeypatch)
-
-
 def listed(address):
     return re.findall(r'<tr id="run-([^"]+)"', Store(address).get("index.html").decode())
 

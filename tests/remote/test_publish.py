@@ -28,11 +28,6 @@ ARTIFACTS = {
 
 
 @pytest.fixture
-def address(monkeypatch):
-    return s3.fresh_prefix(monkeypatch)
-
-
-@pytest.fixture
 def folder(tmp_path):
     return finished_run(tmp_path, artifacts=ARTIFACTS)
 

@@ -22,11 +22,6 @@ from tests.support.sharing import CLAIMS, SCRIPT, add_rounds, fetch, links_in, s
 MINE = {"interpreter": sys.executable}
 
 
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture
 def replay(repro):
     return partial(repro, "replay")

@@ -20,11 +20,6 @@ HELD = """
 """
 
 
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def verdicts(document):
     return {claim["scenario"]: claim["verdict"] for claim in document["claims"]}
 

@@ -14,11 +14,6 @@ from tests.support import s3
 from tests.support.sharing import fetch
 
 
-@pytest.fixture
-def address(monkeypatch):
-    return s3.fresh_prefix(monkeypatch)
-
-
 def first_only(method, fault):
     faults = iter([fault])
     return lambda seen, path: next(faults, None) if seen == method else None

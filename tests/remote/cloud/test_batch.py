@@ -31,7 +31,7 @@ from repro.remote.cloud.run_storage import RunStorage
 from repro.remote.cloud.states import survey
 from repro.remote.store import Store
 from tests.support.aws import ACCOUNT, PERSON, SITE, STACK, Call, emulated, refusal, reply
-from tests.support.demo import BROKEN, MENDED, publish_demo
+from tests.support.demo import BROKEN, MENDED, QUESTIONS, ask, publish_demo
 from tests.support.environments import wheel
 from tests.support.webhook import webhook
 
@@ -67,6 +67,12 @@ def as_coordinator(aws, monkeypatch, run):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", aws.role("CoordinatorRole"))
     site = Batch(STACK)
     return site, RunStorage.of_run(site.storage, run).submission()
+
+
+def dispatch(aws, run):
+    with pytest.MonkeyPatch.context() as patch:
+        site, submission = as_coordinator(aws, patch, run)
+        site.dispatch(submission, SILENT)
 
 
 def test_each_queue_gets_a_job_with_its_gpus_timeout_and_retries(aws, repro, monkeypatch):
@@ -128,11 +134,9 @@ def test_status_asks_for_a_hundred_jobs_at_a_time(aws, project):
     assert {one.state for one in reported.values()} == {"waiting"}
 
 
-def test_cancel_stops_every_job_publishes_and_leaves_no_role(aws, repro, monkeypatch):
+def test_cancel_stops_every_job_publishes_and_leaves_no_role(aws, repro):
     run = repro("submit")["run"]
-    with monkeypatch.context() as patch:
-        site, submission = as_coordinator(aws, patch, run)
-        site.dispatch(submission, SILENT)
+    dispatch(aws, run)
     assert repro("status", run)["state"] == "waiting"
     cancelled = repro("cancel", run)
     assert (cancelled["state"], cancelled["jobs"][0]["state"]) == ("cancelled", "failed")
@@ -352,16 +356,14 @@ def test_a_schedule_s_local_wheel_outlasts_the_bucket_s_expiry(aws, project, rep
     assert sent["containerOverrides"]["command"] == ["cloud", "job", bucket, run, submission.jobs[0].name]
 
 
-def test_a_failed_job_names_its_log_stream(aws, repro, monkeypatch):
+def test_a_failed_job_names_its_log_stream(aws, repro):
     run = repro("submit")["run"]
     assert aws.made("batch:SubmitJob")[0]["containerOverrides"]["command"] == ["cloud", "coordinate", SITE, run]
-    with monkeypatch.context() as patch:
-        site, submission = as_coordinator(aws, patch, run)
-        site.dispatch(submission, SILENT)
+    dispatch(aws, run)
     failed = {"status": "FAILED", "container": {"exitCode": 1}, "attempts": [{"container": {"logStreamName": "r/d/1"}}]}
     change_reply(aws, "batch:DescribeJobs", lambda document: document["jobs"][0].update(failed))
     status = repro("status", run, code=3)
-    command = f"aws logs get-log-events --log-group-name {site.account.log_group} --log-stream-name r/d/1"
+    command = f"aws logs get-log-events --log-group-name {Batch(STACK).account.log_group} --log-stream-name r/d/1"
     assert command in status["jobs"][0]["remedy"]
     assert command in status["problem"]
 
@@ -513,21 +515,20 @@ def test_a_backlog_is_an_array_and_a_table_that_links_to_each_run(aws, demo, pro
     assert [key.rpartition("/")[2] for key in keys if store.get(key)] == ["index.html", "summary.md"] * 2
 
 
-def test_a_grid_is_an_array_of_the_cells_that_exist(aws, demo, project, repro):
-    (project.folder / "use.py").write_text("import demo\ndemo.mended()\n")
-    done = repro("grid", "use.py", "--across", "demo=1.1.9,1.2.0,1.3.0", "--with", "python=3.11", "--to", SITE)
-    assert [cell["state"] for cell in done["cells"]] == ["unavailable", "fails", "passes"]
-    assert [job.get("arrayProperties") for job in aws.made("batch:SubmitJob")] == [None, {"size": 2}]
+@pytest.mark.parametrize("command", QUESTIONS)
+def test_each_question_is_answered_there_and_a_grid_is_an_array(aws, demo, project, repro, command):
+    done = ask(repro, project.folder, command, "--to", SITE)
+    assert f"reports/runs/{done['run']}/index.html" in done["url"]
+    array = {"size": 2} if command == "grid" else None
+    assert [job.get("arrayProperties") for job in aws.made("batch:SubmitJob")] == [None, array]
 
 
-def test_an_array_is_stopped_through_its_parent(aws, project, repro, monkeypatch):
+def test_an_array_is_stopped_through_its_parent(aws, project, repro):
     environments = json.loads(project.matrix.read_text())["environments"]
     claims = {"a": project.claim(across={"size": [1, 2]})}
     project.write(environments, one=project.scenario(claims, params={"environment": "cuda"}))
     run = repro("submit")["run"]
-    with monkeypatch.context() as patch:
-        site, submission = as_coordinator(aws, patch, run)
-        site.dispatch(submission, SILENT)
+    dispatch(aws, run)
     assert [job["id"] for job in repro("status", run)["jobs"]] == [job.job_id for job in aws.jobs[1:]]
     repro("cancel", run)
     assert [job.stop for job in aws.jobs] == [True] * 3

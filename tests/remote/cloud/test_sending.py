@@ -119,14 +119,6 @@ def test_a_project_goes_to_batch_only_with_the_data_that_it_would_be_lent(projec
         package.compare("cost.py", baseline="python=3.10", candidate="python=3.11", to="aws:lab")
 
 
-def test_each_cell_of_a_grid_is_a_job(to, project):
-    (project.folder / "use.py").write_text("import demo\ndemo.mended()\n")
-    document = package.grid("use.py", across=["demo=1.2.0,1.3.0"], with_="python=3.11", to=to).document()
-    assert [cell["state"] for cell in document["cells"]] == ["fails", "passes"]
-    status = package.status(to=to)
-    assert (len(status.jobs), status.url) == (2, document["url"])
-
-
 def two_nights(project, to, old, new, script, change):
     (project.folder / "cost.py").write_text(script)
     sides = {"baseline": {"environment": "old"}, "candidate": {"environment": "new"}}

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from repro.environments.registries import channels, indexes
 from repro.environments.store import downloads
 from repro.files import write_whole
 from repro.model.jobs import Conclusion
@@ -17,7 +18,7 @@ from repro.remote.cloud.slurm import commands
 from repro.remote.cloud.storage import SharedFolder
 from repro.runs.folder import RunFolder
 from tests.support import s3
-from tests.support.demo import BROKEN, publish_demo
+from tests.support.demo import BROKEN, QUESTIONS, ask, publish_demo
 from tests.support.environments import tiny_lock
 from tests.support.sharing import fetch
 from tests.support.slurm import cluster, until
@@ -315,8 +316,29 @@ def test_models_are_fetched_once_on_the_login_node_and_pinned_for_every_job(slur
     assert [part.program.models[0].commit for part in stored.plan.scenarios] == ["a" * 40] * 2
 
 
-def test_a_backlogs_reports_are_an_array_and_end_as_one_table(slurm, project, repro, tmp_path, monkeypatch):
+@pytest.fixture
+def demo(tmp_path, monkeypatch):
+    """The jobs' own processes find it too."""
     publish_demo(tmp_path / "demo", monkeypatch)
+    (tmp_path / "demo/sitecustomize.py").write_text(
+        "import sys\n"
+        "if 'job' in sys.orig_argv:\n"
+        "    from repro.environments.registries import channels, indexes\n"
+        f"    indexes.PYPI, channels.DEFAULT_CHANNEL = {indexes.PYPI!r}, {channels.DEFAULT_CHANNEL!r}\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "demo"), prepend=os.pathsep)
+
+
+@pytest.mark.parametrize("command", QUESTIONS)
+def test_each_question_is_answered_there_and_a_grid_is_an_array(slurm, demo, project, repro, command):
+    done = ask(repro, project.folder, command, "--to", os.environ["REPRO_TO"], "--job", "poll=1s")
+    status = repro("status", "latest")
+    assert done["url"] == status["url"] == (slurm.shared / "reports" / done["run"] / "index.html").as_uri()
+    places = [job["id"].partition("_")[2] for job in status["jobs"] if job["id"]]
+    assert places == (["0", "1"] if command == "grid" else ["0"])
+
+
+def test_a_backlogs_reports_are_an_array_and_end_as_one_table(slurm, demo, project, repro):
     for name, text in {"a.md": BROKEN, "b.md": BROKEN + "Again.", "c.md": "Nothing to run."}.items():
         (project.folder / name).write_text(text)
     done = repro("verify", "a.md", "b.md", "c.md", "--trust", "--to", os.environ["REPRO_TO"], "--job", "poll=1s")
