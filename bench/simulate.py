@@ -63,7 +63,7 @@ class SimulatedRunner:
     def can_run(self, environment: str) -> bool:
         return True
 
-    def run_ahead(self, cells: Sequence[Cell], seed: int) -> None:
+    def run_ahead(self, cells: Sequence[Cell], seed: int, *, shares_workers: bool) -> None:
         pass
 
     def run_trial(self, cell: Cell, number: int, seed: int) -> Trial:

@@ -38,9 +38,9 @@ def run_rounds(run: Run, scenario: PlannedScenario, runner: TrialRunner, progres
                 wanted, later = _next_turn(wanted, scenario) if investigation.takes_turns else (wanted, [])
                 needed = [(comparator_of(claim, scenario.method), cell) for claim, cell in wanted]
                 shares = investigation.keeps_workers(evidence) or all(_shares_workers(one) for one, _ in needed)
-                shares &= served < MOST_ROUNDS_A_WORKER
                 # Nothing is measured in a traced trial, so the last round's workers will do.
-                if served and not (shares or all(TRACE in cell for _, cell in needed)):
+                only_traces = all(TRACE in cell for _, cell in needed)
+                if served and not ((shares and served < MOST_ROUNDS_A_WORKER) or only_traces):
                     runner.end_round()
                     served = 0
                 environments = list(dict.fromkeys(environment_of(cell) for _, cell in needed))
@@ -49,7 +49,7 @@ def run_rounds(run: Run, scenario: PlannedScenario, runner: TrialRunner, progres
                     tests = {claim.test for claim, _ in wanted}
                     runner.choose_tests(None if None in tests else sorted(filter(None, tests)))
                     with runner.turning_to(environments, later) if investigation.takes_turns else nullcontext():
-                        rounds.run_next(needed, environments)
+                        rounds.run_next(needed, environments, shares_workers=shares)
                     if any(TRACE in cell for _, cell in needed):  # Reading a trace has loaded more into the workers.
                         served = MOST_ROUNDS_A_WORKER
                     advance(1)
@@ -87,7 +87,7 @@ class _Rounds:
         self._places: dict[int, dict[str, int]] = defaultdict(dict)
         """For each round, the order in which its cells first ran."""
 
-    def run_next(self, needed: Open, environments: list[str]) -> None:
+    def run_next(self, needed: Open, environments: list[str], *, shares_workers: bool) -> None:
         self._number += 1
         began = time.monotonic()
         self._runner.start_round(environments)
@@ -95,9 +95,9 @@ class _Rounds:
         seconds: dict[str, float] = {}
         # A search for the largest value asks for several batches in turn; any other claim for one.
         while cells := self._next_batch(needed):
-            if self._investigation.scenario.parallel > 1:
-                stated = {cell_id(cell) for one, cell in needed if not one.claim.largest and TRACE not in cell}
-                self._runner.run_ahead([cell for cell in cells if cell_id(cell) in stated], self._seed + self._number)
+            stated = {cell_id(cell) for one, cell in needed if not one.claim.largest}
+            ahead = [cell for cell in cells if cell_id(cell) in stated]
+            self._runner.run_ahead(ahead, self._seed + self._number, shares_workers=shares_workers)
             seconds |= self._run(cells)
         if again := self._worth_repeating([(one, cell) for one, cell in needed if TRACE not in cell], seconds):
             self._run([*reversed(again), *again])

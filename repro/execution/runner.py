@@ -28,8 +28,8 @@ class TrialRunner(Protocol):
     def can_run(self, environment: str) -> bool:
         """False once a worker has failed to start in it."""
 
-    def run_ahead(self, cells: Sequence[Cell], seed: int) -> None:
-        """`run_trial` is about to ask for each of these, and they may run side by side."""
+    def run_ahead(self, cells: Sequence[Cell], seed: int, *, shares_workers: bool) -> None:
+        """`run_trial` is about to ask for each of these, and they may run side by side, with those of later rounds."""
 
     def run_trial(self, cell: Cell, number: int, seed: int) -> Trial | None:
         """A trial of round `number`, as stored; a cell may have several. None if its environment does not start."""

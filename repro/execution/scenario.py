@@ -60,13 +60,13 @@ class ScenarioRunner:
         self._workers.start(environments)
 
     def choose_tests(self, tests: list[str] | None) -> None:
-        self._workers.tests = tests
+        self._workers.choose_tests(tests)
 
     def can_run(self, environment: str) -> bool:
         return self._workers.can_start(environment)
 
-    def run_ahead(self, cells: Sequence[Cell], seed: int) -> None:
-        self._workers.run_ahead(cells, seed)
+    def run_ahead(self, cells: Sequence[Cell], seed: int, *, shares_workers: bool) -> None:
+        self._workers.run_ahead(cells, seed, shares_workers=shares_workers)
 
     def run_trial(self, cell: Cell, number: int, seed: int) -> Trial | None:
         if (ran := self._workers.run(cell, number, seed)) is None:

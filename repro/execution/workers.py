@@ -1,7 +1,7 @@
 """One scenario's workers: a fresh one for each environment in each round."""
 
-import functools
 import threading
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -22,13 +22,15 @@ from repro.execution.environments import EnvironmentPool, hash_seed, withheld_va
 from repro.execution.fork_check import ForkCheck, claimed_metrics
 from repro.execution.lending import Lending
 from repro.execution.outcome import PEAK_RSS, TOTAL_RSS, Outcome, read_outcome
-from repro.execution.parallel import Finished, ParallelTrials, PrestartedWorkers, rounds_ahead, trials_at_once
+from repro.execution.parallel import Batch, Finished, ParallelTrials
 from repro.execution.placement import Cards, GpuRemarks, obstacle_for
+from repro.execution.prestarted import PrestartedWorkers, rounds_ahead
 from repro.execution.tracing import Tracing
+from repro.execution.width import Appetite, trials_at_once
 from repro.model.machine import Machine
 from repro.model.matrix import Cell
 from repro.model.metrics import UNKNOWN, kind_of
-from repro.model.plan import PlannedScenario, environment_of
+from repro.model.plan import PlannedScenario, cell_id, environment_of
 from repro.model.reach import TRACE
 from repro.model.run import Failure, RanOn, Trial
 from repro.model.supplies import SUPPLIES, Supply
@@ -63,7 +65,9 @@ class WorkerPool:
         self._environments, self._machine, self._progress = environments, machine, progress
         self._workers: dict[str, Worker] = {}
         self._prestarted = PrestartedWorkers(self._start_worker, machine.cores)
-        self._parallel = ParallelTrials(self._take_worker)
+        self._parallel, self._appetite = ParallelTrials(self._take_worker), Appetite(scenario)
+        self._served, self._seed = Counter[str](), 0
+        """How many trials each cell has had, and the seed of the last one."""
         self._cold, self._takes_turns = bool(scenario.program.cold), investigation_of(scenario).takes_turns
         self._stopped = threading.Event()
         self._fork_check, self._gpu_remarks = ForkCheck(scenario), GpuRemarks()
@@ -75,8 +79,13 @@ class WorkerPool:
         self._unable: set[str] = set()
         self._launched: set[str] = set()
         self._supplied: list[tuple[str, Supply]] = []
-        self.tests: list[str] | None = None
+        self._tests: list[str] | None = None
+
+    def choose_tests(self, tests: list[str] | None) -> None:
         """Those that trials of pytest run. None for all."""
+        if tests != self._tests:
+            self._parallel.forget()
+        self._tests = tests
 
     def give_gpus(self, name: str, cards: Cards) -> None:
         self._gpus[name] = cards
@@ -90,66 +99,99 @@ class WorkerPool:
         return name not in self._unable
 
     def start(self, names: Iterable[str]) -> None:
-        """Start workers together, so that no import runs beside a trial."""
+        """Start workers together, so that no import runs beside a timing."""
+        if self._parallel.is_ahead_of(self._seed):
+            return
         needed = [name for name in dict.fromkeys(names) if name not in self._unable][:MOST_WORKERS]
         cores, prestarted = self._machine.cores, self._prestarted
         prestarted.keep_only(needed)
         missing = [name for name in needed if name not in self._workers and name not in prestarted]
-        # But trials on GPUs leave the processors idle: with enough of them, the next round's workers import meanwhile.
-        meanwhile = all(self._cards(name).gpus for name in needed) and cores >= CORES_PER_WAITING_WORKER * (
-            len(needed) + 1
-        )
-        ahead = 0 if meanwhile else rounds_ahead(self._scenario, len(missing), cores, free_memory())
-        width = self._width(needed)
         if self._takes_turns:  # Most environments then have one cell, and one round.
             prestarted.start(missing)
             return
-        prestarted.start(missing * (1 + ahead if width == 1 else width))
+        is_alone = self._width(needed) == 1
+        # Trials on GPUs leave the processors idle: with enough of them, the next round's workers import meanwhile.
+        has_cores = cores >= CORES_PER_WAITING_WORKER * (len(needed) + 1)
+        meanwhile = has_cores and all(self._cards(name).gpus for name in needed)
+        ahead = rounds_ahead(self._scenario, len(missing), cores, free_memory()) if is_alone and not meanwhile else 0
+        prestarted.start(missing * (1 + ahead))
+        if not is_alone:
+            return
         for name in needed:
             self._worker(name)
         if meanwhile:
-            prestarted.start([name for name in self._workers if name not in prestarted] * width)
-        elif width == 1:
+            prestarted.start([name for name in self._workers if name not in prestarted])
+        else:
             prestarted.finish_imports()
 
-    def _width(self, names: Collection[str]) -> int:
-        if self._scenario.parallel == 1 or self._parallel.crowded or self._tracing.one_at_a_time:
-            return 1
-        gpus = [gpu for name in names for gpu in self._cards(name).gpus]
-        torches = [self._environments[name].stack.facts.torch for name in names]
-        return trials_at_once(self._scenario, self._machine, gpus, torches)
+    def _is_apart(self, name: str) -> bool:
+        """Trials in containers of their own cannot meet in a file or a port."""
+        return self._environments[name].backend.kind.sandbox and self._scenario.cache != "shared"
 
-    def run_ahead(self, cells: Sequence[Cell], seed: int) -> None:
-        """Run these side by side, if the scenario allows it. `run` then gives each one's trial."""
-        names = set(map(environment_of, cells))
-        if len(cells) < 2 or len(names) > MOST_WORKERS or (width := self._width(names)) == 1:
+    def _width(self, names: Collection[str], *, measured: bool = True) -> int:
+        if self._parallel.crowded or self._tracing.one_at_a_time or not 0 < len(names) <= MOST_WORKERS:
+            return 1
+        built = [self._environments[name] for name in names]
+        gpus, most = [gpu for name in names for gpu in self._cards(name).gpus], self._scenario.parallel
+        if most == 1 and all(map(self._is_apart, names)):
+            most = self._appetite.room(names, self._machine, gpus, measured=measured)
+        return trials_at_once(self._scenario, self._machine, gpus, [one.stack.facts.torch for one in built], most)
+
+    def run_ahead(self, cells: Sequence[Cell], seed: int, *, shares_workers: bool) -> None:
+        """Run these side by side where that disturbs nothing, and later rounds in the room that is left.
+
+        `run` then gives each one's trial.
+        """
+        # Outside a container, two traces must be free to meet what the other leaves behind.
+        cells = [cell for cell in cells if TRACE not in cell or self._is_apart(environment_of(cell))]
+        cells = [cell for cell in cells if not self._parallel.has(cell, seed)]
+        names, measured = list(dict.fromkeys(map(environment_of, cells))), any(TRACE not in cell for cell in cells)
+        if (width := self._width(names, measured=measured)) == 1:
             return
+        for_each = width if self._scenario.parallel > 1 or self._appetite.is_worth_an_import else 1
+        batches = [Batch([cell], seed) for cell in cells]
+        busy = len(batches) if for_each > 1 else len(names)
+        # No more rounds than these cells have had, so that those which go unused cost less than the others did.
+        rounds = min(width // busy - 1, *(self._served[cell_id(cell)] - 1 for cell in cells))
+        for later in range(seed + 1, seed + 1 + rounds) if measured and not self._takes_turns else ():
+            left = [cell for cell in cells if not self._parallel.has(cell, later)]
+            if not shares_workers:
+                groups = ([cell for cell in left if environment_of(cell) == name] for name in names)
+                batches += [Batch(group, later, own_worker=True) for group in groups if group]
+            elif for_each > 1:
+                batches += [Batch([cell], later) for cell in left]
+        if len(batches) < 2:
+            return
+        self._prestarted.start([name for name in names if name not in self._workers and name not in self._prestarted])
         first = {name: worker for name in names if (worker := self._worker(name))}
         if any(worker.cold != self._cold for worker in first.values()):
             return
 
-        def attempt(worker: Worker, cell: Cell) -> Finished:
+        def attempt(worker: Worker, cell: Cell, seed: int) -> Finished:
             return _now(), self._attempt(environment_of(cell), worker, cell, seed, False)
 
-        self._parallel.run([cell for cell in cells if environment_of(cell) in first], width, first, attempt)
+        self._parallel.run([batch for batch in batches if batch.environment in first], width, first, attempt, for_each)
         if self._parallel.crowded and not self._stopped.is_set():
             self._progress.note(f"{self._scenario.name}: {CROWDED}")
             self.stop()
 
     def run(self, cell: Cell, number: int, seed: int, losses: int = 0) -> tuple[Trial, Outcome] | None:
         """None if the cell's environment turns out not to start, or cannot be given what the program needs."""
-        name = environment_of(cell)
+        name, finished = environment_of(cell), self._parallel.finished(cell, seed)
         if name not in self._workers and len(self._workers) >= MOST_WORKERS:
             self._stop_worker(next(iter(self._workers)))
-        if (worker := self._worker(name)) is None:
+        if name in self._unable or not (finished or self._worker(name)):
             return None
-        attempt = functools.partial(self._attempt, name, worker, cell, seed)
-        started, outcome = self._parallel.finished(cell) or (_now(), None)
+        (started, outcome), is_cold = finished or (_now(), None), self._cold
+
+        def attempt(cold: bool) -> Outcome:
+            if (worker := self._worker(name)) is None:
+                raise WorkerLost
+            return self._attempt(name, worker, cell, seed, cold)
+
         try:
             outcome = outcome or attempt(False)
-            again = self._mends(name, outcome) or (
-                TRACE not in cell and self._changes_course(name, worker, cell, outcome, attempt)
-            )
+            again = self._mends(name, outcome) or (TRACE not in cell and self._changes_course(cell, outcome, attempt))
         except WorkerLost as lost:
             if self._stopped.is_set():
                 raise Cancelled from lost
@@ -157,8 +199,10 @@ class WorkerPool:
                 raise MachineFailure("The disk is full.", _FREE_SOME) from lost
             self._lose_worker(name, lost, losses + 1)
             return self.run(cell, number, seed, losses + 1)
-        if again:
+        if again or is_cold != self._cold:
             return self.run(cell, number, seed)
+        self._served[cell_id(cell)] += 1
+        self._seed = seed
         trial = Trial(
             scenario=self._scenario.name,
             part=self._scenario.part,
@@ -166,7 +210,7 @@ class WorkerPool:
             seed=seed,
             cell=cell,
             started=started,
-            start="cold" if worker.cold else "fork",
+            start="cold" if is_cold else "fork",
             clocks_wait=self._clocks_wait,
             **outcome.fields,
         )
@@ -191,12 +235,13 @@ class WorkerPool:
         trace, variables = self._tracing.request(cell), self._tracing.variables(cell)
         bytecode = None if trace else self._bytecode.of(cell)
         given = {"bytecode": bytecode, "trace": trace, "variables": variables, "own": self._lending.own}
-        reply = worker.run(cell, seed, cold=cold, tests=self.tests, **given)  # type: ignore[arg-type]
+        reply = worker.run(cell, seed, cold=cold, tests=self._tests, **given)  # type: ignore[arg-type]
         if self._lending.must_repeat(reply):
             return self._attempt(name, worker, cell, seed, cold)
         outcome = read_outcome(reply, self._ran_on(name), self._scenario.timeout, self._environments[name].contents)
         outcome.fields["warned"] = self._bytecode.add(cell, reply["bytecode"], outcome.fields["warned"])
         outcome.fields.update(self._lending.fields(reply))
+        self._appetite.add(name, reply, outcome)
         self._check_disk(name, worker, reply["full_disk"], outcome.fields["failure"])
         return outcome
 
@@ -235,17 +280,15 @@ class WorkerPool:
         obstacle = obstacle_for(self._scenario, None, Unavailable(f"{name}: {error.reason}", error.remedy))
         self._environments.add_obstacle(obstacle.model_copy(update={"environment": name}))
 
-    def _changes_course(
-        self, name: str, worker: Worker, cell: Cell, outcome: Outcome, attempt: Callable[[bool], Outcome]
-    ) -> bool:
+    def _changes_course(self, cell: Cell, outcome: Outcome, attempt: Callable[[bool], Outcome]) -> bool:
         """Whether this trial shows that all must be run in another way, itself included."""
         if outcome.compiled and not outcome.fields["failure"] and self._bytecode.warms_up(cell):
             return True
-        if worker.cold:
+        if self._cold:
             return False
         why = "CUDA does not survive the fork" if outcome.blames_fork else None
         if why := why or self._fork_check.disagreement(cell, outcome, attempt):
-            self._go_cold(name, why)
+            self._go_cold(environment_of(cell), why)
         return why is not None
 
     def stop(self) -> None:

@@ -10,11 +10,11 @@ from repro.analysis.investigations import investigation_of
 from repro.errors import Unavailable
 from repro.execution.data import fingerprinted, with_models
 from repro.execution.environments import EnvironmentPool
-from repro.execution.parallel import MEMORY_PER_WORKER
 from repro.execution.placement import Job, obstacle_for, place, run_jobs
 from repro.execution.rounds import run_rounds
 from repro.execution.runner import TrialRunner
 from repro.execution.scenario import ScenarioRunner
+from repro.execution.width import MEMORY_PER_WORKER
 from repro.execution.workers import MOST_WORKERS, WorkerPool
 from repro.model.machine import Gpu, Machine
 from repro.model.plan import PlannedScenario

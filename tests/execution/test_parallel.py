@@ -1,20 +1,17 @@
 """`parallel`: trials share the machine only where the scenario allows it."""
 
-import itertools
-import os
 import signal
 
 import pytest
 
 from repro.errors import BadInput
-from repro.execution.parallel import trials_at_once
+from repro.execution.width import trials_at_once
 from repro.matrix.load import load_matrix
 from repro.model.machine import Gpu, Machine
 from repro.planning.matrices import plan_matrix
-from tests.support.project import Project, alive, as_in_a_terminal, wait_until
+from tests.support.project import Project, alive, as_in_a_terminal, overlap, two_cores, wait_until
 
 GIB = 2**30
-two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core runs one trial at a time")
 MEETS = """
     here = os.environ["MEETING"]
     def others_arrive(seconds):
@@ -30,11 +27,6 @@ def meeting(tmp_path, script, **scenario):
     (tmp_path / "meeting").mkdir()
     env = {"MEETING": str(tmp_path / "meeting")}
     return Project(tmp_path, MEETS + script, env=env, **{"parallel": 2, "claim": {"metric": "loss"}} | scenario)
-
-
-def overlap(trials):
-    spans = sorted((trial.metrics["began"], trial.metrics["ended"]) for trial in trials)
-    return any(second[0] < first[1] for first, second in itertools.pairwise(spans))
 
 
 @two_cores

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from repro.backends.machine import free_memory
-from repro.execution.parallel import rounds_ahead
+from repro.execution.prestarted import rounds_ahead
 from repro.matrix.load import load_matrix
 from repro.planning.matrices import plan_matrix
 from tests.support.project import PRELUDE, Project, alive, as_in_a_terminal, wait_until

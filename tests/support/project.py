@@ -1,5 +1,6 @@
 """A user's folder with a matrix and a script, and the real command run in it."""
 
+import itertools
 import json
 import os
 import signal
@@ -9,6 +10,7 @@ import textwrap
 import time
 from pathlib import Path
 
+import pytest
 import yaml
 
 from repro.runs.folder import RunFolder
@@ -21,6 +23,7 @@ P, SEED = json.loads(os.environ["REPRO_PARAMS"]), int(os.environ["REPRO_SEED"]);
 def say(**metrics): print(json.dumps(metrics))
 """
 STOPS = [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGKILL, -9)]
+two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core runs one trial at a time")
 
 
 def as_in_a_terminal():
@@ -87,6 +90,11 @@ def wait_until(condition, seconds=240):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
+
+
+def overlap(trials):
+    spans = sorted((trial.metrics["began"], trial.metrics["ended"]) for trial in trials)
+    return any(second[0] < first[1] for first, second in itertools.pairwise(spans))
 
 
 def alive(pid):

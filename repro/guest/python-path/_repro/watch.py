@@ -133,6 +133,7 @@ class Watch:
             "stopped_for": stopped_for or ("memory" if limit and peak > limit else None),
             "ended": stopped_at or now,
             "cores": cores,
+            "cpu_seconds": usage.ru_utime + usage.ru_stime,
             "others_seconds": max(0.0, busy_now - busy - usage.ru_utime - usage.ru_stime),
             "peak": peak,
             "peak_together": memory.peak_together,
