@@ -14,7 +14,7 @@ from repro.environments.registries import indexes
 from repro.environments.registries.channels import Channels, match_spec
 from repro.environments.registries.torch_builds import TorchBuild
 from repro.model.environment import EnvironmentSpec
-from repro.model.versions import meets, parse
+from repro.model.versions import TORCH_FAMILY, meets, parse
 
 if TYPE_CHECKING:
     import rattler
@@ -74,13 +74,25 @@ def is_linked_to_torch(record: "rattler.RepoDataRecord") -> bool:
     return record.subdir != "noarch" and any(depends.split()[0] == "pytorch" for depends in record.depends)
 
 
-def linked_to_torch(requirements: Sequence[str], channels: Channels) -> dict[str, str]:
-    """The conda spec of each that is compiled against torch. Its wheel would not load beside conda's build of torch."""
+def _is_built_for(record: "rattler.RepoDataRecord", torch: str) -> bool:
+    from rattler import Version, VersionSpec
+
+    ranges = (match_spec(depends).version for depends in record.depends if depends.split()[0] == "pytorch")
+    return all(VersionSpec(one or "*").matches(Version(torch)) for one in ranges)
+
+
+def linked_to_torch(requirements: Sequence[str], channels: Channels, torch: str) -> dict[str, str]:
+    """The conda spec of each that is compiled against torch. Its wheel would not load beside conda's build of torch.
+
+    Where conda has no build for this release, the solver would fall back on an early one that accepts any torch.
+    Outside torch's own family, the wheel is then the better try.
+    """
     linked = {}
     for text in requirements:
         needed = requirement(text)
         name = canonicalize_name(needed.name)
-        if any(map(is_linked_to_torch, channels.records(name))):
+        builds = filter(is_linked_to_torch, channels.records(name))
+        if any(name in TORCH_FAMILY or _is_built_for(one, torch) for one in builds):
             linked[text] = f"{name} {needed.specifier}".strip()
     return linked
 

@@ -183,7 +183,8 @@ def _wanted(spec: EnvironmentSpec, choice: Choice, channels: Channels) -> tuple[
     named |= {canonicalize_name(requirement(text).name) for text in spec.pip}
     added = list(companions.wanted(spec, named, torch))
     family = [text for text in spec.pip if canonicalize_name(requirement(text).name) in TORCH_FAMILY]
-    linked = companions.linked_to_torch([*added, *family], channels) if torch and torch.conda_build else {}
+    is_condas = torch and torch.conda_build
+    linked = companions.linked_to_torch([*added, *family], channels, torch.version) if torch and is_condas else {}
     specs = [*_python_and_torch(spec, choice), *spec.packages, *linked.values()]
     wheels = [f"torch=={torch.wheel_version}"] if torch and torch.wheel_version else []
     wheels += [text for text in (*spec.pip, *added) if text not in linked]

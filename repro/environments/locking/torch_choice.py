@@ -253,7 +253,7 @@ class _Search:
         oldest_first = {build.version: build for build in builds}.values()
         for build in sorted(oldest_first, key=lambda build: meets(build.version, prefer))[::-1]:
             bounded = [companions.new_enough(one, build.version) for one in others]
-            linked = companions.linked_to_torch(bounded, self.channels)
+            linked = companions.linked_to_torch(bounded, self.channels, build.version)
             if len(linked) < len(others):
                 break
             try:

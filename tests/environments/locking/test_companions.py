@@ -85,6 +85,14 @@ def test_beside_condas_torch_a_compiled_companion_is_condas(channel, lock_of):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("built_for", "leaf"), [("2.4.0", "3.0 cpu_py_0"), ("2.4.1", "2.0")])
+def test_a_companion_that_conda_lacks_for_this_torch_is_the_wheel_of_its_day(channel, lock_of, built_for, leaf):
+    conda_package(channel, "leaf", "0.1", "py_0", depends=["pytorch"], subdir="noarch")
+    conda_package(channel, "leaf", "3.0", "cpu_py_0", depends=[f"pytorch {built_for}"])
+    assert lock_of(torch="2.4.0", companions=["leaf"]).versions()["leaf"] == leaf
+
+
+@pytest.mark.slow
 def test_torch_gets_a_setuptools_of_its_time(channel, lock_of, spec_of):
     for version in ("69.5.1", "75.8.0", "84.0.0"):
         conda_package(channel, "setuptools", version, "py_0")
