@@ -8,11 +8,13 @@ labels are model-labelled. `dlc-N` is issue N in sssssh1228/DLC_fBug's raw_issue
 
 `code` says whether a report has a whole script for a `cpu`, one for a `gpu`, one that `needs` more, or `none`. Only
 the reader is scored, unless --run names a folder: the reports for a CPU then run to the end, in containers.
+A report whose line is in that folder is not run again. REPRO_BENCH_BACKEND chooses another backend than Docker.
 """
 
 import argparse
 import csv
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -73,10 +75,15 @@ def score_reader(folder: Path, labels: list[Label]) -> dict[str, object]:
 
 def run(text: Path, label: Label, out: Path) -> dict[str, Any]:
     """Its line is printed at once, since all of them take hours."""
+    kept = out / f"{label['report']}.json"
+    if kept.exists():
+        return dict(json.loads(kept.read_text()))
     if shutil.disk_usage(out).free < LEAST_FREE:
         return {"report": label["report"], "outcome": "left out, for want of disk"}
     began = time.monotonic()
-    command = [*REPRO, "verify", str(text), "--out", str(out / label["report"]), "--json"]
+    flags = ["--backend", os.environ.get("REPRO_BENCH_BACKEND", "docker"), "--out", str(out / label["report"])]
+    shutil.rmtree(out / label["report"], ignore_errors=True)
+    command = [*REPRO, "verify", str(text), *flags, "--json"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     found = json.loads(done.stdout or "{}") if done.returncode == 0 else {"reason": done.stderr.strip()[-300:]}
     verdict = found.get("verdict")
@@ -84,6 +91,7 @@ def run(text: Path, label: Label, out: Path) -> dict[str, Any]:
     outcome = "right" if verdict == label["verdict"] else "wrong" if is_confident else verdict or "refused"
     row = {"report": label["report"], "outcome": outcome, "seconds": round(time.monotonic() - began)}
     row |= {key: found.get(key) for key in ("bad", "against", "reason")}
+    kept.write_text(json.dumps(row))
     print(json.dumps(row), flush=True)
     return row
 
