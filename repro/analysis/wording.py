@@ -61,6 +61,17 @@ PROBLEMS = {
     "stated": Wording("{what}", "{remedy}"),
 }
 """Why one trial gave no value. Each text completes "The candidate ..."."""
+_MEND = "Give --bad if the script is written for another release, or mend it and give it with --script."
+_IN_VERIFY = {
+    "failed": f"{_MEND} If this failure is the bug, give --symptom failure.",
+    "other_failure": _MEND,
+    "timeout": "Raise --timeout.",
+    "out_of_memory": "Run it on a machine with more memory.",
+    "missing_dependency": "Add what is missing with --pins.",
+    "environment_fault": "Add what is missing with --pins.",
+    "non_finite": "If that is the bug, give --symptom output.",
+}
+"""The remedies for those problems where there is no matrix and no metric to change."""
 
 _IN_SOME = "{subject} {what} in {count} of {rounds} rounds."
 _BUSY = "The machine was busy: other programs used {others:.1f} of its {cores} cores."
@@ -518,6 +529,14 @@ def remedy(reason: Reason) -> str | None:
 def stated(reason: Reason | None) -> dict[str, Any]:
     """The fields of a `Comparison` that say why it has its verdict."""
     return {"because": reason, "reason": reason and sentence(reason), "remedy": reason and remedy(reason)}
+
+
+def stated_of_report(reason: Reason, package: str, good: str | None, bad: str) -> dict[str, Any]:
+    """As `stated`, with each side called by its release."""
+    sides = {"baseline": good, "candidate": bad, "both": f"{good} and {bad}"}
+    fields = _fields(reason, {side: f"With {package} {one}, the script" for side, one in sides.items()})
+    text, advice = REASONS[reason.code].text.format_map(fields), _IN_VERIFY.get(fields.get("problem", ""))
+    return {"reason": text, "remedy": advice or remedy(reason)}
 
 
 def noted(remarks: list[Reason]) -> dict[str, Any]:

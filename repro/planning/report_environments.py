@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from functools import cached_property
 from typing import Any
 
+from repro.analysis.modes import compiles
 from repro.environments.locking.packages import resolve_packages
 from repro.environments.locking.releases import common_python
 from repro.environments.registries import indexes
@@ -32,6 +33,9 @@ from repro.planning.pins import checked
 
 NIGHTLY, NIGHTLY_CUDA = "nightly", "nightly for CUDA"
 ON_CPU = "The script wants a GPU, and this machine has none: its CUDA devices were made the CPU."
+YEARS_BACK = (*range(1, 8), 1.5, 2.5, 0.5, 3.5)
+"""From the newest release, where a report has neither a version nor a date."""
+MOST_STAND_INS = 8
 _NAME_ONE = "Name one with --bad, or an environment with --with."
 _NAMES = {
     "pypi": "PyPI's wheel",
@@ -110,9 +114,25 @@ class ReportEnvironments:
             return [leads_to, *before] if report.good else [*before, leads_to]
         if not known:
             raise BadInput(f"The report names no release of {report.package}, and none can be listed.", _NAME_ONE)
-        days = {} if report.written is None else _days(report.package)
-        then = [one for one in known if report.written and days.get(one, date.max) <= report.written][-1:]
-        return list(dict.fromkeys([*then, known[-1]]))
+        days = {one: day for one, day in _days(report.package).items() if one in known}
+
+        def of_day(day: date) -> list[str]:
+            return [one for one in known if days.get(one, date.max) <= day][-1:]
+
+        if report.written:
+            # What broke on a branch is first in the next series.
+            then = of_day(report.written)
+            after = [one for one in known if then and numbers(one)[:2] > numbers(then[0])[:2]][:1]
+            return list(dict.fromkeys([*then, *after, known[-1]]))
+        last = days.get(known[-1]) if _is_recognisable(report) else None
+        earlier = [one for years in YEARS_BACK if last for one in of_day(last - timedelta(days=365 * years))]
+        is_compiled = report.package == "torch" and compiles(report.script)
+        fitting = (
+            one
+            for one in earlier
+            if not (is_compiled and numbers(one) < (2,)) and (not report.python or self.suits(one, report.python))
+        )
+        return list(dict.fromkeys([known[-1], *fitting]))[:MOST_STAND_INS]
 
     def newest(self) -> str | None:
         return next(reversed(finals(self._listing(None))), None)
@@ -252,6 +272,13 @@ class ReportEnvironments:
                 yield "pip", name + versions
             else:
                 yield "companions", name
+
+
+def _is_recognisable(report: Understood) -> bool:
+    """Whether its symptom can be told from the other ways in which a script fails on a release of another time."""
+    shown = report.fails_with
+    is_quoted = bool(shown and (shown.message or shown.kind != "exception")) or report.warns_with or report.shown
+    return bool(is_quoted) or compiles(report.script) or (report.symptom == "output" and "assert" in report.script)
 
 
 def _days(package: str) -> dict[str, date]:

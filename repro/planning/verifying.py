@@ -35,6 +35,7 @@ FINE = 2e-4
 ROUNDS_ALONE = 10
 ROUNDS_ON_A_STAND_IN = 3
 """More would clear nothing."""
+FEW_STAND_INS = 3
 ROUNDS_IF_INTERMITTENT = 150
 """A failure that comes in one run of thirty is then missed less than once in a hundred times."""
 _DOES = {
@@ -196,8 +197,8 @@ def _choose(
         raise BadInput(f"--newest: the releases of {report.package} cannot be listed.", "Check the network.")
     if last:
         environments.setdefault(_name(report, last), chooser.fresh().alone(last))
-    is_stand_in = first.is_other and not given
-    rounds = ROUNDS_IF_INTERMITTENT if report.intermittent else ROUNDS_ON_A_STAND_IN if is_stand_in else ROUNDS_ALONE
+    each = ROUNDS_ON_A_STAND_IN if good or not _one_trial_will_do(report, len(tried)) else 1
+    rounds = ROUNDS_IF_INTERMITTENT if report.intermittent else each if first.is_other and not given else ROUNDS_ALONE
     plan = Verification(
         understood=report.model_copy(update={"notes": [*report.notes, *chooser.notes]}),
         good=good,
@@ -213,6 +214,12 @@ def _choose(
         later=_later(chooser, first.label, last, environments) if last and find_fix and not given else [],
     )
     return plan, environments
+
+
+def _one_trial_will_do(report: Understood, stand_ins: int) -> bool:
+    """Where trials are slow or the releases many. A crash may not come every time, and a hang must come twice."""
+    is_steady = not report.fails_with or report.fails_with.kind == "exception"
+    return is_steady and (stand_ins > FEW_STAND_INS or compiles(report.script))
 
 
 def _later(chooser: ReportEnvironments, bad: str, newest: str, environments: Environments) -> list[Version]:

@@ -80,7 +80,18 @@ def test_the_two_workers_of_a_sure_regression_serve_every_round_and_hash_alike(v
 def test_another_failure_is_not_the_one_reported(verify):
     result = verify("It fails with demo 1.2.0.", "demo.fail()", "ValueError: the table is empty")
     assert result.verdict == "not_run"
+    assert result.answer.reason.startswith("With demo 1.2.0, the script failed")
     assert "size 3 is odd" in result.answer.reason
+    assert "--script" in result.answer.remedy
+
+
+@pytest.mark.parametrize(
+    ("versions", "verdict"), [("with demo 1.2.0", "reproduced"), ("from demo 1.2.0 to 1.3.0", "inconclusive")]
+)
+def test_running_out_of_memory_is_seen_without_a_measurement(verify, versions, verdict):
+    result = verify(f"# Out of memory {versions}", "raise MemoryError", "MemoryError: Unable to allocate 9 GiB")
+    assert result.verdict == verdict
+    assert "metric" not in str(result)
 
 
 def test_a_release_without_the_failure_does_not_reproduce_it(verify):
@@ -218,6 +229,13 @@ def test_with_no_release_the_one_of_its_day_is_tried_and_the_newest_clears_nothi
     dated = package.verify(tmp_path / "issue.json", backend="local", trust=True, out=tmp_path / "dated", newest=True)
     assert (dated.verdict, dated.bad, dated.answer.stand_in) == ("reproduced", "1.2.1", True)
     assert dated.document()["newest"] == {"version": "1.4.0", "state": "good"}
+
+
+def test_with_no_release_and_no_date_a_quoted_failure_is_looked_for_in_earlier_years(verify, monkeypatch):
+    monkeypatch.setattr("repro.planning.report_environments.YEARS_BACK", (0.33, 0.25, 0.1))
+    answer = verify("It fails.", "demo.fail()", "ValueError: size 3 is odd").answer
+    assert (answer.verdict, answer.bad, answer.also_tried) == ("reproduced", "1.2.0", ["1.4.0", "1.1.0"])
+    assert (answer.stand_in, answer.sighting.trials) == (True, 1)
 
 
 def test_the_newest_release_may_still_have_it(verify):

@@ -218,7 +218,10 @@ def _symptom(report: Report, good: ChosenVersion | None) -> ChosenSymptom | None
     text = report.text
     other = exhibit.lines if (exhibit := differing(report.exhibits)) else list(filter(None, [text.other_output]))
     words = [*text.sentences, *text.comments]
-    return symptoms.choose_symptom(text.title, words, report.complaints(good), report.script.text, other)
+    chosen = symptoms.choose_symptom(text.title, words, report.complaints(good), report.script.text, other)
+    if _logs(report) and not (chosen and chosen.symptom in ("failure", "warning")):
+        return ChosenSymptom("failure", text.title or _NO_LINE, [])
+    return chosen
 
 
 def work_out(report: Report, reading: Reading, flags: Overrules) -> Understood:
@@ -249,7 +252,7 @@ def work_out(report: Report, reading: Reading, flags: Overrules) -> Understood:
         good=_release(good.version) if good else None,
         good_assumed=bool(good and good.assumed),
         bad=_release(bad.version) if bad else None,
-        written=report.source.written,
+        written=report.source.written or text.last_day,
         said=report.said(reading.good),
         build_overruled=stack.fields.get("build") not in (None, fields.get("build")),
         **dict(_as_stored(script, is_pasted)),
@@ -293,6 +296,10 @@ def _doubts(
         yield reason("version_unclear", version=reading.bad.version)
     if lines := untried(report.code.snippets, scripts, reading.left_out):
         yield reason("block_untried", line=lines[0])
+    # Without a good version, all that can clear these is that two results agree, and the complaint may be another.
+    is_vague = fields["symptom"] is None or (fields["symptom"] == "output" and "failure" in fields["other_symptoms"])
+    if is_vague and not (reading.good or fields["disagree"] or fields.get("shown") or fields.get("wanted")):
+        yield reason("symptom_unclear", symptom=fields["symptom"] or "output")
     if flags.symptom or fields["symptom"] not in ("failure", "warning"):
         return
     # Words such as "error" and "breaks" fit much that is no exception, such as a linter's complaint or a log's entry.
@@ -318,17 +325,20 @@ def _signs(report: Report, reading: Reading) -> tuple[dict[str, Any], dict[str, 
     sentences, good = report.text.sentences, reading.good
     chosen, complaints = reading.symptom or _unstated(report, good), report.complaints(good)
     found: dict[str, Any] = {"symptom": None, "disagree": symptoms.is_about_disagreement(report.title)}
+    found["logs"] = _logs(report)
     if chosen is None:
-        return found | {"logs": _logs(report)}, {}
+        return found, {}
     symptom, line, others = chosen
     if line != _NO_LINE and symptoms.is_about_silence(report.title) and not failures.shown_failure(complaints):
         symptom, others, found["silent"] = "output", [], True
-    found |= {"symptom": symptom, "other_symptoms": others, "logs": _logs(report)}
+    found |= {"symptom": symptom, "other_symptoms": others}
     lines: dict[str, int | None] = {"symptom": line.number}
     meant = {symptom, *others}
     found["intermittent"] = symptom == "failure" and failures.is_intermittent(sentences)
     found["leaks"] = symptom == "memory" and any(_LEAK.search(line.text) for line in sentences)
     if "failure" in meant and (failure := failures.stated_failure(sentences, complaints)):
+        found["fails_with"], lines["fails_with"] = failure[0], failure[1].number
+    elif symptom == "memory" and (failure := failures.shown_failure(complaints)) and failure[0].kind == "out_of_memory":
         found["fails_with"], lines["fails_with"] = failure[0], failure[1].number
     if "warning" in meant and (warning := failures.stated_warning(sentences, complaints)):
         found["warns_with"], lines["warns_with"] = warning[0], warning[1].number
@@ -342,9 +352,9 @@ def _unstated(report: Report, good: ChosenVersion | None) -> ChosenSymptom | Non
 
 
 def _logs(report: Report) -> str | None:
-    """torch.compile breaks a graph in silence, unless it is asked for one whole graph."""
-    is_meant = "graph break" in report.title.lower().replace("-", " ") or "[__graph_breaks]" in report.source.text
-    return "graph_breaks" if is_meant and "fullgraph=True" not in report.script.text else None
+    """Where one whole graph is asked for, a break is an exception."""
+    log = symptoms.complained_log(report.title, report.source.text)
+    return None if log == "graph_breaks" and "fullgraph=True" in report.script.text else log
 
 
 def _assumed_good(text: ReportText, script: Script, bad: ChosenVersion, fields: dict[str, Any]) -> ChosenVersion | None:

@@ -90,6 +90,24 @@ def test_the_symptom_is_read(words, symptom):
 
 
 @pytest.mark.parametrize(
+    ("title", "logs"),
+    [
+        ("Graph break on zip", "graph_breaks"),
+        ("Each call recompiles", "recompiles"),
+        ("Wrong result after a graph break", None),
+        ("It fails without recompiling", None),
+    ],
+)
+def test_a_complaint_about_the_compilers_work_turns_its_log_on(title, logs):
+    report = read(f"# {title}\n{CODE}")
+    assert (report.logs, "TORCH_LOGS" in report.script) == (logs, bool(logs))
+
+
+def test_a_time_stamp_in_a_pasted_log_dates_the_report():
+    assert str(read(f"# It fails\n{CODE}\n```\n[2023-07-14 09:30:01,5] loading\n```").written) == "2023-07-14"
+
+
+@pytest.mark.parametrize(
     ("text", "flag"),
     [
         ("It fails with torch 2.1.0.", "--script"),

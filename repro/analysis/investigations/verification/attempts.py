@@ -9,8 +9,10 @@ from repro.analysis.verdicts import Decision
 from repro.model.matrix import ENVIRONMENT, Cell, Verdict
 from repro.model.plan import SCRIPT, PlannedClaim, Release, Verification
 from repro.model.verification import script_name
+from repro.model.versions import numbers
 
 _MOST_TELLING: list[Verdict | None] = ["not_reproduced", "inconclusive", "not_run"]
+_ON_EVERY_RELEASE = ("needs_file", "needs_download", "needs_module")
 
 
 @dataclass(frozen=True)
@@ -53,10 +55,11 @@ def settle(judge: Judge, first: Attempt) -> tuple[Attempt, Decision, list[str]]:
             judge if is_chosen else Judge(judge.scenario, judge.evidence, judge.obstacles), attempt.claim, attempt.plan
         )
         tried.append((attempt, Decision(decision.comparison, decision.final and is_chosen, decision.unable)))
-        if tried[-1][1].verdict in (None, "reproduced"):
+        because = decision.comparison.because
+        if tried[-1][1].verdict in (None, "reproduced") or (because and because.code in _ON_EVERY_RELEASE):
             break
     else:
-        tried.sort(key=lambda one: _MOST_TELLING.index(one[1].verdict), reverse=True)
+        tried.sort(key=lambda one: (-_MOST_TELLING.index(one[1].verdict), numbers(one[0].plan.bad)))
     *others, (attempt, decision) = tried
     return attempt, decision, [one.plan.bad for one, found in others if found.comparison.rounds]
 

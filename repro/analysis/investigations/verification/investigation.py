@@ -101,6 +101,10 @@ class VerificationInvestigation(Investigation):
             claim = claim.model_copy(update={"margin": SEARCH_MARGIN}) if claim.metric == FAILED else claim
             over = Bisection(package=plan.understood.package, versions=later, good=good, bad=plan.bad, claim=claim)
             search = bisect(judge, over, locks).model_copy(update={"ends": judged[0]})
+        if (because := judged[0].because) and "problem" in because.data and not plan.given:
+            judged[0] = judged[0].model_copy(
+                update=wording.stated_of_report(because, plan.understood.package, good, plan.bad)
+            )
         answer = _answer(judge, attempt, judged, good).model_copy(update={"also_tried": also_tried})
         if plan.newest and decision.final:
             answer = _with_newest(judge, attempt, claim, answer, plan.newest)

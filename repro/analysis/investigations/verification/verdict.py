@@ -57,7 +57,7 @@ def _lacking(judge: Judge, claim: PlannedClaim, plan: Verification) -> list[Need
         return plan.blocking_needs
     trials = list(judge.evidence.trials(claim.candidate).values())[:2]
     found = [need for trial in trials if (need := lacks(trial, plan.understood.fails_with))]
-    return found if len(found) == 2 else []
+    return found if len(found) == min(2, plan.rounds_alone) else []
 
 
 def _on_bad(judge: Judge, claim: PlannedClaim, plan: Verification, budget: int = 0) -> Decision:
@@ -68,7 +68,13 @@ def _on_bad(judge: Judge, claim: PlannedClaim, plan: Verification, budget: int =
         decision = judge_alone(claim, traces, watch, 2, judge.scenario.timeout)
         if not traces or decision.verdict == "reproduced":
             return decision
-    return judge.alone(claim, cell, budget or plan.rounds_alone, watch)
+    budget = budget or plan.rounds_alone
+    if plan.other_version and not plan.given:
+        # A stand-in clears nothing, so no traced trial need show that the script did its work.
+        decision = judge_alone(claim, list(judge.evidence.trials(cell).values()), watch, budget, judge.scenario.timeout)
+        if decision.verdict == "not_reproduced":
+            return decision
+    return judge.alone(claim, cell, budget, watch)
 
 
 def _first_trial(judge: Judge, cell: Cell) -> Trial | None:
@@ -90,7 +96,7 @@ def _traces(judge: Judge, claim: PlannedClaim, cell: Cell) -> list[Trial]:
 
 def _against_good(judge: Judge, claim: PlannedClaim, plan: Verification) -> Decision:
     report, sampling = plan.understood, sampling_of(judge, claim)
-    if report.symptom != claim.name or claim.name in ("time", "memory"):
+    if report.symptom != claim.name or (claim.name in ("time", "memory") and not report.fails_with):
         return judge.compare(claim, claim.baseline, claim.candidate, sampling)
     if (budget := _rounds_to_clear_alone(claim, plan, sampling)) and not judge.evidence.trials(claim.baseline):
         alone = _on_bad(judge, claim, plan, budget)

@@ -79,6 +79,7 @@ _FIGURES: dict[Symptom, str] = {
     "memory": r"\d ?[KMG]i?B\b|\([KMG]i?B\)",
     "time": r"per loop|\d ?(?:[mµμun]s|s|secs?|seconds)\b|\b(?:time|elapsed|took)\b\D{0,10}\d",
 }
+_LOGGED = {"graph_breaks": re.compile(r"(?i)graph[ -]?break"), "recompiles": re.compile(r"(?i)re-?compil")}
 
 
 class ChosenSymptom(NamedTuple):
@@ -146,6 +147,19 @@ def _said(text: str) -> dict[Symptom, float]:
         if any(not follows(NEGATED, word) for word in re.finditer(words, text, re.I)):
             found[symptom] = max(found.get(symptom, 0), points)
     return found
+
+
+def complained_log(title: str, text: str) -> str | None:
+    """torch.compile breaks a graph and compiles again in silence: only its log shows that.
+
+    A title that also names a wrong result, a time or a size gives that as the cause of something else.
+    """
+    if any(points >= 2 for symptom, points in _said(title).items() if symptom in ("output", "time", "memory")):
+        return None
+    for log, words in _LOGGED.items():
+        if f"[__{log}]" in text or any(not follows(NEGATED, word) for word in words.finditer(title)):
+            return log
+    return None
 
 
 def is_about_silence(title: str) -> bool:

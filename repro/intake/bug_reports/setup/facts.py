@@ -235,7 +235,7 @@ def _read_listing(line: str) -> list[Fact]:
     tool = _TOOL.fullmatch(line)
     # collect_env's own first line says which torch is imported. Its lists may show others beside it.
     rank = Rank.PROSE if tool else Rank.LISTED
-    row = re.sub(rf"^({_NAME}) \(({VERSION})\)$", r"\1 \2", tool[2] if tool else line)
+    row = tool[2] if tool else line
     if conda := _CONDA_ROW.fullmatch(row):
         return _facts(conda[1], conda[2], rank, conda[3], conda[4])
     if tool and (listed := _PIP_ROW.fullmatch(row)):

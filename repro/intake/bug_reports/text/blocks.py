@@ -74,8 +74,6 @@ def _regions(lines: list[ReportLine]) -> Iterator[tuple[str | None, list[ReportL
             yield None, [*part, ReportLine(number, opens["before"])]
             fence, language, quoted = opens["fence"], (opens["language"] or "").lower(), text != raw
             rest = text[opens.start("rest") :] if opens["rest"] else ""
-            if named := re.match(r"(python3?|py|bash|shell|console)\s+(?:title=.*)?", rest):
-                language, rest = named[1], rest[named.end() :]
             part = [ReportLine(number, rest)] if rest else []
         elif fence and text.rstrip().endswith(fence):
             last = text.rstrip().rstrip(fence[0])

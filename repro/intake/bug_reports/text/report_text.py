@@ -4,7 +4,9 @@ import ast
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import date, datetime
 from functools import cached_property
 from itertools import groupby, islice, pairwise
 
@@ -74,6 +76,15 @@ class ReportText:
             if code and printed and seen.setdefault(code, texts) != texts:
                 return printed[0]
         return None
+
+    @property
+    def last_day(self) -> date | None:
+        """That of the last time stamp in a pasted log."""
+        days = []
+        for line in (line for _, lines in self.outputs() for line in lines):
+            with suppress(ValueError):
+                days.append(datetime.strptime(line.text.lstrip("[")[:16], "%Y-%m-%d %H:%M").date())
+        return max(days, default=None)
 
     def outputs(self) -> Iterator[tuple[str, list[ReportLine]]]:
         """What the script is shown to print, each with the words above it."""

@@ -349,7 +349,6 @@ _STOPWATCH = "_started = time.perf_counter()", 'print("Wall time: %.6f s" % (tim
 
 def line_magic(text: str) -> tuple[str, str] | None:
     """The Python for a line such as `%timeit f()`, and the edit in words. None for any other line."""
-    text = re.sub(r"^(\s*)timeit (?=[\w(\[-])", r"\1%timeit ", text)
     if not (magic := _LINE.fullmatch(text)):
         return None
     indent, name, rest = magic["indent"], magic["name"], (magic["rest"] or "").strip()
