@@ -336,7 +336,8 @@ def _signs(report: Report, reading: Reading) -> tuple[dict[str, Any], dict[str, 
     meant = {symptom, *others}
     found["intermittent"] = symptom == "failure" and failures.is_intermittent(sentences)
     found["leaks"] = symptom == "memory" and any(_LEAK.search(line.text) for line in sentences)
-    if "failure" in meant and (failure := failures.stated_failure(sentences, complaints)):
+    failure = failures.stated_failure(sentences, complaints)
+    if failure and ("failure" in meant or (symptom == "memory" and failure[0].kind == "out_of_memory")):
         found["fails_with"], lines["fails_with"] = failure[0], failure[1].number
     elif symptom == "memory" and (failure := failures.shown_failure(complaints)) and failure[0].kind == "out_of_memory":
         found["fails_with"], lines["fails_with"] = failure[0], failure[1].number
