@@ -104,7 +104,7 @@ def test_a_cell_that_passes_runs_once_and_only_what_failed_runs_again():
 def test_a_few_tests_stand_for_the_many_that_have_their_error(monkeypatch, fails_for, state, runs_of_the_last):
     def outcome(test, *_):
         seen[test] += 1
-        return GONE if seen[test] <= fails_for else None
+        return TestFailure(type="AssertionError", message=test) if seen[test] <= fails_for else None
 
     seen = Counter()
     monkeypatch.setattr(Pytest, "tests", [f"{A}[{number}]" for number in range(200)])

@@ -16,14 +16,14 @@ def causes_of(cells: Sequence[GridCell], axes: Mapping[str, list[str]], unordere
     groups: dict[object, list[tuple[int, CellError]]] = {}
     for index, cell in enumerate(cells):
         for error in cell.errors:
-            groups.setdefault(error_key(error), []).append((index, error))
+            groups.setdefault(_key(error), []).append((index, error))
     found: dict[object, Cause] = {}
     for members in groups.values():
         first, inside = members[0][1], sorted({index for index, _ in members})
         tests = list(dict.fromkeys(error.test for _, error in members if error.test))
         flaky = any(error.flaky for _, error in members)
         # Assertions that fail in the very same cells are taken for one cause.
-        key = (tuple(inside), flaky) if _is_assertion(first) else error_key(first)
+        key = (tuple(inside), flaky) if _is_assertion(first) else _key(first)
         if earlier := found.get(key):
             found[key] = earlier.model_copy(update={"tests": [*earlier.tests, *tests]})
             continue
@@ -38,7 +38,7 @@ def _is_assertion(error: CellError) -> bool:
     return error.type == "AssertionError" and error.test is not None
 
 
-def error_key(error: CellError) -> tuple[str | None, str | None]:
+def _key(error: CellError) -> tuple[str | None, str | None]:
     return error.type, error.test if _is_assertion(error) else pattern_of(error.message)
 
 

@@ -1,7 +1,7 @@
 """Whether a cell passes, fails or is flaky, and the trials that it takes to tell.
 
-A cell that passes is run once, as in any CI. What fails is run again, by itself: a few tests for each error. What is
-flaky in one cell is run again in all of them, since it would otherwise pass or fail there by luck.
+A cell that passes is run once, as in any CI. What fails is run again, by itself. What is flaky in one cell is run
+again in all of them, since it would otherwise pass or fail there by luck.
 """
 
 import re
@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from repro.analysis.failures import NO_NETWORK, innermost, is_fault
-from repro.analysis.investigations.grid.causes import error_key
 from repro.analysis.investigations.suite.outcomes import COLLECTION, SuiteTrial
 from repro.analysis.judge import Judge
 from repro.model.grid import CellError, GridCell, Labels, State
@@ -73,14 +72,13 @@ class CellTrials:
         return {test for test in self.errors if len(set(self.counted(test))) > 1}
 
     def _to_confirm(self, suspects: set[str]) -> set[str]:
-        """A few tests stand for all that have their error, unless one of those is flaky, or passes by itself."""
-        groups: dict[object, list[str]] = {}
+        """Of very many, a few stand for all with their type of error, unless one is flaky, or passes by itself."""
+        groups: dict[str | None, list[str]] = {}
         for test, (error, _) in self.errors.items():
-            groups.setdefault(error_key(error), []).append(test)
+            groups.setdefault(error.type, []).append(test)
         unsteady = suspects | self.flaky | set(filter(self.needs_the_others, self.errors))
-        return {
-            test for alike in groups.values() for test in alike[: MOST_ALIKE if unsteady.isdisjoint(alike) else None]
-        }
+        few = MOST_ALIKE if len(self.errors) > MOST_CHOSEN else None
+        return {test for alike in groups.values() for test in alike[: few if unsteady.isdisjoint(alike) else None]}
 
     def open_tests(self, suspects: set[str]) -> list[str]:
         if len(self.all) >= 2 * SUSPECT_TRIALS:
