@@ -195,6 +195,7 @@ def _failure(said: str) -> Unavailable:
     if "No solution found" not in said:
         with cache.disk_faults():
             raise Unavailable(f"The pip requirements could not be resolved:\n{shorten(said)}", CHECK_NETWORK)
+    said = re.sub(r"(?m)^.*No solution found.*|\s+hint: .*`--.*|^\s*cause: ", "", said)  # Those flags are uv's.
     return Unsolvable(
         f"The pip requirements cannot all be met by wheels, beside the conda packages:\n{shorten(said)}",
         f"Loosen a pin. {sources.ELSEWHERE}",

@@ -1,6 +1,7 @@
 import pytest
 
 from repro.environments.building.local import local_stack
+from repro.environments.locking import requirements
 from repro.environments.locking.locks import hold_still, obtain_lock
 from repro.environments.locking.releases import releases
 from repro.errors import Unavailable
@@ -33,8 +34,13 @@ def test_wheels_are_locked_by_hash_and_conda_keeps_its_packages(index, lock_of):
 
 @pytest.mark.slow
 def test_a_wheel_cannot_replace_what_conda_provides(index, lock_of):
-    with pytest.raises(Unavailable, match="cannot all be met"):
+    with pytest.raises(Unavailable, match=r"cannot all be met.*:\nBecause"):
         lock_of(python="3.9", packages=["pytorch 2.4.0 cpu*"], pip=["torch==1.12.1"], index=str(index))
+
+
+def test_a_refusal_advises_no_flag_of_uv():
+    said = "error: No solution found\n  cause: Because of a.\n\nhint: Raise `--python-version`.\n\nhint: a has wheels."
+    assert requirements._failure(said).reason.split(":\n")[1] == "Because of a.\n\nhint: a has wheels."
 
 
 @pytest.mark.parametrize(("cuda", "version"), [(None, "1.12.1+cpu"), ("11.3", "1.12.1+cu113")])
