@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from repro.model.base import InsidePath, Name, Record
 
 LOWEST = "lowest"
@@ -68,6 +70,8 @@ class GridCell(Record):
     passed: int | None = None
     skipped: int | None = None
     """These two count tests."""
+    passing: set[str] | None = Field(default=None, exclude=True)
+    """The tests that passed, for the rules of causes."""
     level: float | None = None
     interval: tuple[float | None, float | None] = (None, None)
     log: InsidePath | None = None

@@ -5,6 +5,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from repro.model.backlog import Row
+from repro.report.backlog import render_backlog
 from repro.report.html import render
 from repro.report.page import render_page
 from tests.support import runs
@@ -132,3 +134,10 @@ def test_verdicts_and_curves_differ_without_colour(opened):
     assert len(set(signs)) == len(set(labels.all_inner_texts())) == 4
     traces = seen.page.locator("polyline.trace")
     assert len(set(traces.evaluate_all("all => all.map(line => getComputedStyle(line).strokeDasharray)"))) == 2
+
+
+def test_a_backlog_fits_a_phone(browser, tmp_path):
+    row = Row(source="issues/" + "W" * 90, name="a", title="A long title " * 9, verdict="not_run", reason="No code.")
+    (tmp_path / "index.html").write_text(render_backlog([row]))
+    with visit(browser, tmp_path / "index.html", viewport=PHONE) as seen:
+        assert (seen.errors, seen.overflow, seen.hidden_width) == ([], 0, 0)

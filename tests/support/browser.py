@@ -29,6 +29,11 @@ class Visit:
         """By how many pixels the page is wider than the window."""
         return self.page.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth")
 
+    @property
+    def hidden_width(self):
+        """How far the first table's own frame must be scrolled."""
+        return self.page.locator(".scroll").first.evaluate("frame => frame.scrollWidth - frame.clientWidth")
+
     def unfold(self):
         self.page.evaluate("document.querySelectorAll('details').forEach(element => element.open = true)")
 

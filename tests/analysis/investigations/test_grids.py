@@ -24,11 +24,12 @@ from tests.support import browser, runs
 A, B = "test_x.py::test_a", "test_x.py::test_b"
 WRONG = TestFailure(type="AssertionError", message="assert 1 == 2")
 GONE = TestFailure(type="AttributeError", message="<b>Inf</b> was removed in 2.0")
+SKIPPED = "skipped"
 AXES = {"torch": ["2.1.2", "2.2.2", "2.3.1"], "numpy": ["1.26.4", "2.0.2", "2.1.3"]}
 
 
 class Pytest:
-    """`outcome(test, environment, is_alone)` gives a failure, or None."""
+    """`outcome(test, environment, is_alone)` gives a failure, SKIPPED or None."""
 
     tests = (A, B)
 
@@ -58,8 +59,10 @@ class Pytest:
         assert number < 300
         seen = {test: self.outcome(test, cell["environment"], bool(self.chosen)) for test in self.chosen or self.tests}
         self.ran.update((cell["environment"], test) for test in seen)
-        failed = {test: why for test, why in seen.items() if why}
-        suite = Suite(chosen=self.chosen, collected=True, failed=failed, passed=[*seen.keys() - failed.keys()])
+        skipped = {test: why for test, why in seen.items() if why == SKIPPED}
+        failed = {test: why for test, why in seen.items() if why and test not in skipped}
+        passed = [test for test, why in seen.items() if not why]
+        suite = Suite(chosen=self.chosen, collected=True, failed=failed, passed=passed, skipped=skipped)
         failure = Failure(kind="exception", type="SystemExit") if failed else None
         self.run.trials.append(runs.trial("pytest", cell, number, suite=suite, failure=failure))
         return self.run.trials[-1]
@@ -110,6 +113,14 @@ def test_a_few_tests_stand_for_the_many_that_have_their_error(monkeypatch, fails
     monkeypatch.setattr(Pytest, "tests", [f"{A}[{number}]" for number in range(200)])
     (cell,) = play_grid(outcome, axes={"numpy": ["2.0"]})[1].cells
     assert (cell.state, len(cell.failures), seen[Pytest.tests[-1]]) == (state, 200, runs_of_the_last)
+
+
+def test_a_rule_blames_no_version_that_only_skips_the_test():
+    def outcome(test, name, is_alone):
+        return SKIPPED if test == A and name.startswith("2.1.2") else old_torch_with_new_numpy(test, name, is_alone)
+
+    (cause,) = play_grid(outcome, axes=AXES | {"torch": ["2.1.2", "2.2.2"]})[1].grids[0].causes
+    assert cause.rule == "numpy from 2.0.2"
 
 
 def test_a_test_that_fails_only_beside_the_others_is_not_flaky():
@@ -254,3 +265,7 @@ def test_a_cell_of_the_page_opens_to_its_failures_and_its_log(tmp_path):
         assert A in opened
         assert "log of 2.2.2-2.0.2" in opened
         assert (seen.errors, seen.overflow) == ([], 0)
+        runner, results = play_grid(lambda *_: WRONG, axes=AXES | {"numpy": ["1.26.4", "2.0.2"]})
+        page.write_text(render_page(runner.run, results))
+        with browser.visit(chromium, page, viewport=browser.PHONE) as seen:
+            assert seen.hidden_width == 0

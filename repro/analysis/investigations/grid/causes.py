@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from repro.analysis.failures import pattern_of
-from repro.analysis.investigations.suite.outcomes import holds
+from repro.analysis.investigations.suite.outcomes import holds, is_collector
 from repro.model.grid import Cause, CellError, GridCell, Labels
 
 Box = dict[str, list[str]]
@@ -43,11 +43,12 @@ def _key(error: CellError) -> tuple[str | None, str | None]:
 
 
 def _could_show(cell: GridCell, tests: Sequence[str]) -> bool:
-    """Not if another error came first."""
+    """Not if another error came first, or the cell skips those tests."""
     steady = [error.test for error in cell.errors if not error.flaky]
     if cell.state == "unavailable" or (None in steady and not cell.passed):
         return False
-    return not tests or any(not any(holds(other, test) for other in steady if other) for test in tests)
+    came_to = (test for test in tests if cell.passing is None or test in cell.passing or is_collector(test))
+    return not tests or any(not any(holds(other, test) for other in steady if other) for test in came_to)
 
 
 def _holds(box: Box, cell: Labels) -> bool:

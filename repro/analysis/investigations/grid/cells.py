@@ -164,5 +164,5 @@ def _outcome(trials: CellTrials) -> dict[str, object]:
     if errors:
         found["log"] = trials.errors[(steady or errors)[0].test or WHOLE][1].log
     if suite := trials.whole[0].trial.suite:
-        found |= {"passed": len(suite.passed), "skipped": len(suite.skipped)}
+        found |= {"passed": len(suite.passed), "skipped": len(suite.skipped), "passing": set(suite.passed)}
     return found
