@@ -57,9 +57,12 @@ def setups_of(scenario: ScenarioResults, locks: Mapping[str, Lock]) -> list[Mach
         return environment_name(trial.cell), on.backend, on.mounted, on.python, on.torch, on.cpu, on.driver, *on.gpus
 
     wanted, setups = stated(scenario.reported), []
+    imported = {name for trial in scenario.trials for name in trial.ran_on.packages}
     for trials in grouped(scenario.trials, kind).values():
         environment = environment_name(trials[0].cell)
-        facts = _facts([trial.ran_on for trial in trials], locks.get(environment), wanted)
+        lock = locks.get(environment)
+        facts = {name: text.split()[0] for name, text in (lock.versions() if lock else {}).items() if name in imported}
+        facts |= _facts([trial.ran_on for trial in trials], lock, wanted)
         differs = [name for name in rows(wanted) if not agrees(name, wanted[name], facts[name])]
         parts = {trial.part for trial in trials}
         part = parts.pop() if len(parts) == 1 else None

@@ -51,6 +51,12 @@ def test_what_no_trial_imported_is_looked_up_in_the_lock():
     assert setups_of(scenario, {})[0].facts["onmt"] == "not recorded"
 
 
+def test_a_locked_package_is_not_missing_where_only_another_side_imported_it():
+    seen = CPU.model_copy(update={"packages": {"pluggy": "1.6"}})
+    scenario = scenario_with(trial("s", CELL), trial("s", {"environment": "other"}, ran_on=seen))
+    assert [setup.facts["pluggy"] for setup in setups_of(scenario, {"cpu": lock(pluggy="1.6")})] == ["1.6"] * 2
+
+
 def test_each_card_has_its_own_column_with_every_setting_seen():
     jit = gpu("H100").model_copy(update={"ptx": True, "tf32": {"matmul": True}})
     first, second = setups_of(scenario_with(*(trial("s", CELL, ran_on=on) for on in (gpu("H100"), jit, gpu("T4")))), {})
