@@ -2,10 +2,8 @@
 
 import json
 import os
-import statistics
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +13,6 @@ from repro.environments.locking.locks import obtain_lock
 from repro.model.environment import EnvironmentSpec
 from repro.progress import SILENT
 
-TURNS = 3
 PYTHONS, NUMPYS = ["3.10", "3.11", "3.12"], ["1.26.4", "2.0.2", "2.1.3", "2.2.6"]
 FILES = {
     "pyproject.toml": """
@@ -57,9 +54,10 @@ def tests(session, numpy):
 }
 
 
-def _ours(folder: Path, backend: str) -> tuple[float, int]:
+def _ours(folder: Path, *flags: str) -> tuple[float, int]:
     axes = ["--across", f"numpy={','.join(NUMPYS)}", "--across", f"python={','.join(PYTHONS)}"]
-    seconds, printed = timed([*REPRO, "grid", *axes, "--backend", backend, "--json", "--", "pytest"], cwd=folder)
+    command = [*REPRO, "grid", *axes, "--backend", "docker", "--json", "--", "pytest", *flags]
+    seconds, printed = timed(command, cwd=folder)
     return seconds, sum(cell["state"] == "passes" for cell in json.loads(printed)["cells"])
 
 
@@ -80,21 +78,22 @@ def _path_with_pythons() -> str:
 
 
 def measure() -> dict[str, Any]:
-    """The first turn of each fills its caches, and is not counted. Six of the cells pass."""
+    """Each side fills its caches first, which is not counted. Six of the cells pass."""
     with tempfile.TemporaryDirectory() as name:
         folder, path = Path(name), _path_with_pythons()
         for file, text in FILES.items():
             (folder / file).parent.mkdir(exist_ok=True)
             (folder / file).write_text(text)
-        ways: dict[str, Callable[[], tuple[float, int]]] = {
-            "repro_in_containers": lambda: _ours(folder, "docker"),
-            "nox": lambda: _theirs(folder, path),
-            "nox_reusing_its_environments": lambda: _theirs(folder, path, "-r"),
+        _ours(folder, "--collect-only")
+        _theirs(folder, path, "--install-only")
+        ways = {
+            "repro_in_containers": _ours(folder),
+            "nox": _theirs(folder, path),
+            "nox_reusing_its_environments": _theirs(folder, path, "-r"),
         }
-        turns = [{way: run() for way, run in ways.items()} for _ in range(1 + TURNS)][1:]
-    seconds = {way: statistics.median(turn[way][0] for turn in turns) for way in ways}
+    ours = ways["repro_in_containers"][0]
     return {
-        "seconds": seconds,
-        "cells_that_pass": {way: sorted({turn[way][1] for turn in turns}) for way in ways},
-        "times_as_fast_as_nox": seconds["nox"] / seconds["repro_in_containers"],
+        "seconds": {way: seconds for way, (seconds, _) in ways.items()},
+        "cells_that_pass": {way: passed for way, (_, passed) in ways.items()},
+        "times_as_fast_as": {way: seconds / ours for way, (seconds, _) in ways.items() if way.startswith("nox")},
     }
