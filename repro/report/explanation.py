@@ -171,7 +171,7 @@ def _ablation(explanation: Explanation) -> list[tuple[str, str]]:
 
 
 def explanation_lines(explanation: Explanation) -> list[str]:
-    lines = [] if explanation.places else [headline(explanation)]
+    lines = opening(explanation).lines()[1:2] if explanation.places else [headline(explanation)]
     lines += [f"  {run}: {result}" for run, result in _ablation(explanation)]
     for place in explanation.places:
         lines += [f"{explanation.symptom}: {where(place)}", *(f"  {name}: {text}" for name, text in facts(place))]

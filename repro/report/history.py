@@ -150,6 +150,8 @@ def render_history(
         notice=notice,
         damaged=damaged,
         comparison=_comparison,
+        effect=_effect,
+        is_sure=_is_sure,
         tally=_tally,
         machines=lambda entry: sorted({outcome.machine for outcome in entry.outcomes if outcome.machine}),
     )
@@ -165,7 +167,7 @@ def history_lines(history: History) -> list[str]:
         lines.append(words.one_line(name + (" (stand-in)" if claim.stand_in else "") + changed))
         for machine, points in sorted(series.machines.items()):
             last = points[-1].outcome
-            figure = f"{figures.effect(_comparison(last), last.metric)}, {figures.count(len(points), 'run')}"
+            figure = f"{_effect(last)}, {figures.count(len(points), 'run')}"
             lines.append(f"  {words.one_line(machine)}: {words.VERDICTS[last.verdict]} ({figure})")
         if claim.verdict == "not_run":
             lines.append(f"  Not run in the newest run: {words.one_line(claim.reason or '')}")
@@ -196,6 +198,14 @@ def _comparison(outcome: Outcome) -> Comparison:
     return Comparison(
         margin=margin, **outcome.model_dump(include={"verdict", "scale", "threshold", "effect", "interval"})
     )
+
+
+def _is_sure(outcome: Outcome) -> bool:
+    return figures.is_rate(outcome.metric) and outcome.effect == 1
+
+
+def _effect(outcome: Outcome) -> str:
+    return "every time" if _is_sure(outcome) else figures.effect(_comparison(outcome), outcome.metric)
 
 
 def _tally(outcomes: Iterable[Outcome]) -> str:

@@ -101,7 +101,8 @@ def replay_lines(original: Original, replay: Results) -> list[str]:
     for pair in pairs:
         lines.append(f"{pair.replay.scenario} / {words.one_line(words.name(pair.replay))}: {pair.finding}")
         for label, claim in (("original", pair.original), ("replay", pair.replay)):
-            details = (words.headline(claim) + (f" on {claim.machine}" if claim.machine else ""), words.why(claim))
+            why = words.why(claim) if len(words.changes(claim)) > 1 else None
+            details = (words.headline(claim) + (f" on {claim.machine}" if claim.machine else ""), why)
             lines += [
                 f"  {head:9} {words.one_line(text)}" for head, text in zip((label, ""), details, strict=True) if text
             ]

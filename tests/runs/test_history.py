@@ -6,7 +6,7 @@ import pytest
 from repro.cli.main import main
 from repro.errors import BadInput
 from repro.model.history import History
-from repro.report.history import render_history
+from repro.report.history import history_lines, render_history
 from repro.runs.folder import RunFolder, point_latest
 from repro.runs.history import refresh_index, write_index
 from tests.support.browser import PHONE, chromium, visit
@@ -98,3 +98,9 @@ def test_two_thousand_runs_on_three_cards_in_a_browser(tmp_path):
         names = seen.page.locator(".runs tbody td:first-child").all_text_contents()
         assert names == [f"run-{day:04d}" for day in reversed(range(2000))]
         assert (seen.overflow, seen.errors) == (0, [])
+
+
+def test_a_sure_failure_is_no_percentage():
+    history = History(entries={"0": entry(0, outcome(metric="failed", scale="difference", threshold=0.1, effect=1))})
+    assert history_lines(history)[1] == "  NVIDIA T4: Reproduced (every time, 1 run)"
+    assert "<b>every time</b>" in render_history(history, lambda run: run)
