@@ -15,7 +15,7 @@ from repro.environments.registries.channels import Channels
 from repro.environments.registries.torch_builds import known_builds
 from repro.errors import BadInput, Unavailable
 from repro.intake.pin_files import Pin
-from repro.model.cuda_builds import pytorch_index
+from repro.model.cuda_builds import pins_of_build, pytorch_index
 from repro.model.environment import EnvironmentSpec
 from repro.model.verification import Understood
 from repro.model.versions import (
@@ -99,9 +99,7 @@ class ReportEnvironments:
             cuda = self.report.cuda if build == NIGHTLY_CUDA else None
             top, _, folder = pytorch_index(cuda).rpartition("/")
             return {"index": f"{top}/nightly/{folder}", "cuda": cuda}
-        if build == "cuda":
-            return {"index": pytorch_index(self.report.cuda), "cuda": self.report.cuda}
-        return {"index": pytorch_index(None)} if build == "cpu" else {"torch_from": build}
+        return pins_of_build(build, self.report.cuda)
 
     def stand_ins(self) -> list[str]:
         """The releases to try where the reporter's version is none, likeliest first."""
