@@ -150,12 +150,12 @@ RATE_MARGIN = Margin(amount=0.25, relative=False)
 
 def _lowest_rate(events: int, rounds: int, alpha: float) -> float:
     """The lower end of Robbins's (1970) confidence sequence for a rate, which holds at every round at once."""
-    from scipy.special import xlogy
-
+    if not events:
+        return 0.0
     low, high, ways = 0.0, events / rounds, math.log((rounds + 1) * math.comb(rounds, events))
     for _ in range(30):
         rate = (low + high) / 2
-        likely = ways + xlogy(events, rate) + xlogy(rounds - events, 1 - rate) > math.log(alpha)
+        likely = ways + events * math.log(rate) + (rounds - events) * math.log1p(-rate) > math.log(alpha)
         low, high = (low, rate) if likely else (rate, high)
     return low
 

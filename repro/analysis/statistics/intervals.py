@@ -87,9 +87,13 @@ def mean_interval(values: Sequence[float], alpha: float, trim: float) -> Estimat
 
 def rate_above(events: int, rounds: int, alpha: float) -> float:
     """Clopper and Pearson's exact upper bound on a rate."""
+    if events >= rounds:
+        return 1.0
+    if not events:  # A sure failure, and one that never comes, then need no import.
+        return -math.expm1(math.log(alpha) / rounds)
     from scipy import special
 
-    return 1.0 if events >= rounds else float(special.betaincinv(events + 1, rounds - events, 1 - alpha))
+    return float(special.betaincinv(events + 1, rounds - events, 1 - alpha))
 
 
 def rate_below(events: int, rounds: int, alpha: float) -> float:
