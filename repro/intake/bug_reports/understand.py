@@ -219,7 +219,8 @@ def _symptom(report: Report, good: ChosenVersion | None) -> ChosenSymptom | None
     other = exhibit.lines if (exhibit := differing(report.exhibits)) else list(filter(None, [text.other_output]))
     words = [*text.sentences, *text.comments]
     chosen = symptoms.choose_symptom(text.title, words, report.complaints(good), report.script.text, other)
-    if _logs(report) and not (chosen and chosen.symptom in ("failure", "warning")):
+    is_logged = symptoms.complained_log(report.title, report.source.text)
+    if is_logged and not (chosen and chosen.symptom in ("failure", "warning")):
         return ChosenSymptom("failure", text.title or _NO_LINE, [])
     return chosen
 

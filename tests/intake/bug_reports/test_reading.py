@@ -103,6 +103,11 @@ def test_a_complaint_about_the_compilers_work_turns_its_log_on(title, logs):
     assert (report.logs, "TORCH_LOGS" in report.script) == (logs, bool(logs))
 
 
+def test_where_one_whole_graph_is_asked_for_a_break_is_a_failure():
+    report = read("# Graph break on zip\n```python\nimport torch\ntorch.compile(zip, fullgraph=True)([1])\n```")
+    assert (report.symptom, report.logs) == ("failure", None)
+
+
 def test_a_time_stamp_in_a_pasted_log_dates_the_report():
     assert str(read(f"# It fails\n{CODE}\n```\n[2023-07-14 09:30:01,5] loading\n```").written) == "2023-07-14"
 

@@ -90,7 +90,11 @@ def make_script(
     if not hangs:
         script.edits += _end_endless_loops(script.lines, script.tree)
     variables = {name: value for snippet in snippets for name, value in snippet.shell.variables.items()}
-    _complete(script, ({"TORCH_LOGS": logs} if logs else {}) | variables)
+    script.edits += [f"set {name}={value}, as the reporter did" for name, value in variables.items()]
+    if logs and "TORCH_LOGS" not in variables:
+        variables["TORCH_LOGS"] = logs
+        script.edits.append(f"set TORCH_LOGS={logs}, since only that log shows what the report describes")
+    _complete(script, variables)
     script.edits = list(dict.fromkeys(script.edits))
     return script
 
@@ -243,7 +247,6 @@ def _is_preamble(node: ast.stmt) -> bool:
 def _complete(script: Script, variables: dict[str, str]) -> None:
     """Add what the reporter's session had and the pasted lines lack."""
     top = [f"os.environ[{name!r}] = {value!r}" for name, value in variables.items()]
-    script.edits += [f"set {name}={value}, as the reporter did" for name, value in variables.items()]
     tree = script.tree
     missing = {name: line for name, line in syntax.undefined(tree).items() if name != "os" or not top}
     called = syntax.called(tree)
