@@ -108,7 +108,7 @@ class UpgradeView(View):
         gone = [one.package for one in upgrade.culprits if one.good is None]
         ways = [f"{word} {words.listed(names)}" for word, names in (("with", upgrade.pins), ("without", gone)) if names]
         end = f"a copy of {upgrade.bad}" if upgrade.copies else upgrade.bad
-        back = [f"{one.package} {one.after}" for one in upgrade.held_back if one.after]
+        back = [f"{one.package} {one.after}" for one in self._others(upgrade.held_back) if one.after]
         also = f" That also brings back {words.listed(back)}." if back else ""
         return f"Tested: {end} {' and '.join(ways)} works.{also}"
 
@@ -117,7 +117,7 @@ class UpgradeView(View):
         for culprit in upgrade.culprits:
             step = f"{culprit.last_good or 'absent'} → {culprit.first_bad or culprit.bad or 'absent'}"
             yield f"{culprit.package} {step}: {_figures(culprit.step)}"
-            if moves := [one for one in culprit.moves_with if one.before and one.after]:
+            if moves := [one for one in self._others(culprit.moves_with) if one.before and one.after]:
                 yield f"{culprit.package} cannot change without {_listed(moves)}, so the cause may lie there."
             if culprit.unjudged:
                 yield f"It may have begun earlier: {words.listed(culprit.unjudged)} could not be judged."
@@ -132,6 +132,11 @@ class UpgradeView(View):
             yield "The search ran in locked copies of the two ends, with the same releases from PyPI."
         if self.ends.stand_in_reason:
             yield f"Stand-in: {self.ends.stand_in_reason}"
+
+    def _others(self, differences: Iterable[Difference]) -> list[Difference]:
+        """conda splits a package's own library from it, as libtorch is."""
+        own = {f"lib{culprit.package}" for culprit in self.upgrade.culprits}
+        return [one for one in differences if one.package not in own]
 
     def change_state(self, change: Difference) -> str:
         if any(culprit.package == change.package for culprit in self.upgrade.culprits):
@@ -150,6 +155,7 @@ class UpgradeView(View):
         kept = [change.package for change in self.upgrade.changes if change.package not in mixed.moved]
         pins = [f"{name} {release}" for name, release in mixed.releases.items()]
         end, age, others = ("bad", "old", kept) if len(kept) < len(moved) else ("good", "new", moved)
+        others.sort(key=lambda name: all(culprit.package != name for culprit in self.upgrade.culprits))
         parts = [*pins, *([f"the {age} {words.listed(others, limit=5)}"] if others else [])]
         return f"The {end} end, with {', and '.join(parts)}"
 
@@ -197,7 +203,8 @@ def _causes(culprits: list[Culprit]) -> Iterator[str]:
         who = who.replace("the", "The", 1) if who.startswith("the ") else who
         if first.failure:
             place = f", at {first.place}" if first.place else ""
-            yield words.sentence(f"{who} break{ending} it{place}: {words.clip(words.one_line(first.failure), 300)}")
+            message = words.one_line(first.failure.strip().partition("\n")[0])
+            yield words.sentence(f"{who} break{ending} it{place}: {words.clip(message, 200)}")
         elif step.unit == "rate" and step.metric in (OUTPUT, WARNINGS):
             yield f"{who} " + (
                 f"change{ending} its output." if step.metric == OUTPUT else f"bring{ending} a new warning."

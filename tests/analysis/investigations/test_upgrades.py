@@ -3,7 +3,7 @@ import pytest
 from bench.upgrades import FAILED, NEWEST, before_releases, culprit_rates, search, upgrade_of
 from repro.model.environment import EnvironmentSpec
 from repro.model.run import Failure, Obstacle
-from repro.model.upgrades import Mix
+from repro.model.upgrades import Mix, Move
 from repro.report.summary import render_summary
 from repro.report.terminal import terminal_lines
 
@@ -48,6 +48,17 @@ def test_the_pin_is_given_to_the_tool_that_installs_the_package(end, stated, com
     results, run = search(upgrade, lambda has, number: BUG if has[1] >= 4 else 1.0, **FAILED)
     run.plan.environments["new"] = EnvironmentSpec(**stated)
     assert f"\n{command}\n" in render_summary(run, results)
+
+
+def test_the_answer_is_short_and_the_search_shows_where_the_culprit_was():
+    upgrade = upgrade_of(34)
+    upgrade.groups[15].moves.append(Move(package="libp15", good="0", bad="9"))
+    wordy = BUG.model_copy(update={"message": "Load failed.\n(1) Advice."})
+    results, run = search(upgrade, lambda has, number: wordy if has[15] else 1.0, **FAILED)
+    opening, _, searched = render_summary(run, results).partition("The search")
+    assert "RuntimeError: Load failed. The other" in opening
+    assert "libp15" not in opening
+    assert "with the new p15, p0" in searched
 
 
 def test_a_harmless_upgrade_says_what_was_seen():
