@@ -338,9 +338,10 @@ def _signs(report: Report, reading: Reading) -> tuple[dict[str, Any], dict[str, 
     found["intermittent"] = symptom == "failure" and failures.is_intermittent(sentences)
     found["leaks"] = symptom == "memory" and any(_LEAK.search(line.text) for line in sentences)
     failure = failures.stated_failure(sentences, complaints)
-    if failure and ("failure" in meant or (symptom == "memory" and failure[0].kind == "out_of_memory")):
-        found["fails_with"], lines["fails_with"] = failure[0], failure[1].number
-    elif symptom == "memory" and (failure := failures.shown_failure(complaints)) and failure[0].kind == "out_of_memory":
+    if symptom == "memory" and not (failure and "failure" in meant):
+        seen = filter(None, [failure, failures.shown_failure(complaints)])
+        failure = next((one for one in seen if one[0].kind == "out_of_memory"), None)
+    if failure and ("failure" in meant or symptom == "memory"):
         found["fails_with"], lines["fails_with"] = failure[0], failure[1].number
     if "warning" in meant and (warning := failures.stated_warning(sentences, complaints)):
         found["warns_with"], lines["warns_with"] = warning[0], warning[1].number
