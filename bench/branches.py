@@ -51,11 +51,16 @@ def ask(folder: Path, *arguments: str) -> tuple[float, dict[str, Any]]:
 
 
 def speed(backend: str = "local") -> dict[str, Any]:
-    """500 tests of about 10 ms each, and 500 that do nothing."""
-    return {name: _speed(terms, backend) for name, terms in (("10_ms_tests", TERMS_FOR_10_MS), ("empty_tests", 1))}
+    """500 tests of about 10 ms each, and 500 that do nothing. Quick tests of edited code are repeated."""
+    comment, code = MODULE + "# An edit.\n", MODULE.replace("range(count)", "range(0, count)")
+    return {
+        "10_ms_tests": _speed(TERMS_FOR_10_MS, code, backend),
+        "empty_tests": _speed(1, code, backend),
+        "empty_tests_after_a_comment": _speed(1, comment, backend),
+    }
 
 
-def _speed(terms: int, backend: str) -> dict[str, float]:
+def _speed(terms: int, edited: str, backend: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "sums.py").write_text(MODULE)
@@ -74,7 +79,7 @@ def _speed(terms: int, backend: str) -> dict[str, float]:
             lock.spec.model_copy(update={"sources": {}}), lock.model_copy(update={"sources": []}), SILENT
         ) as stack:
             plain = median(timed([*stack.python, "-m", "pytest"], cwd=folder)[0] for _ in range(3))
-        (folder / "sums.py").write_text(MODULE + "# An edit.\n")
+        (folder / "sums.py").write_text(edited)
         began = time.time()
         seconds, document = compare()
         assert document["suite"]["passed"] == 500

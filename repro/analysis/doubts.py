@@ -162,6 +162,19 @@ def _changes_unreached(case: Case) -> Reason | None:
     return reason("change_never_ran", places=_places(edited)) if edited else None
 
 
+def differ_in_no_code(case: Case) -> bool:
+    """The traces show that the sides' files differ only in comments, or in documents that nothing read."""
+    reaches = _reaches(case)
+    differs = any(one.ran or one.edited or one.unreached for reach in reaches for one in reach.changes)
+    return bool(reaches) and not differs and _packages_are_known(case)
+
+
+def _packages_are_known(case: Case) -> bool:
+    """They are locked, or are those of one interpreter."""
+    is_locked = all(trial.ran_on.pinned for cell in case.cells for trial in case.evidence.trials(cell).values())
+    return is_locked or len({reach.python for reach in _reaches(case)}) < 2
+
+
 def unreached_lines(case: Case) -> list[Reason]:
     """Remarks on a verdict that stands."""
     changes = [one for reach in _reaches(case)[-1:] for one in reach.changes if one.unreached]
@@ -185,8 +198,7 @@ def _environment_unused(case: Case) -> Reason | None:
     ran_on = [trial.ran_on for cell in case.cells for trial in case.evidence.trials(cell).values()]
     # torch's release may choose the Python.
     is_one_python = len({one.python for one in ran_on}) == 1 or "torch" in changed
-    is_known = all(one.pinned for one in ran_on) or len({reach.python for reach in reaches}) < 2
-    _unless(is_one_python and is_known and bool(changed or has_changes))
+    _unless(is_one_python and _packages_are_known(case) and bool(changed or has_changes))
     imported = set()
     for side, uncalled in zip((before, after), [reach.uncalled for reach in reaches] or [[], []], strict=True):
         used = {

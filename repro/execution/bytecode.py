@@ -22,6 +22,8 @@ class KeptBytecode:
     def __init__(self, scenario: PlannedScenario) -> None:
         kinds = (kind_of(claim.metric) for claim in scenario.all_claims if not claim.only_benchmarks)
         self._matters = any(kind.timing or kind == MEMORY for kind in kinds)
+        self._is_kept = self._matters or scenario.program.pytest
+        """pytest takes longer to rewrite the assertions of quick tests than to run them."""
         self._packed: dict[str, list[str]] = defaultdict(list)
         """By environment. What the compiler warned of is kept by cell, since another cell may not import it."""
         self._bytes = Counter[str]()
@@ -29,8 +31,8 @@ class KeptBytecode:
         self._warmed: set[str] = set()
 
     def of(self, cell: Cell) -> list[str] | None:
-        """None where no claim is on time or memory: every trial then compiles."""
-        return [*self._packed[environment_of(cell)], *self._packed[cell_id(cell)]] if self._matters else None
+        """None where every trial compiles."""
+        return [*self._packed[environment_of(cell)], *self._packed[cell_id(cell)]] if self._is_kept else None
 
     def add(self, cell: Cell, packed: str | None, warned: list[Warned]) -> list[Warned]:
         """Returns the trial's warnings, with those that it would have had if it had compiled everything."""
@@ -43,7 +45,7 @@ class KeptBytecode:
         return [one for one in kept if one not in warned] + warned
 
     def warms_up(self, cell: Cell) -> bool:
-        """Asked after a trial that compiled something: whether it is the cell's first such trial."""
-        first = cell_id(cell) not in self._warmed
+        """Asked after a trial that compiled something: whether it is the cell's first such trial, and is measured."""
+        first = self._matters and cell_id(cell) not in self._warmed
         self._warmed.add(cell_id(cell))
         return first

@@ -233,8 +233,7 @@ class WorkerPool:
 
     def _attempt(self, name: str, worker: Worker, cell: Cell, seed: int, cold: bool) -> Outcome:
         trace, variables = self._tracing.request(cell), self._tracing.variables(cell)
-        bytecode = None if trace else self._bytecode.of(cell)
-        given = {"bytecode": bytecode, "trace": trace, "variables": variables, "own": self._lending.own}
+        given = {"bytecode": self._bytecode.of(cell), "trace": trace, "variables": variables, "own": self._lending.own}
         reply = worker.run(cell, seed, cold=cold, tests=self._tests, **given)  # type: ignore[arg-type]
         if self._lending.must_repeat(reply):
             return self._attempt(name, worker, cell, seed, cold)

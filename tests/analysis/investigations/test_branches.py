@@ -3,7 +3,7 @@
 import pytest
 
 import repro
-from tests.support.branches import BREAK, FEATURE, HIDDEN, LIB, MAIN, TEST_MEAN, TESTS, generated, judged
+from tests.support.branches import BREAK, FEATURE, HARMLESS, HIDDEN, LIB, MAIN, TEST_MEAN, TESTS, generated, judged
 from tests.support.trees import HERE, Repo
 
 pytestmark = pytest.mark.slow
@@ -116,3 +116,16 @@ git("commit", "--allow-empty", "-m", "a trial's"), git("tag", "of-a-trial")
     assert claim.verdict == "not_reproduced", claim.reason
     assert before == {path: path.read_bytes() for path in (repo.folder / ".git").rglob("*") if path.is_file()}
     assert not [*(tmp_path / "run").rglob("packed-refs")]
+
+
+def test_a_test_that_the_order_of_a_set_has_made_flaky_is_found(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    by_chance = (LIB, "    return sum(", "    return (next(iter({'a', 'b'})) == 'a') * sum(")
+    _, _, answer = judged(tmp_path, [by_chance])
+    assert [claim["across"]["test"] for claim in answer["claims"]] == ["tests/test_lib.py::test_mean"]
+
+
+@pytest.mark.parametrize(("edit", "repeats"), [((LIB, "", "# A remark.\n"), 0), (*HARMLESS["refactor"], 11)])
+def test_tests_are_repeated_only_where_code_differs(tmp_path, edit, repeats):
+    suite = judged(tmp_path, [edit])[2]["suite"]
+    assert (suite["verdict"], suite["repeated"]) == ("not_reproduced", repeats)

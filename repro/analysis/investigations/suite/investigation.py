@@ -4,15 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from repro.analysis.checks import unjudged
+from repro.analysis.comparisons.base import Case
+from repro.analysis.doubts import differ_in_no_code
 from repro.analysis.investigations.base import ClaimScope
 from repro.analysis.investigations.fix import FixInvestigation, fix_result, judge_with_fix, overall
 from repro.analysis.investigations.suite.branch import BranchSuites, Suites
 from repro.analysis.investigations.suite.comparison import SuiteComparison, of_test
 from repro.analysis.judge import Judge
+from repro.analysis.observations import Evidence
 from repro.analysis.statistics.intervals import Sampling
-from repro.model.lock import Lock
+from repro.model.lock import Lock, lock_difference
 from repro.model.matrix import ENVIRONMENT, FAILED
-from repro.model.plan import PlannedClaim, PlannedScenario
+from repro.model.plan import PlannedClaim, PlannedScenario, environment_of
 from repro.model.results import ClaimResult, Results
 from repro.model.suite import FixResult
 from repro.model.symptoms import TIME
@@ -56,6 +59,10 @@ class SuiteInvestigation(FixInvestigation):
     def handles(scenario: PlannedScenario) -> bool:
         return scenario.program.pytest
 
+    def keeps_workers(self, evidence: Evidence) -> bool:
+        """Each run of pytest is a new interpreter, whichever worker starts it."""
+        return all(claim.metric == FAILED or claim.only_benchmarks for claim in self.scenario.claims)
+
     def _with_baseline_tests(self) -> list[str]:
         """The environments of the baseline and the candidate with the baseline's own tests, if those differ."""
         sides = (self.scenario.program.checkouts.get(name) for name in self.scenario.claims[0].environments)
@@ -75,7 +82,8 @@ class SuiteInvestigation(FixInvestigation):
             own, kept = SuiteComparison(judge, before, candidate), SuiteComparison(judge, before, after)
             suites = BranchSuites(suite, own, kept, is_fix=fix is not None)
         found = judge_suite(judge, suites, claims, 1 + len(third))
-        if claims[0].metric == FAILED and fix is None and not (judge.open_cells() or _has_worse(found)):
+        is_clean = claims[0].metric == FAILED and fix is None and not (judge.open_cells() or _has_worse(found))
+        if is_clean and not _ran_the_same(judge, claims[0], locks):
             suites.as_they_are.screen_again(claims[0])
         if claims[0].metric == FAILED and fix is None:
             found += _failing_for_want(judge, suites.as_they_are, claims[0])
@@ -87,6 +95,15 @@ class SuiteInvestigation(FixInvestigation):
         if fix is not None:
             changes["fix"] = overall([one.fix for one in found if one.fix] + ([] if third else _lone(suite, found)))
         return results.model_copy(update=changes)
+
+
+def _ran_the_same(judge: Judge, claim: PlannedClaim, locks: Mapping[str, Lock]) -> bool:
+    """The same statements, with the same packages: no test can have become flaky."""
+    before, after = (locks.get(environment_of(cell)) for cell in (claim.baseline, claim.candidate))
+    if before and after and lock_difference(before, after):
+        return False
+    is_alike = claim.baseline | {ENVIRONMENT: ""} == claim.candidate | {ENVIRONMENT: ""}
+    return is_alike and differ_in_no_code(Case(judge.scenario, judge.evidence, claim.baseline, claim.candidate))
 
 
 def _failing_for_want(judge: Judge, suite: SuiteComparison, claim: PlannedClaim) -> list[ClaimResult]:

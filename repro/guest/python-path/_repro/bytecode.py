@@ -13,7 +13,7 @@ import struct
 import time
 import zlib
 from importlib.util import MAGIC_NUMBER
-from typing import Dict, Iterator, List, Optional, Set, Tuple
+from typing import Dict, Iterator, List, Optional, Tuple
 
 from _repro.scratch import encoded, read_plain
 
@@ -29,14 +29,15 @@ class Bytecode:
     def __init__(self, work: str, packed: List[str]) -> None:
         """Put what earlier trials compiled beside its sources."""
         self._work = work
-        self._given: Set[str] = set()
+        self.given: Dict[str, str] = {}
+        """The source of each file that was put in place."""
         # Bytecode knows its source's time to the second, and the trial may rewrite a source at once.
         self._written = int(time.time()) - 2
         for source in self._files(".py"):
             os.utime(source, (self._written, self._written), follow_symlinks=False)
         for text in packed:
             for name, entry in marshal.loads(zlib.decompress(binascii.a2b_base64(text))).items():
-                if name not in self._given:
+                if os.path.join(work, name) not in self.given:
                     with contextlib.suppress(OSError, ValueError, EOFError, TypeError):
                         self._put(name, *entry)
 
@@ -52,14 +53,14 @@ class Bytecode:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "wb") as stream:
             stream.write(head + (b"" if head.startswith(_BY_HASH) else self._stamp(source)) + code)
-        self._given.add(name)
+        self.given[path] = source
 
     def new(self) -> Optional[str]:
         """What the trial compiled, packed."""
         found: Dict[str, Tuple[int, bytes, bytes]] = {}
         for path in self._files(".pyc"):
             name, source = os.path.relpath(path, self._work), _source_of(path)
-            if name not in self._given:
+            if path not in self.given:
                 with contextlib.suppress(OSError):
                     content = read_plain(path, MOST_FILE_BYTES)
                     head, stamp, _ = content[:_HEADER_BYTES].partition(self._stamp(source))

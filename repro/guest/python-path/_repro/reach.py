@@ -38,8 +38,14 @@ class Reach:
     """Make it just before the trial, and `read` it afterwards."""
 
     def __init__(
-        self, request: Dict[str, Any], scratch: Scratch, provided: Dict[str, Dict[str, str]], command: List[str]
+        self,
+        request: Dict[str, Any],
+        scratch: Scratch,
+        provided: Dict[str, Dict[str, str]],
+        command: List[str],
+        bytecode: Dict[str, str],
     ) -> None:
+        """`bytecode` has the source of each compiled file, which is read in its place."""
         self._request, self._scratch, self._command = request, scratch, command
         self._theirs = _differences(scratch, request["checkout"] or {}, request["against"] or {})
         self._mine = {path: _content(path) for path in self._theirs}
@@ -54,7 +60,7 @@ class Reach:
             for name, modules in provided.items()
             if name not in self._of_tree
         }
-        self._files = list(scratch.files(scratch.work))
+        self._files = dict({path: path for path in scratch.files(scratch.work)}, **bytecode)
         for path in self._files:
             os.utime(path, (_LONG_AGO, os.stat(path).st_mtime))
         self.path = os.path.join(scratch.root, "trace-request")
@@ -77,7 +83,7 @@ class Reach:
                 kind, *fact = ast.literal_eval(line.decode())
                 self._facts[kind].append(fact)
         keeps_access_times = _content(self.path) is None or _was_opened(self.path)
-        self._opened = {path for path in self._files if _was_opened(path) or not keeps_access_times}
+        self._opened = {source for path, source in self._files.items() if _was_opened(path) or not keeps_access_times}
         self._workdir, self._home = workdir, home
         self._deadline, self._room = time.monotonic() + MOST_SECONDS, MOST_LINES
         functions = collections.defaultdict(list)

@@ -28,6 +28,7 @@ _COMPILERS = {
     ("bytecode.py", "from_function"): "pyfunc",  # numba
 }
 """These run a function without running its lines. Each has it in the argument of this name."""
+_WATCHED_MODULES = {"genericpath", "posixpath", "pathlib", "glob", "threading", "os", "json"}
 _SPREADS = ("DICT_MERGE", "CALL_FUNCTION_EX", "BUILD_MAP_UNPACK_WITH_CALL")
 _VARIABLE_KEYWORDS = 8
 _told: "Dict[str, Set[Any]]" = {}
@@ -138,6 +139,8 @@ class Tracer:
         self._request, self._work = request, request["work"] + "/"
         self._actions: Dict[int, Any] = {}
         """For each code object that was called, what to do at a call of it."""
+        self._quiet: Set[Any] = set()
+        """The files of the modules in which no call matters. To look at a frame's code would run each audit hook."""
         self._codes: List[Any] = []
         """They are kept, so that no other gets the same id."""
         self._functions = dict.fromkeys(request["packages"], 0)
@@ -158,9 +161,11 @@ class Tracer:
 
     def _called(self, frame: "Any", event: str, argument: "Any") -> "Any":
         try:
-            action = self._actions.get(id(frame.f_code), self._first_call)
             if Factors.spread and frame.f_back is Factors.spread[0] and frame.f_code.co_filename != __file__:
                 _follow_spread(frame, _file_of(frame.f_code).startswith((self._work, "<string>")))
+            if frame.f_globals.get("__file__") in self._quiet:
+                return None
+            action = self._actions.get(id(frame.f_code), self._first_call)
             return action and action(frame)
         except Exception:  # It would be raised in the program, and end the tracing.
             return None
@@ -195,7 +200,13 @@ class Tracer:
         for package, folders in self._request["packages"].items():
             if path.startswith(tuple(folders)) and self._functions[package] < MOST_FUNCTIONS:
                 return lambda frame: self._ran_in_package(frame, package)
-        return self._of_standard_library(namespace.get("__name__"), name) if _is_standard(code) else None
+        module = str(namespace.get("__name__")).partition(".")[0]
+        if _is_standard(code) and module in _WATCHED_MODULES:
+            return self._of_standard_library(module, name)
+        is_its_own = namespace.get("__file__") == path or (path.startswith("<frozen") and "__file__" in namespace)
+        if is_its_own and not _is_helper(code) and all(file != other for other, _ in _COMPILERS):
+            self._quiet.add(namespace["__file__"])
+        return None
 
     def _line_tracer(self, code: "Any", path: str) -> "Any":
         seen, events = set(), 0
@@ -271,8 +282,7 @@ class Tracer:
 
     # What the program asks of the standard library
 
-    def _of_standard_library(self, module: "Any", name: str) -> "Any":
-        module = str(module).partition(".")[0]
+    def _of_standard_library(self, module: str, name: str) -> "Any":
         if module in ("genericpath", "posixpath", "pathlib") and name in _LOOKS:
             return lambda frame: self._opened(frame, frame.f_locals[frame.f_code.co_varnames[0]], LOOKED)
         actions = {

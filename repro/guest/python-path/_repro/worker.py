@@ -136,7 +136,7 @@ class Worker:
         kills = processes.memory_kills(self._contained)
         if setup["pytest"]:
             suite.choose(scratch.root, request["tests"], scratch.work, setup["checkout"] or {})
-        trace = self._start_trace(request) if request["trace"] else None
+        trace = self._start_trace(request, bytecode.given if bytecode else {}) if request["trace"] else None
         if self._project:
             self._project.watch()
         ended = self._run(request, forked, output, trace and trace.opens)
@@ -168,10 +168,10 @@ class Worker:
         scratch.reset()
         return reply
 
-    def _start_trace(self, request: Dict[str, Any]) -> Any:
+    def _start_trace(self, request: Dict[str, Any], bytecode: Dict[str, str]) -> Any:
         from _repro.reach import Reach
 
-        reach = Reach(request["trace"], self._scratch, self._known["provided"], request["command"] or [])
+        reach = Reach(request["trace"], self._scratch, self._known["provided"], request["command"] or [], bytecode)
         request["env"][probe.TRACE] = reach.path
         return reach
 
