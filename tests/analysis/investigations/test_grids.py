@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from bench.simulate import SimulatedRunner
 from repro.analysis.investigations.grid.causes import Rules
 from repro.analysis.results import analyse
 from repro.execution.rounds import run_rounds
@@ -28,7 +29,7 @@ SKIPPED = "skipped"
 AXES = {"torch": ["2.1.2", "2.2.2", "2.3.1"], "numpy": ["1.26.4", "2.0.2", "2.1.3"]}
 
 
-class Pytest:
+class Pytest(SimulatedRunner):
     """`outcome(test, environment, is_alone)` gives a failure, SKIPPED or None."""
 
     tests = (A, B)
@@ -45,15 +46,8 @@ class Pytest:
         assert len(now) <= 2
         return nullcontext()
 
-    def can_run(self, environment):
-        return True
-
     def choose_tests(self, tests):
         self.chosen = tests
-
-    def start_round(self, environments): ...
-
-    def end_round(self): ...
 
     def run_trial(self, cell, number, seed):
         assert number < 300

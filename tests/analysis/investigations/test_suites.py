@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from bench.simulate import SimulatedRunner
 from repro.analysis.results import analyse
 from repro.execution.rounds import run_rounds
 from repro.model.observed import NamedPackage, Seen
@@ -22,24 +23,14 @@ WRONG = TestFailure(type="AssertionError", message="assert 1 == 2")
 OLD, NEW = {"environment": "old"}, {"environment": "new"}
 
 
-class Pytest:
+class Pytest(SimulatedRunner):
     """`outcome(test, environment)` gives passed, failed, skipped, crash, None if absent, or a benchmark's time."""
 
     def __init__(self, run, tests, outcome):
         self.run, self.tests, self.outcome, self.chosen, self.ran = run, tests, outcome, None, Counter()
 
-    def prepare(self, environments):
-        return False
-
-    def can_run(self, environment):
-        return True
-
     def choose_tests(self, tests):
         self.chosen = tests
-
-    def start_round(self, environments): ...
-
-    def end_round(self): ...
 
     def run_trial(self, cell, number, seed):
         assert number < 120
