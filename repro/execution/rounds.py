@@ -32,7 +32,7 @@ def run_rounds(run: Run, scenario: PlannedScenario, runner: TrialRunner, progres
     investigation = investigation_of(scenario)
     rounds = _Rounds(investigation, run.plan.seed, evidence, runner, progress)
     served = 0
-    with progress.task(f"Running {scenario.name}, rounds (at most {scenario.rounds} for a comparison)") as advance:
+    with progress.task(f"Running {scenario.name}, with at most {scenario.rounds} rounds a comparison"):
         try:
             while wanted := investigation.wanted(evidence, run.obstacles, run.locks):
                 wanted, later = _next_turn(wanted, scenario) if investigation.takes_turns else (wanted, [])
@@ -52,7 +52,6 @@ def run_rounds(run: Run, scenario: PlannedScenario, runner: TrialRunner, progres
                         rounds.run_next(needed, environments, shares_workers=shares)
                     if any(TRACE in cell for _, cell in needed):  # Reading a trace has loaded more into the workers.
                         served = MOST_ROUNDS_A_WORKER
-                    advance(1)
         finally:
             runner.end_round()
 
