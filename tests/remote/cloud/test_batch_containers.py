@@ -152,7 +152,7 @@ def test_a_run_with_one_job_killed_and_one_failing_is_published(aws, docker, cha
     aws.fault = deny
     run = repro("submit", "--poll", "1s")["run"]
     stalled = until(lambda: stalled_job(repro, run), PATIENCE)
-    (container,) = docker.containers.list(filters={"name": stalled["id"]})
+    (container,) = docker.containers.list(filters={"name": stalled["id"].replace(":", "-")})
     container.kill()
     status = repro("status", run, "--wait")
 
