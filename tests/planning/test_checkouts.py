@@ -188,7 +188,7 @@ def test_add(one, b):
 
 def test_installed():
     assert importlib.metadata.version("calc") == pathlib.Path("tests/version.txt").read_text()
-    assert not os.path.exists(".git")
+    assert os.path.exists(".git")
 """
 
 

@@ -86,7 +86,7 @@ def test_the_side_by_side_reads_on_a_phone(tmp_path, replay):
 
     with chromium() as browser, visit(browser, Path("again/side-by-side.html"), viewport=PHONE) as seen:
         assert seen.page.inner_text("h1") == "1 claim with a different verdict"
-        assert seen.page.locator(".verdict").all_inner_texts() == ["Not reproduced", "Reproduced"]
+        assert seen.page.locator("table .verdict").all_inner_texts() == ["Not reproduced", "Reproduced"]
         assert "GTX 1650" in seen.text
         assert (seen.overflow, seen.errors) == (0, [])
 
