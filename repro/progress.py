@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Literal
 
 Advance = Callable[[float], None]
-Unit = Literal["steps", "bytes"]
+Unit = Literal["steps", "bytes", "rounds"]
 
 
 class Progress:

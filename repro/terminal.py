@@ -20,6 +20,8 @@ SECONDS_BETWEEN_LINES = 20
 
 def _amount(done: float, total: float | None, unit: str) -> str:
     show = show_bytes if unit == "bytes" else "{:.0f}".format
+    if unit == "rounds":
+        return f"round {done + 1:.0f}"
     if total is None:
         return show(done) if done else ""
     return f"{show(done)} of {show(total)}"

@@ -32,7 +32,9 @@ def run_rounds(run: Run, scenario: PlannedScenario, runner: TrialRunner, progres
     investigation = investigation_of(scenario)
     rounds = _Rounds(investigation, run.plan.seed, evidence, runner, progress)
     served = 0
-    with progress.task(f"Running {scenario.name}, with at most {scenario.rounds} rounds a comparison"):
+    with progress.task(
+        f"Running {scenario.name} (at most {scenario.rounds} rounds a comparison)", unit="rounds"
+    ) as advance:
         try:
             while wanted := investigation.wanted(evidence, run.obstacles, run.locks):
                 wanted, later = _next_turn(wanted, scenario) if investigation.takes_turns else (wanted, [])
@@ -52,6 +54,7 @@ def run_rounds(run: Run, scenario: PlannedScenario, runner: TrialRunner, progres
                         rounds.run_next(needed, environments, shares_workers=shares)
                     if any(TRACE in cell for _, cell in needed):  # Reading a trace has loaded more into the workers.
                         served = MOST_ROUNDS_A_WORKER
+                    advance(1)
         finally:
             runner.end_round()
 
@@ -125,7 +128,7 @@ class _Rounds:
     def _run(self, cells: list[Cell]) -> dict[str, float]:
         """Returns the seconds that each cell took."""
         seconds, places = {}, self._places[self._number]
-        with self._progress.task(f"  round {self._number}, trials", len(cells)) as advance:
+        with self._progress.task("  trials", len(cells)) as advance:
             for cell in cells:
                 began, key = time.monotonic(), cell_id(cell)
                 if trial := self._runner.run_trial(cell, self._number, self._seed + self._number):
