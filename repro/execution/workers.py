@@ -26,6 +26,7 @@ from repro.execution.parallel import Batch, Finished, ParallelTrials
 from repro.execution.placement import Cards, GpuRemarks, obstacle_for
 from repro.execution.prestarted import PrestartedWorkers, rounds_ahead
 from repro.execution.tracing import Tracing
+from repro.execution.undeclared import undeclared_packages
 from repro.execution.width import Appetite, trials_at_once
 from repro.model.machine import Machine
 from repro.model.matrix import Cell
@@ -256,7 +257,10 @@ class WorkerPool:
 
     def _mends(self, name: str, outcome: Outcome) -> bool:
         """Whether the trial lacked something, and so does not count. Each thing is added once."""
-        needs = [need for need in outcome.lacked if (name, need) not in self._supplied]
+        lacked, report = list(outcome.lacked), self._scenario.verification
+        if report and self._environments[name].backend.kind.sandbox:  # Nobody has vouched for such a package.
+            lacked += undeclared_packages(report.understood, outcome.fields["failure"])
+        needs = [need for need in lacked if (name, need) not in self._supplied]
         if not needs or not self._environments[name].can_be_supplied:
             return False
         self._stop_worker(name)

@@ -16,12 +16,14 @@ UNLOADABLE = ": cannot open shared object file"
 @dataclass(frozen=True)
 class Supply:
     title: str
-    packages: tuple[str, ...]
+    packages: tuple[str, ...] = ()
     """From conda."""
-    complaint: str
+    complaint: str = ""
     """A pattern for the errors of programs that lack it."""
     programs: tuple[str, ...] = ()
     """A trial that calls one of these needs it, whether or not it then fails."""
+    wheel: str | None = None
+    """A package from PyPI, in the release that suits the rest."""
 
 
 def _not_found(*programs: str) -> str:

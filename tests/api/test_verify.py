@@ -1,6 +1,7 @@
 """`verify` from a report to its verdict, on a small package whose releases are in a folder."""
 
 import json
+import random
 import sys
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import repro as package
 from repro.environments.registries import channels, indexes
 from repro.errors import BadInput
+from repro.runs.folder import RunFolder
 from tests.support.environments import fake_channel, wheel
 
 pytestmark = pytest.mark.slow
@@ -322,3 +324,30 @@ def test_the_good_version_is_not_built_while_the_quoted_failure_does_not_come(ve
 def test_a_run_is_resumed_without_new_trials(verify):
     first = verify("It fails with demo 1.2.0.", "demo.fail()")
     assert verify("It fails with demo 1.2.0.", "demo.fail()", resume=True).claims == first.claims
+
+
+@pytest.mark.docker
+@pytest.mark.registry
+@pytest.mark.parametrize(
+    ("module", "shown", "backend", "verdict", "is_added"),
+    [
+        ("sidekick", "ValueError: size 3 is odd", "docker", "reproduced", True),
+        ("sidekick", "ValueError: size 3 is odd", "local", "not_run", False),
+        ("sidekick", "ModuleNotFoundError: No module named 'sidekick'", "docker", "reproduced", False),
+        ("sidekick", "", "docker", "not_run", False),
+        ("utils", "ValueError: size 3 is odd", "docker", "not_run", False),
+        ("unpublished", "ValueError: size 3 is odd", "docker", "not_run", False),
+    ],
+)
+def test_a_package_that_a_library_does_not_declare(tmp_path, monkeypatch, module, shown, backend, verdict, is_added):
+    files = {"demo.py": f"import {module}\nraise ValueError('size 3 is odd')"}
+    version = f"1.0.{random.SystemRandom().randrange(10**6)}"  # The cache remembers each release's lock.
+    wheel(tmp_path / "pypi", "demo", version, files=files, day="2024-06-01")
+    for name in ("sidekick", "utils"):
+        wheel(tmp_path / "pypi", name, "1.0", files={f"{name}.py": ""}, day="2024-01-01")
+    monkeypatch.setattr(indexes, "PYPI", str(tmp_path / "pypi"))
+    text = f"It fails with demo {version}.\n\nPython 3.11\n```python\nimport demo\nprint(demo)\n```\n```\n{shown}\n```"
+    (tmp_path / "report.md").write_text(text)
+    result = package.verify(tmp_path / "report.md", backend=backend, trust=True, rounds=3, out=tmp_path / "out")
+    (lock,) = RunFolder(result.folder).read().locks.values()
+    assert (result.verdict, module in lock.versions()) == (verdict, is_added), str(result)

@@ -157,6 +157,13 @@ def supplied(lock: Lock, supply: Supply, *, offline: bool = False, refresh: bool
     """The lock with `supply` added, and nothing else changed."""
     from repro.environments.locking.toolchains import solve_supply
 
+    if supply.wheel:
+        spec = lock.spec.model_copy(update={"companions": [*lock.spec.companions, supply.wheel]})
+        more = resolve_like(spec, lock, offline=offline)
+        if len(more.sources) > len(lock.sources) or lock.versions().items() - more.versions().items():
+            raise Unavailable(f"No wheel of {supply.wheel} suits the other packages.", "Name a release with --pins.")
+        return lock.model_copy(update={"conda": more.conda, "pip": more.pip})
+
     def solve() -> list[CondaPackage]:
         if offline:
             raise Unavailable("This run is offline.", "Run once with the network.")

@@ -4,14 +4,13 @@ import re
 
 from repro.analysis.failures import NO_NETWORK, is_spelled_out
 from repro.model.matrix import FailsWith
-from repro.model.run import Trial
+from repro.model.run import Failure
 from repro.model.verification import Need
 
 _NO_GPU = r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|CUDA driver version|libcuda\.so|on a CUDA device but"
 
 
-def lacks(trial: Trial, shown: FailsWith | None) -> Need | None:
-    failure = trial.failure
+def lacks(failure: Failure | None, shown: FailsWith | None) -> Need | None:
     if failure is None or is_spelled_out(failure, shown):
         return None
     kind, message = (failure.type or "").rpartition(".")[2], failure.message

@@ -46,7 +46,7 @@ def _shows(plan: Verification, comparator: Comparator, trial: Trial) -> Observat
 def sign_of(plan: Verification, comparator: Comparator, trial: Trial) -> Sign | None:
     """The plainest one. `comparator` is that of the report's likeliest symptom."""
     report = plan.understood
-    if trial.skipped is not None or lacks(trial, report.fails_with):
+    if trial.skipped is not None or lacks(trial.failure, report.fails_with):
         return None
     readers: list[Callable[[], Iterator[Sign]]] = [
         partial(_failure, plan, trial, comparator),
@@ -161,7 +161,7 @@ def ends_cleanly(trial: Trial, report: Understood, sign: Sign | None = None) -> 
     shown, failure = report.fails_with, trial.failure
     if not shown or not failure or shown.kind not in ("signal", "timeout") or failure.kind != "exception":
         return False
-    return failure.type not in _SCRIPT_DOES_NOT_FIT and not lacks(trial, shown)
+    return failure.type not in _SCRIPT_DOES_NOT_FIT and not lacks(trial.failure, shown)
 
 
 def _lines(trial: Trial) -> list[str]:

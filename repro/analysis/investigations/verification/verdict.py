@@ -56,7 +56,7 @@ def _lacking(judge: Judge, claim: PlannedClaim, plan: Verification) -> list[Need
     if plan.blocking_needs:
         return plan.blocking_needs
     trials = list(judge.evidence.trials(claim.candidate).values())[:2]
-    found = [need for trial in trials if (need := lacks(trial, plan.understood.fails_with))]
+    found = [need for trial in trials if (need := lacks(trial.failure, plan.understood.fails_with))]
     return found if len(found) == min(2, plan.rounds_alone) else []
 
 
