@@ -25,6 +25,8 @@ class Asked:
     words: tuple[str, ...] = ()
     program: tuple[str, ...] = ()
     """What follows `--`."""
+    ends: tuple[tuple[str, str], ...] = ()
+    """The environment of each end of an upgrade, with what was typed for it."""
 
     @classmethod
     def of(cls, run: Run | None) -> Self:
@@ -33,7 +35,9 @@ class Asked:
         except ValueError:
             return cls()
         end = typed.index("--") if "--" in typed else len(typed)
-        return cls("".join(typed[1:2]), tuple(typed[2:end]), tuple(typed[end + 1 :]))
+        upgrades = filter(None, (scenario.upgrade for scenario in (run.plan.scenarios if run else ())))
+        ends = tuple(pair for one in upgrades for pair in zip(one.locked, (one.good, one.bad), strict=True))
+        return cls("".join(typed[1:2]), tuple(typed[2:end]), tuple(typed[end + 1 :]), ends)
 
     def __str__(self) -> str:
         return shlex.join(["repro", self.name, *self.words, *(("--", *self.program) if self.program else ())])
@@ -62,7 +66,8 @@ class Asked:
         """The baseline and the candidate, each by what sets it apart."""
         before, after, _ = self.apart()
         if not (self.name == "compare" and before and after):
-            return _by_cell(claim, 0) or "the baseline", _by_cell(claim, 1) or "the candidate"
+            good, bad = (dict(self.ends).get(name, name) for name in (_by_cell(claim, 0), _by_cell(claim, 1)))
+            return good or "the baseline", bad or "the candidate"
         if before == after:
             return f"{named(before)} as the baseline", f"{named(after)} as the candidate"
         releases = _releases(before, after)

@@ -62,8 +62,9 @@ def test_the_answer_is_short_and_the_search_shows_where_the_culprit_was():
 
 
 def test_a_harmless_upgrade_says_what_was_seen():
-    results, run = search(upgrade_of(2), lambda has, number: 1.0, **FAILED)
-    assert "the program passes, as it does with" in render_summary(run, results)
+    upgrade = upgrade_of(2).model_copy(update={"good": "old.txt"})
+    results, run = search(upgrade, lambda has, number: 1.0, **FAILED)
+    assert "the program passes, as it does with old.txt" in render_summary(run, results)
 
 
 def test_two_that_are_needed_together():
