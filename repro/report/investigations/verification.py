@@ -108,7 +108,8 @@ class VerificationView(View):
         said = [_NOT_THE_REPORTERS.get(answer.script_by)]
         said += [*(line for line in evidence if line != self._against_reference()), answer.remedy]
         if answer.also_tried:
-            said.append(f"It did not show with {answer.package} {words.listed(answer.also_tried, 'or')}.")
+            told, last = ("did not show", "or") if answer.verdict == "reproduced" else ("was also tried", "and")
+            said.append(f"It {told} with {answer.package} {words.listed(answer.also_tried, last)}.")
         if answer.newest:
             said.append(f"The newest release, {answer.newest.version}, {_NEWEST[answer.newest.state]}.")
         if answer.fixed_in:
