@@ -516,9 +516,17 @@ def _fields(reason: Reason, subjects: dict[str, str]) -> dict[str, Any]:
     return fields | {"subject": subjects.get(fields.get("side", ""))}
 
 
+def _text(reason: Reason, fields: dict[str, Any]) -> str:
+    template = REASONS[reason.code].text
+    if fields.get("rounds") == 1:
+        template = template.replace("all {rounds} rounds", "its one round")
+        template = template.replace("showed in none of {rounds} trials", "did not show in one trial")
+    return template.format_map(fields)
+
+
 def sentence(reason: Reason, candidate: str = SUBJECTS["candidate"]) -> str:
     """`candidate` is what to call that side."""
-    return REASONS[reason.code].text.format_map(_fields(reason, SUBJECTS | {"candidate": candidate}))
+    return _text(reason, _fields(reason, SUBJECTS | {"candidate": candidate}))
 
 
 def remedy(reason: Reason) -> str | None:
@@ -535,7 +543,7 @@ def stated_of_report(reason: Reason, package: str, good: str | None, bad: str) -
     """As `stated`, with each side called by its release."""
     sides = {"baseline": good, "candidate": bad, "both": f"{good} and {bad}"}
     fields = _fields(reason, {side: f"With {package} {one}, the script" for side, one in sides.items()})
-    text, advice = REASONS[reason.code].text.format_map(fields), _IN_VERIFY.get(fields.get("problem", ""))
+    text, advice = _text(reason, fields), _IN_VERIFY.get(fields.get("problem", ""))
     return {"reason": text, "remedy": advice or remedy(reason)}
 
 

@@ -79,6 +79,12 @@ def test_the_two_workers_of_a_sure_regression_serve_every_round_and_hash_alike(v
     assert "in 6 of 6 trials, against 0 of 6" in str(result)
 
 
+@pytest.mark.parametrize(("operand", "verdict"), [("Stand()", "reproduced"), ("None", "not_run")])
+def test_a_quoted_error_may_name_a_class_of_the_real_program(verify, operand, verdict):
+    words = 'With demo 1.2.0 it throws `TypeError: can only concatenate list (not "Vec") to list`.'
+    assert verify(words, f"class Stand: pass\ndemo.value() + {operand}", rounds=3).verdict == verdict
+
+
 def test_another_failure_is_not_the_one_reported(verify):
     result = verify("It fails with demo 1.2.0.", "demo.fail()", "ValueError: the table is empty")
     assert result.verdict == "not_run"

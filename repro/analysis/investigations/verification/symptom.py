@@ -82,8 +82,12 @@ def _failure(plan: Verification, trial: Trial, comparator: Comparator) -> Iterat
 
 
 def _is_quoted(failure: Failure, report: Understood) -> bool:
-    """People quote an error in a sentence, without its class, or under another wrapper."""
-    pattern = pattern_of(innermost(failure).message)
+    """People quote an error in a sentence, without its class, or under another wrapper.
+
+    They also quote that of their real program, whose classes have other names than the script's.
+    """
+    own = set(re.findall(r"(?m)^[ \t]*class (\w+)", report.script))
+    pattern = pattern_of(re.sub(r"\w+", lambda word: "..." if word[0] in own else word[0], innermost(failure).message))
     is_telling = pattern.count("\\W+") + pattern.count(".*") >= FEWEST_WORDS - 1
     return is_telling and not report.silent and any(re.search(pattern, line) for line in report.said)
 
