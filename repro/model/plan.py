@@ -184,6 +184,8 @@ class Version(Record):
     """The day of a commit, or of a release whose registry tells it."""
     parents: list[str] | None = None
     """A commit's parents among the versions. None for a release, which follows the one before it."""
+    passed_over: list[str] = []
+    """The releases since the one before it, which do not exist in the build that is searched."""
 
 
 class Bisection(Record):

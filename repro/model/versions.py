@@ -138,3 +138,9 @@ def build_of(tag: str) -> tuple[str | None, str | None]:
     if cuda := re.search(r"(?<![a-z])cu(?:da)?_?(?:(\d{1,2}\.\d)|(\d{1,2})(\d)(?![\d.]))", tag):
         return "cuda", cuda[1] or f"{cuda[2]}.{cuda[3]}"
     return next((kind for kind in ("cpu", "rocm", "xpu") if kind in tag), None), None
+
+
+def passed_over(label: str, line: Sequence[str], lacking: Iterable[str]) -> list[str]:
+    """Those of `lacking` that came out between `label` and the version before it in `line`."""
+    before = line[max(line.index(label) - 1, 0)]
+    return [one for one in lacking if padded(before) < padded(one) < padded(label)]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from repro.environments.locking.releases import releases
+from repro.environments.locking.releases import only_as_wheels, releases
 from repro.environments.registries import indexes
 from repro.errors import BadInput, Unavailable
 from repro.intake.pin_files import Pin, name_of
@@ -73,6 +73,7 @@ class Releases:
             raise BadInput(f"Listing the releases of {self.package} needs the network.", "Name whole versions.")
         try:
             kind, found = releases(self.package, self.spec)
+            found = in_order([*found, *only_as_wheels(self.spec)]) if kind == "torch" else found
             wheels = indexes.wheels(indexes.PYPI, self.package) if kind == "pip" and not self.spec.index else []
         except Unavailable as error:
             factor = f"For a value that the program reads, write param.{self.package}."

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from repro.environments.locking.releases import common_python, release_days, releases
+from repro.environments.locking.releases import common_python, only_as_wheels, release_days, releases
 from repro.environments.locking.torch_choice import of_one_build
 from repro.environments.projects.git import Commit, commits_between
 from repro.environments.projects.trees import Repository
@@ -14,7 +14,7 @@ from repro.intake.pin_files import script_header
 from repro.model.environment import EnvironmentSpec
 from repro.model.plan import Plan, Planned, Version
 from repro.model.symptoms import ANY
-from repro.model.versions import in_order, parse
+from repro.model.versions import in_order, parse, passed_over
 from repro.planning.checkouts import COMMIT, WORKING_TREE, Checkouts
 from repro.planning.pins import checked, read_spec, with_pin
 from repro.planning.planner import History, Side
@@ -140,11 +140,13 @@ def _releases(question: Question, over: Range, rest: dict[str, Any], progress: P
     labels = found if over.versions and over.every else found[found.index(good) :]
     is_listed = not (question.offline or (over.versions and package == "torch"))
     days = release_days(package, kind, checked(rest, over.rest or "") if rest else _ANY) if is_listed else {}
+    lacking = only_as_wheels(checked(rest, "") if rest else _ANY) if kind == "torch" and not over.versions else []
     versions = [
         Version(
             label=label,
             environment=as_name(f"{package}-{label}"),
             date=days.get(parsed) if (parsed := parse(label)) else None,
+            passed_over=passed_over(label, labels, lacking),
         )
         for label in labels
     ]

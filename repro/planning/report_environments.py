@@ -76,6 +76,10 @@ class ReportEnvironments:
         """Those of the package that can be installed in the chosen build, oldest first."""
         return finals(self._listing(self.build))
 
+    def other_releases(self) -> list[str]:
+        """Those that the chosen build lacks."""
+        return [one for one in finals(self._listing(None)) if one not in self._listing(self.build)]
+
     def _listing(self, build: str | None) -> dict[str, set[str]]:
         """Each version of the package, with the Pythons that it suits."""
         if self.report.package == "torch":

@@ -17,7 +17,7 @@ from repro.model.plan import Plan, Planned, Release, Verification, Version
 from repro.model.symptoms import ANY, SYMPTOMS
 from repro.model.units import Margin
 from repro.model.verification import Need, Understood
-from repro.model.versions import numbers, unreleased
+from repro.model.versions import numbers, passed_over, unreleased
 from repro.planning.claims import each_symptom
 from repro.planning.planner import Side
 from repro.planning.question import Question, as_name
@@ -290,4 +290,8 @@ def _versions(
     for label in labels:
         suited = python if python and chooser.suits(label, python) else None
         environments.setdefault(_name(report, label), chooser.spec(label, suited, pinned=False))
-    return [Version(label=label, environment=_name(report, label)) for label in labels]
+    lacking = chooser.other_releases()
+    return [
+        Version(label=label, environment=_name(report, label), passed_over=passed_over(label, labels, lacking))
+        for label in labels
+    ]

@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from repro.cancellation import map_in_threads
-from repro.environments.locking.releases import releases
+from repro.environments.locking.releases import only_as_wheels, releases
 from repro.environments.locking.requirements import provided_by, requirement
 from repro.environments.registries import indexes
 from repro.environments.registries.channels import Channels, match_spec
@@ -135,7 +135,7 @@ def _releases_between(name: str, good: _End, bad: _End) -> list[str]:
     conda = next((package.name for package in bad.lock.conda if pypi_name(package.name) == name), None)
     with suppress(Unavailable):
         if name == "torch" and bad.lock.spec.torch:
-            return _on_the_way(releases(name, bad.lock.spec)[1], before, after)
+            return _on_the_way([*releases(name, bad.lock.spec)[1], *only_as_wheels(bad.lock.spec)], before, after)
         if any(wheel.name == name for wheel in bad.lock.pip):
             return _on_the_way(releases(name, EnvironmentSpec(pip=[name], index=bad.lock.spec.index))[1], before, after)
         if conda:

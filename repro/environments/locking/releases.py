@@ -44,6 +44,17 @@ def releases(package: str, spec: EnvironmentSpec) -> tuple[Kind, list[str]]:
     )
 
 
+def only_as_wheels(spec: EnvironmentSpec) -> list[str]:
+    """The releases of torch that `releases` leaves out, because `spec` takes conda-forge's builds and it has none."""
+    if spec.index or spec.torch_from or spec.channels or spec.cuda:
+        return []
+    try:
+        built = set(releases("torch", spec)[1])
+        return [one for one in releases("torch", spec.model_copy(update={"torch_from": "pypi"}))[1] if one not in built]
+    except Unavailable:
+        return []
+
+
 def release_days(package: str, kind: str, spec: EnvironmentSpec) -> dict[Version, str]:
     """The day on which each release reached its index. Empty where the index does not say."""
     if kind not in ("pip", "torch"):

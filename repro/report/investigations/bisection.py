@@ -121,7 +121,10 @@ class BisectionView(View):
         return " ".join([words.sentence(said), *([] if failure else ends.notes), f"It fails in {values}."])
 
     def _way_out(self, step: Transition) -> Iterator[NextStep]:
-        bisection = self.bisection
+        bisection, asked = self.bisection, self.teller.asked
+        if asked.name == "bisect" and (planned := self._planned.get(step.to)) and planned.passed_over:
+            ends = {"good": step.before, "bad": step.to, "with_": ",".join([*asked.spec("--with"), "torch_from=pypi"])}
+            yield NextStep("To search the releases that conda-forge lacks", str(asked.having(**ends)))
         if step.title:
             commits = [f"{step.before[:12]}..{step.to[:12]}"] if step.between else [step.to[:12]]
             yield NextStep("To see the whole change, in its repository", shlex.join(["git", "show", *commits]))

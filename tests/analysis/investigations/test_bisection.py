@@ -41,6 +41,13 @@ def test_the_answer_holds_the_truth_whatever_is_skipped(seed):
     assert absent or found.environments <= math.log2(count) + 3
 
 
+def test_a_release_that_the_build_lacks_may_be_the_first():
+    line = line_of(4)
+    line[2] = line[2].model_copy(update={"passed_over": ["1.5"]})
+    results, _ = simulate(bisection_of(line, "0", "3"), lambda cell, n: 1.0 + (cell["environment"] >= "2"))
+    assert [(step.before, step.between, step.to) for step in results.bisection.transitions] == [("1", ["1.5"], "2")]
+
+
 def test_it_tries_the_newest_and_finds_the_fix():
     found = bisected([1, 1, 2, 2, 2, 2, 1, 1, 1], bad=3)
     assert steps(found) == [("1", "2", "broke"), ("5", "6", "fixed")]

@@ -41,6 +41,11 @@ class Lineage:
             return stated
         return [self.versions[number - 1].label] if number else []
 
+    def unjudged(self, step: Step) -> list[str]:
+        """Any of these may be the first with the change."""
+        versions = (self.versions[number] for number in (*step.between, step.to))
+        return [label for one in versions for label in (*one.passed_over, one.label)][:-1]
+
     def descendants(self, number: int) -> int:
         return sum(1 << other for other, mask in enumerate(self.ancestors) if mask >> number & 1)
 

@@ -196,7 +196,7 @@ def _with_newest(judge: Judge, attempt: Attempt, claim: PlannedClaim, answer: An
             found["newest"] = Newest(version=newest.label, state="good" if good else "bad")
         if good and later and answer.verdict == "reproduced":
             step = Lineage(line).first_with(0, len(later), lambda number: is_good(line[number]))
-            found |= {"fixed_in": line[step.to].label, "unjudged": [line[number].label for number in step.between]}
+            found |= {"fixed_in": line[step.to].label, "unjudged": Lineage(line).unjudged(step)}
     return answer.model_copy(update=found)
 
 
