@@ -74,7 +74,10 @@ def _spec_of(lock: Lock, stated: EnvironmentSpec, pins: Mapping[str, str], *, ex
     there = lock.releases() | dict(pins)
     apart = {PYTHON, *(["torch"] if stated.torch else [])}
     named = {*provided_by(lock.conda), *(pypi_name(package_name(text)) for text in stated.packages), *pins} - apart
-    wheels = [*(wheel.name for wheel in lock.pip), *(source.name for source in lock.sources if source.archive)]
+    archives = [source.name for source in lock.sources if source.archive]
+    wheels = [*(wheel.name for wheel in lock.pip), *archives]
+    # A resolver leaves a preferred release that has no wheel for a later one that has.
+    held = {*pins, *archives}
     conda = {pypi_name(package.name): package.name for package in lock.conda}
     changes = {
         "python": there[PYTHON],
@@ -83,7 +86,7 @@ def _spec_of(lock: Lock, stated: EnvironmentSpec, pins: Mapping[str, str], *, ex
             conda[name] + (f" =={there[name]}" if exact or name in pins else "")
             for name in sorted(named & conda.keys() - set(wheels))
         ],
-        "pip": [name + (f"=={pins[name]}" if name in pins else "") for name in wheels if name not in apart],
+        "pip": [name + (f"=={there[name]}" if name in held else "") for name in wheels if name not in apart],
         "constraints": [],
         "companions": [],
         "as_of": None,
