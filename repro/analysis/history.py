@@ -50,6 +50,7 @@ def entry_of(run: Run, results: Results, replay_of: str | None = None) -> tuple[
     """What a history keeps of a run."""
     seen = {(trial.scenario, trial.part, environment_of(trial.cell)): trial.ran_on for trial in run.trials}
     programs = {scenario.name: _program(scenario) for scenario in run.plan.scenarios}
+    names = {scenario.name: _name(scenario) for scenario in run.plan.scenarios}
     locked = {name: lock.versions() for name, lock in run.locks.items()}
     packages: Packages = {}
 
@@ -63,7 +64,8 @@ def entry_of(run: Run, results: Results, replay_of: str | None = None) -> tuple[
                 packages[used[name]] = versions
             setup |= _setup(ran_on) if ran_on else {}
         return Outcome(
-            **claim.model_dump(include=Outcome.model_fields.keys() & ClaimResult.model_fields.keys()),
+            **claim.model_dump(include=Outcome.model_fields.keys() & ClaimResult.model_fields.keys() - {"scenario"}),
+            scenario=names.get(claim.scenario, claim.scenario),
             setup=setup,
             packages=used,
             program=programs.get(claim.scenario, ""),
@@ -170,6 +172,14 @@ def _setup(ran_on: RanOn) -> dict[str, str]:
         "backend": ran_on.backend,
     }
     return {name: str(value) for name, value in setup.items() if value}
+
+
+def _name(scenario: PlannedScenario) -> str:
+    """Every verified report's scenario has the same name, and two reports are never one claim."""
+    if scenario.verification is None:
+        return scenario.name
+    report = scenario.verification.understood
+    return f"{report.title[:80] or report.package} ({digest(report.url or report.title or report.script)[:6]})"
 
 
 def _program(scenario: PlannedScenario) -> str:
