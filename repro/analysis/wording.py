@@ -31,7 +31,7 @@ PROBLEMS = {
         "failed ({failure})", f"Give it more memory, or {_CLAIM_FAILED} if running out is the bug."
     ),
     "missing_dependency": Wording(
-        "failed ({failure})", "Add what is missing to the environment, or to the scenario's 'files'."
+        "failed ({failure})", "Add what is missing to the environment, as NAME=VERSION on each side, or to 'files'."
     ),
     "environment_fault": Wording(
         "lacked something in its environment ({failure})",
@@ -366,6 +366,10 @@ REASONS = {
     "needs_gpu": Wording("The script needs an NVIDIA GPU{where}.", _ON_A_GPU),
     "needs_device": Wording("The script needs the device `{name}`{where}, and repro runs only CPUs and NVIDIA GPUs."),
     "needs_file": Wording("The script reads the file `{name}`{where}, which the report does not bring.", _OWN_SCRIPT),
+    "given_lacks_module": Wording(
+        "The environment {environment} has no `{name}`, which the script needs.",
+        "Install it there, or give --with another environment.",
+    ),
     "needs_module": Wording("The script imports `{name}`{where}, which the report does not bring.", _OWN_SCRIPT),
     "needs_download": Wording("The script downloads `{name}`{where}, and a trial has no network.", _OWN_SCRIPT),
     "needs_model": Wording("The script needs the model `{name}`{where}.", "Fetch it with `--hf {name}`."),

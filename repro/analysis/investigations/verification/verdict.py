@@ -39,7 +39,10 @@ def judge_symptom(judge: Judge, claim: PlannedClaim, plan: Verification) -> Deci
 def _judged(judge: Judge, claim: PlannedClaim, plan: Verification) -> Decision:
     if need := _lacking(judge, claim, plan):
         rounds = len(judge.evidence.trials(claim.candidate))
-        return Decision(without_figures(claim, "not_run", need[0].because, rounds), True)
+        because = need[0].because
+        if plan.given and need[0].kind == "module" and not plan.blocking_needs:
+            because = reason("given_lacks_module", environment=plan.bad, name=need[0].name)
+        return Decision(without_figures(claim, "not_run", because, rounds), True)
     decision = with_reference(judge, claim, plan, _against_good if plan.good else _on_bad)
     if decision.verdict != "not_reproduced":
         return decision
