@@ -50,7 +50,7 @@ def headline(rows: Sequence[Row]) -> str:
 
 def answer(row: Row) -> str:
     """What the status rests on."""
-    reason = row.reason or "It has not been run yet."
+    reason = row.reason or "It can be read, and has not been run yet."
     if row.newest is None or row.status == "not_run":
         return reason
     newest = f"{row.package} {row.newest.version}"

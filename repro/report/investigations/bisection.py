@@ -12,7 +12,7 @@ from repro.model.results import BisectionResult, Results, Transition, VersionRes
 from repro.report import figures, markdown, words
 from repro.report.answers import Overview, ScenarioAnswer
 from repro.report.charts import VersionChart, version_chart
-from repro.report.grouping import Some, distinct
+from repro.report.grouping import Some
 from repro.report.investigations.base import View
 from repro.report.markdown import ELSEWHERE, MOST_ROWS
 from repro.report.opening import NextStep, Opening
@@ -83,7 +83,11 @@ class BisectionView(View):
             *map(self._step, others.shown),
             *([f"And {others.left_out:,} more transitions. {ELSEWHERE}"] if others.left_out else []),
             *filter(None, [beside_steps(bisection)]),
-            *distinct(map(_isolation, (first, *others.shown))),
+            *(
+                f"At {words.short(step.to)}: {said}" if others.shown else said
+                for step in (first, *others.shown)
+                if (said := _isolation(step))
+            ),
             *notes,
         ]
         steps = [*self._way_out(first), *self.teller.explain(ends)]

@@ -6,10 +6,12 @@ from repro.model import verification
 from repro.model.results import ClaimResult, Results
 from repro.report import figures, markdown, understood, words
 from repro.report.answers import Overview, ScenarioAnswer
+from repro.report.asked import Asked
 from repro.report.grouping import environment_name
 from repro.report.investigations.base import View
 from repro.report.investigations.bisection import BisectionView
 from repro.report.markdown import text
+from repro.report.opening import NextStep
 from repro.report.setups import setups_of, stated
 
 _HAPPENS = {
@@ -118,6 +120,13 @@ class VerificationView(View):
         said += [f"Also seen, {one.claim}: {' '.join(_evidence(one))}" for one in others if one.verdict == "reproduced"]
         return [words.one_line(line) for line in said if line]
 
+    def next_step(self) -> NextStep | None:
+        """Not for the comment, whose readers lack the files that the command names."""
+        asked = Asked.of(self.run)
+        if self.answer.verdict != "reproduced" or asked.name != "verify" or self.search or self.answer.given:
+            return None
+        return NextStep("To find the release and the line", f"{asked} --bisect --explain")
+
     def _label(self) -> str:
         return words.label(self.answer.verdict, self.answer.stand_in, self.answer.accuracy)
 
@@ -156,6 +165,7 @@ class VerificationView(View):
     def terminal_lines(self) -> list[str]:
         lines = ["", words.one_line(f"{self._label()}: {self.conclusion()}")]
         lines += [*(f"    {line}" for line in self.quotes()), *(f"  {line}" for line in self.details())]
+        lines += step.lines() if (step := self.next_step()) else []
         return lines + (self.search.terminal_lines() if self.search else [])
 
 
