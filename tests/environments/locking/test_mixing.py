@@ -6,7 +6,7 @@ from repro.environments.locking.mixing import mixed_lock
 from repro.environments.locking.moves import groups_between
 from repro.model.upgrades import Mix, Upgrade
 from repro.progress import SILENT
-from tests.support.environments import conda_package, says, wheel
+from tests.support.environments import conda_package, says, sdist, wheel
 
 pytestmark = pytest.mark.slow
 
@@ -78,3 +78,21 @@ def test_python_moves_apart_from_what_has_builds_for_both(pypi, channel, lock_of
     assert python.moves[0].between == ["3.10", "3.11"]
     lock = mixed_lock(upgrade, Mix(1 << places(upgrade)["python"]), *ends)
     assert [one.url.rpartition("/")[2][:12] for one in lock.pip] == ["both-1-cp312", "late-2-cp312"]
+
+
+def test_a_release_that_has_no_wheel_stays_where_it_was(pypi, lock_of):
+    about = "Metadata-Version: 2.2\nName: plain\nVersion: 1\n"
+    sdist(pypi, "plain", "1", {"PKG-INFO": about, "setup.py": "", "plain.py": ""})
+    for name, release in (
+        ("plain", "2"),
+        ("core", "1"),
+        ("core", "2"),
+        ("pip", "1"),
+        ("setuptools", "1"),
+        ("wheel", "1"),
+    ):
+        wheel(pypi, name, release)
+    ends = [lock_of(python="3.11", pip=[f"plain=={n}", f"core=={n}"]) for n in (1, 2)]
+    upgrade = upgrade_between(*ends)
+    versions = mixed_lock(upgrade, Mix(1 << places(upgrade)["core"]), *ends).versions()
+    assert (versions["plain"], versions["core"]) == ("1", "2")
