@@ -73,9 +73,18 @@ def make_server(jobs: Jobs) -> "MCPServer[None]":
         return found
 
     @server.tool()
-    async def read_report(context: Context, report: Report, script: Script | None = None) -> Document:
+    async def read_report(
+        context: Context,
+        report: Report,
+        script: Script | None = None,
+        package: Package | None = None,
+        good: Version | None = None,
+        bad: Version | None = None,
+        symptom: Symptom | None = None,
+    ) -> Document:
         """Show the package, versions, symptom and script that `verify` would use, and what it lacks. Nothing is run."""
-        return await follow(jobs.start(report, script, {"dry-run": True}), 300, context)
+        flags = {"package": package, "good": good, "bad": bad, "symptom": symptom}
+        return await follow(jobs.start(report, script, {**flags, "dry-run": True}), 300, context)
 
     @server.tool()
     async def verify(
