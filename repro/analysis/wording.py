@@ -433,6 +433,10 @@ REASONS = {
         "It does not happen with {version}, but the report may mean another of the versions that it names.",
         "Give --bad.",
     ),
+    "shows_on_newest": Wording(
+        "It does not happen with {version}, but it does with {newest}, so the report may mean a later version.",
+        "Give --bad {newest}, with --bisect for the release that broke it.",
+    ),
     "block_untried": Wording(
         "It does not happen, but the block at line {line} of the report could not be run, and may be the one meant.",
         "Complete that block, and give it with --script.",

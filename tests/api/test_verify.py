@@ -357,3 +357,24 @@ def test_a_package_that_a_library_does_not_declare(tmp_path, monkeypatch, module
     result = package.verify(tmp_path / "report.md", backend=backend, trust=True, rounds=3, out=tmp_path / "out")
     (lock,) = RunFolder(result.folder).read().locks.values()
     assert (result.verdict, module in lock.versions()) == (verdict, is_added), str(result)
+
+
+EXPECTS = "try:\n    int('x')\nexcept ValueError:\n    pass\n"
+
+
+def test_an_exception_that_the_script_expects_does_not_make_the_newest_release_bad(verify):
+    result = verify("# It fails in demo 1.2.0", EXPECTS + "assert demo.value()[1] == 0.75", newest=True)
+    assert (result.verdict, result.answer.newest.state) == ("reproduced", "good")
+
+
+def test_an_exception_that_an_agents_script_catches_is_not_the_bug(verify, tmp_path):
+    (tmp_path / "script.py").write_text("import demo\n" + EXPECTS)
+    assert verify("# It fails in demo 1.2.0", "", agent_script=tmp_path / "script.py").verdict != "reproduced"
+
+
+def test_what_the_newest_release_shows_is_not_cleared(verify):
+    code = "import importlib.metadata\nif importlib.metadata.version('demo') > '1.2':\n    int('seven of nine')"
+    shown = "ValueError: invalid literal for int() with base 10: 'seven of nine'"
+    result = verify("It fails in demo 1.1.0.", code, shown, newest=True)
+    assert (result.verdict, result.answer.because.code) == ("inconclusive", "shows_on_newest")
+    assert "does with 1.4.0" in str(result)

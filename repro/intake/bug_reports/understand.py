@@ -46,7 +46,7 @@ _REGRESSION = re.compile(
     re.I,
 )
 _LAST_RELEASE = re.compile(r"\b(?:with|in|on|under) (?:the )?previous (?:version|release)\b", re.I)
-_BRANCH = re.compile(r"\b(?:on|in|with) (?:\w+ )?(?:master|main branch|nightly|trunk)\b(?! ?\(?v?\d)", re.I)
+_BRANCH = re.compile(r"\b(?:on|in|with|to) (?:\w+ )?(?:master|main branch|nightly|trunk)\b(?! ?\(?v?\d)", re.I)
 _LEAK = re.compile(r"leak|keeps (?:growing|increasing|rising)|\bgrows\b|(?:not|never) (?:freed|released)", re.I)
 
 MOST_SAID = 300
@@ -293,7 +293,11 @@ def _as_stored(script: Script, is_pasted: bool) -> OtherScript:
 def _doubts(
     report: Report, reading: Reading, scripts: list[Script], fields: dict[str, Any], flags: Overrules
 ) -> Iterator[Reason]:
-    if reading.bad and reading.bad.unclear:
+    is_on_a_branch = not (flags.bad or reading.good) and any(
+        _BRANCH.search(line.text) for line in report.text.sentences
+    )
+    is_installed = any(one.listed for one in report.versions)
+    if reading.bad and (reading.bad.unclear or (is_on_a_branch and not is_installed)):
         yield reason("version_unclear", version=reading.bad.version)
     if lines := untried(report.code.snippets, scripts, reading.left_out):
         yield reason("block_untried", line=lines[0])
@@ -338,6 +342,9 @@ def _signs(report: Report, reading: Reading) -> tuple[dict[str, Any], dict[str, 
     found["intermittent"] = symptom == "failure" and failures.is_intermittent(sentences)
     found["leaks"] = symptom == "memory" and any(_LEAK.search(line.text) for line in sentences)
     failure = failures.stated_failure(sentences, complaints)
+    # A class that a sentence only names may be one that the reporter wishes for, so --symptom overrules it.
+    if failure and reading.symptom and line == _NO_LINE and failure[1] in sentences and not failure[0].message:
+        failure = None if failure[0].type else failure
     if symptom == "memory" and not (failure and "failure" in meant):
         seen = filter(None, [failure, failures.shown_failure(complaints)])
         failure = next((one for one in seen if one[0].kind == "out_of_memory"), None)

@@ -55,6 +55,12 @@ def test_versions(words, good, bad):
         ("# Results\nSome numpy: 1.9.0, 2.0.0 or 2.1.0.", None, "2.1.0", ["version_unclear", "symptom_unclear"]),
         ("# mean no longer warns\nFrom numpy 1.24.0 to 1.25.0 the RuntimeWarning went.", "1.24.0", "1.25.0", []),
         ("# Wrong sum\nPyTorch Version (e.g., 1.0): master", None, None, []),
+        (
+            "# Wrong sum\nAfter upgrading my numpy version from 1.24.0 to master, it is off.",
+            "1.24.0",
+            None,
+            [],
+        ),
     ],
 )
 def test_a_doubtful_report_is_tried_and_keeps_its_doubts(words, good, bad, doubts):

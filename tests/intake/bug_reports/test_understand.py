@@ -72,3 +72,17 @@ def test_a_pin_for_another_python_is_not_taken(python, pinned):
     pins = 'six==1.16.0; python_version>="3.9"\nsix==1.10.0; python_version<"3.9"'
     text = f"numpy 2.0.0 crashes on Python {python}.\n```\nimport numpy, six\n```\n```\n{pins}\n```"
     assert understand(Source(text), Overrules()).packages == {"six": pinned}
+
+
+def test_a_typed_symptom_overrules_a_class_that_is_only_named_and_not_one_that_is_shown():
+    named = "# It fails in numpy 1.24.0\nThe right way is to raise KeyError.\n```python\nimport numpy\nnumpy.f()\n```\n"
+    typed = Overrules(symptom="failure")
+    assert understand(Source(named), Overrules()).fails_with.type == "KeyError"
+    assert understand(Source(named), typed).fails_with is None
+    assert understand(Source(named + "```\nIndexError: too far\n```"), typed).fails_with.type == "IndexError"
+
+
+def test_a_release_that_is_only_mentioned_beside_a_branch_is_in_doubt():
+    text = "# It fails\nI built numpy after 1.24.0. It fails on master.\n```python\nimport numpy\nnumpy.f()\n```\n"
+    assert [doubt.code for doubt in understand(Source(text), Overrules()).doubts] == ["version_unclear"]
+    assert not understand(Source(text), Overrules(bad="1.24.0")).doubts

@@ -30,6 +30,7 @@ from repro.model.plan import (
     Version,
     environment_of,
 )
+from repro.model.reasons import reason
 from repro.model.results import ClaimResult, Results
 from repro.model.run import Obstacle
 from repro.model.units import Margin
@@ -108,6 +109,12 @@ class VerificationInvestigation(Investigation):
         answer = _answer(judge, attempt, judged, good).model_copy(update={"also_tried": also_tried})
         if plan.newest and decision.final:
             answer = _with_newest(judge, attempt, claim, answer, plan.newest)
+        if answer.verdict == "not_reproduced" and answer.newest and answer.newest.state == "bad":
+            doubt = reason("shows_on_newest", version=plan.bad, newest=answer.newest.version)
+            judged[0] = judged[0].model_copy(
+                update={"verdict": "inconclusive", "reading": None} | wording.stated(doubt)
+            )
+            answer = answer.model_copy(update={"verdict": "inconclusive"} | wording.stated(doubt))
         judged[0] = judged[0] if search else with_its_cells(judged[0])
         return results.model_copy(update={"claims": judged, "bisection": search, "verification": answer})
 
@@ -215,7 +222,10 @@ def _is_good(judge: Judge, attempt: Attempt, claim: PlannedClaim, answer: Answer
     is_clear = decision.verdict == "not_reproduced" or (
         decision.final and trials and (passes_own_check or all(ends_cleanly(trial, report) for trial in trials))
     )
-    if decision.verdict == "reproduced":
+    there = sighting(judge, newest.claim, newest.plan)
+    # Where the bug showed in another way, an unquoted exception that the script catches is one that it expects.
+    is_expected = seen and there and there.code == "catches" != seen.code and not report.fails_with
+    if decision.verdict == "reproduced" and not is_expected:
         return False
     if not decision.final:
         raise Pending

@@ -96,7 +96,8 @@ def _caught(report: Understood, trial: Trial) -> Iterator[Sign]:
     """A script may catch the exception, and print it. So may a library, in its log."""
     shown, streams = report.fails_with, (trial.printed.text, trial.printed.errors) if trial.printed else ()
     # A script about two results that disagree may catch the error that one of them is right to raise.
-    is_any = not shown and report.symptom == "failure" and not report.disagree
+    # An agent is told to let the bug's exception escape.
+    is_any = not shown and report.symptom == "failure" and not report.disagree and report.script_by != "agent"
     for one in trial.swallowed:
         is_its_own = is_programs_own(one, trial) and one.how != "logged"
         if (shown and matches(one, shown) and (is_its_own or is_spelled_out(one, shown))) or (is_any and is_its_own):

@@ -169,7 +169,7 @@ def _relation(before: str, after: str, own: Role | None, part: str) -> Lean | No
         return Lean(RELATED if _BETTER.search(before) else -RELATED)
     if follows(_BACK) and "from" not in before.split():
         return Lean(RELATED if _NO_HELP.search(part) else -RELATED)
-    if follows(rf"(?:{_FORWARD}) (?:\w+ )?(?:from|off)\b|\b(?:left|leaving)\b"):
+    if follows(rf"(?:{_FORWARD}) (?:[\w-]+ ){{0,3}}(?:from|off)\b|\b(?:left|leaving)\b"):
         return Lean(SAID if _NO_HELP.search(part) else -RELATED)
     if (
         follows(f"{_ONSET}|{_FORWARD}") or re.match(r"\+| onwards?| (?:and|or) (?:later|newer|above|up)", after)
