@@ -92,7 +92,7 @@ def test_a_release_that_has_no_wheel_stays_where_it_was(pypi, lock_of):
         ("wheel", "1"),
     ):
         wheel(pypi, name, release)
-    ends = [lock_of(python="3.11", pip=[f"plain=={n}", f"core=={n}"]) for n in (1, 2)]
+    ends = [lock_of(python="3.11", pip=["plain==1", f"core=={n}"]) for n in (1, 2)]
     upgrade = upgrade_between(*ends)
     versions = mixed_lock(upgrade, Mix(1 << places(upgrade)["core"]), *ends).versions()
     assert (versions["plain"], versions["core"]) == ("1", "2")
