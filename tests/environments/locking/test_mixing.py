@@ -83,16 +83,11 @@ def test_python_moves_apart_from_what_has_builds_for_both(pypi, channel, lock_of
 def test_a_release_that_has_no_wheel_stays_where_it_was(pypi, lock_of):
     about = "Metadata-Version: 2.2\nName: plain\nVersion: 1\n"
     sdist(pypi, "plain", "1", {"PKG-INFO": about, "setup.py": "", "plain.py": ""})
-    for name, release in (
-        ("plain", "2"),
-        ("core", "1"),
-        ("core", "2"),
-        ("pip", "1"),
-        ("setuptools", "1"),
-        ("wheel", "1"),
-    ):
-        wheel(pypi, name, release)
-    ends = [lock_of(python="3.11", pip=["plain==1", f"core=={n}"]) for n in (1, 2)]
+    for name in ("plain", "core", "pip", "setuptools", "wheel"):
+        wheel(pypi, name, "2")
+    for release in "13":
+        wheel(pypi, "core", release)
+    ends = [lock_of(python="3.11", pip=["plain==1", f"core=={n}"]) for n in (1, 3)]
     upgrade = upgrade_between(*ends)
-    versions = mixed_lock(upgrade, Mix(1 << places(upgrade)["core"]), *ends).versions()
+    versions = mixed_lock(upgrade, Mix(1 << places(upgrade)["core"]).at("core", "2"), *ends).versions()
     assert (versions["plain"], versions["core"]) == ("1", "2")
