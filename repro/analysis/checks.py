@@ -17,7 +17,7 @@ from repro.model.matrix import Verdict
 from repro.model.plan import PlannedClaim, Verification
 from repro.model.reasons import Reason, reason
 from repro.model.results import Comparison
-from repro.model.verification import Sighting, Understood
+from repro.model.verification import Newest, Sighting, Understood
 from repro.model.versions import meets, unreleased
 
 
@@ -29,6 +29,7 @@ class Verified(Compared[Comparator]):
     seen: Sighting | None = None
     other: str | None = None
     """Another symptom, which plainly differs."""
+    newest: Newest | None = None
 
     @property
     def report(self) -> Understood:
@@ -101,6 +102,11 @@ def _other_platform(case: Verified) -> Finding:
 def _good_was_assumed(case: Verified) -> Finding:
     """That the bad version neither fails nor warns is known without a good one."""
     return case.report.good_assumed and case.report.symptom not in ("failure", "warning") and {"good": case.plan.good}
+
+
+def _shows_on_newest(case: Verified) -> Finding:
+    newest = case.newest
+    return newest is not None and newest.state == "bad" and {"version": case.plan.bad, "newest": newest.version}
 
 
 def _good_has_it_too(case: Verified) -> Finding:
@@ -190,6 +196,7 @@ CHECKS: tuple[Check, ...] = (
     Check("other_platform", SAME, REPORT, _other_platform),
     Check("good_was_assumed", SAME, REPORT, _good_was_assumed),
     Check("something_else_differs", SAME, REPORT, lambda c: c.other and {"symptom": c.claim.name, "other": c.other}),
+    Check("shows_on_newest", SAME, REPORT, _shows_on_newest),
     # Nor that it is right.
     Check("good_has_it_too", WORSE, REPORT, _good_has_it_too),
 )

@@ -1,9 +1,11 @@
 """The sentence and the remedy for each reason code. They are made last, and no code reads them."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from repro.model.reasons import Reason
 from repro.model.results import Comparison
+
+Found = TypeVar("Found", bound=Comparison)
 
 
 class Wording(NamedTuple):
@@ -559,7 +561,7 @@ def noted(remarks: list[Reason]) -> dict[str, Any]:
     return {"remarks": remarks, "notes": [sentence(remark) for remark in remarks]}
 
 
-def withdrawn(found: Comparison, because: Reason) -> Comparison:
+def withdrawn(found: Found, because: Reason) -> Found:
     """The same figures, as `inconclusive`."""
     return found.model_copy(update={"verdict": "inconclusive", "reading": None} | stated(because))
 

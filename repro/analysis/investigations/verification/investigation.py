@@ -30,11 +30,10 @@ from repro.model.plan import (
     Version,
     environment_of,
 )
-from repro.model.reasons import reason
 from repro.model.results import ClaimResult, Results
 from repro.model.run import Obstacle
 from repro.model.units import Margin
-from repro.model.verification import REPORTED_SCRIPT, Answer, Newest
+from repro.model.verification import REPORTED_SCRIPT, Answer, Newest, Sighting
 from repro.model.versions import numbers
 
 SEARCH_MARGIN = Margin(amount=0.25, relative=False)
@@ -109,12 +108,10 @@ class VerificationInvestigation(Investigation):
         answer = _answer(judge, attempt, judged, good).model_copy(update={"also_tried": also_tried})
         if plan.newest and decision.final:
             answer = _with_newest(judge, attempt, claim, answer, plan.newest)
-        if answer.verdict == "not_reproduced" and answer.newest and answer.newest.state == "bad":
-            doubt = reason("shows_on_newest", version=plan.bad, newest=answer.newest.version)
-            judged[0] = judged[0].model_copy(
-                update={"verdict": "inconclusive", "reading": None} | wording.stated(doubt)
-            )
-            answer = answer.model_copy(update={"verdict": "inconclusive"} | wording.stated(doubt))
+            case = replace(verified(judge, claim, plan, judged[0]), newest=answer.newest)
+            if answer.verdict == "not_reproduced" and (doubt := doubt_about(case)):
+                judged[0] = wording.withdrawn(judged[0], doubt)
+                answer = answer.model_copy(update={"verdict": "inconclusive"} | wording.stated(doubt))
         judged[0] = judged[0] if search else with_its_cells(judged[0])
         return results.model_copy(update={"claims": judged, "bisection": search, "verification": answer})
 
@@ -147,9 +144,9 @@ class VerificationInvestigation(Investigation):
         trials = judge.evidence.trials(lead.candidate_cell).values()
         if lead.verdict != "reproduced" and other.claim == "failure" and any(map(fails_own_check, trials)):
             return [other, *(one for one in seen if one is not other)]
-        if lead.verdict == "not_reproduced":
-            doubt = doubt_about(replace(verified(judge, attempt.claim, attempt.plan, lead), other=other.claim))
-            lead = lead.model_copy(update={"verdict": "inconclusive", "reading": None} | wording.stated(doubt))
+        case = replace(verified(judge, attempt.claim, attempt.plan, lead), other=other.claim)
+        if lead.verdict == "not_reproduced" and (doubt := doubt_about(case)):
+            lead = wording.withdrawn(lead, doubt)
         return [lead, *seen]
 
 
@@ -222,11 +219,16 @@ def _is_good(judge: Judge, attempt: Attempt, claim: PlannedClaim, answer: Answer
     is_clear = decision.verdict == "not_reproduced" or (
         decision.final and trials and (passes_own_check or all(ends_cleanly(trial, report) for trial in trials))
     )
-    there = sighting(judge, newest.claim, newest.plan)
-    # Where the bug showed in another way, an unquoted exception that the script catches is one that it expects.
-    is_expected = seen and there and there.code == "catches" != seen.code and not report.fails_with
-    if decision.verdict == "reproduced" and not is_expected:
+    if decision.verdict == "reproduced" and not _catches_what_it_expects(judge, newest, seen):
         return False
     if not decision.final:
         raise Pending
     return True if is_clear and answer.verdict in ("reproduced", "not_reproduced") else None
+
+
+def _catches_what_it_expects(judge: Judge, attempt: Attempt, seen: Sighting | None) -> bool:
+    """Where the bug was `seen` in another way, an unquoted exception that the script catches is not the bug."""
+    if not seen or seen.code == "catches" or attempt.plan.understood.fails_with:
+        return False
+    there = sighting(judge, attempt.claim, attempt.plan)
+    return there is not None and there.code == "catches"
