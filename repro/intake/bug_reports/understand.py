@@ -293,11 +293,7 @@ def _as_stored(script: Script, is_pasted: bool) -> OtherScript:
 def _doubts(
     report: Report, reading: Reading, scripts: list[Script], fields: dict[str, Any], flags: Overrules
 ) -> Iterator[Reason]:
-    is_on_a_branch = not (flags.bad or reading.good) and any(
-        _BRANCH.search(line.text) for line in report.text.sentences
-    )
-    is_installed = any(one.listed for one in report.versions)
-    if reading.bad and (reading.bad.unclear or (is_on_a_branch and not is_installed)):
+    if reading.bad and (reading.bad.unclear or (not (flags.bad or reading.good) and _may_mean_a_branch(report))):
         yield reason("version_unclear", version=reading.bad.version)
     if lines := untried(report.code.snippets, scripts, reading.left_out):
         yield reason("block_untried", line=lines[0])
@@ -318,6 +314,12 @@ def _doubts(
     is_logged = shown and not fields["logs"] and any(mark in shown[1].text for mark in ("] [__", "[DEBUG]", "[INFO]"))
     if is_unclear or is_logged or symptoms.is_about_silence(report.title):
         yield reason("symptom_unclear", symptom=fields["symptom"])
+
+
+def _may_mean_a_branch(report: Report) -> bool:
+    """It speaks of one, and lists no version as installed."""
+    is_installed = any(one.listed for one in report.versions)
+    return not is_installed and any(_BRANCH.search(line.text) for line in report.text.sentences)
 
 
 def _release(version: str) -> str:
@@ -343,8 +345,9 @@ def _signs(report: Report, reading: Reading) -> tuple[dict[str, Any], dict[str, 
     found["leaks"] = symptom == "memory" and any(_LEAK.search(line.text) for line in sentences)
     failure = failures.stated_failure(sentences, complaints)
     # A class that a sentence only names may be one that the reporter wishes for, so --symptom overrules it.
-    if failure and reading.symptom and line == _NO_LINE and failure[1] in sentences and not failure[0].message:
-        failure = None if failure[0].type else failure
+    is_only_named = failure and failure[1] in sentences and failure[0].type and not failure[0].message
+    if is_only_named and reading.symptom and line == _NO_LINE:
+        failure = None
     if symptom == "memory" and not (failure and "failure" in meant):
         seen = filter(None, [failure, failures.shown_failure(complaints)])
         failure = next((one for one in seen if one[0].kind == "out_of_memory"), None)
