@@ -1,29 +1,39 @@
-"""Many reports, tried in turn, as one table."""
+"""Many reports as one table."""
 
 import re
 import shlex
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
 from repro.api.arguments import optional_path
 from repro.api.questions import Planner, run_question
+from repro.backends.choose import choose_backend, open_backend
+from repro.cancellation import map_in_threads
 from repro.errors import BadInput, MachineFailure, ReproError, Unavailable
 from repro.escapes import printable
+from repro.execution.width import MOST_UNASKED
 from repro.intake.bug_reports.sources import Listed, Source
 from repro.intake.bug_reports.understand import whole_text
+from repro.model.backends import AUTO, BACKENDS
 from repro.model.backlog import Row
 from repro.model.base import Record, digest
 from repro.model.jobs import SentReport
+from repro.model.machine import Machine
 from repro.model.plan import Planned
 from repro.model.terms import ReportTerms
 from repro.model.verification import Understood
 from repro.planning.backlog import as_one_plan
 from repro.planning.planner import new_run_id
-from repro.progress import Progress
+from repro.progress import SILENT, Named, Progress
 from repro.report import backlog, words
 from repro.runs.backlog import TABLE, backlog_document, open_backlog, read_rows, write_backlog
 from repro.scratch import scratch_folder
+
+MEMORY_PER_REPORT = 8 * 2**30
 
 
 class BacklogResult(Record):
@@ -55,6 +65,7 @@ class Report:
     plan: Planner | None = None
     """None if it cannot be read."""
     machine_failed: bool = False
+    understood: Understood | None = None
 
 
 def read_backlog(
@@ -71,7 +82,7 @@ def read_backlog(
                 report = Report(Row(source=name, name=folder, title=title, url=source.url))
                 understood, plan = read(name, source)
                 known = {"title": understood.title, "package": understood.package, "bad": understood.bad}
-                report = Report(report.row.model_copy(update=known), plan)
+                report = Report(report.row.model_copy(update=known), plan, understood=understood)
             except Exception as error:
                 report = not_run(report, error)
             reports[report.row.name] = report
@@ -99,28 +110,62 @@ def not_run(report: Report, error: Exception) -> Report:
 
 def run_backlog(reports: Sequence[Report], terms: ReportTerms, progress: Progress, *, explain: bool) -> BacklogResult:
     """The table is written again after each report, so it can be read while the rest are tried."""
-    done = list(reports)
+    done, table, started = list(reports), threading.Lock(), count(1)
+    runnable = [index for index, report in enumerate(reports) if report.plan]
     with open_backlog(new_run_id(), optional_path(terms.get("out")), terms.get("resume", False)) as folder:
         again = f"Go on with the same command and --resume --out {shlex.quote(str(folder))}"
-        write_backlog(folder, [one.row for one in done])
-        for index, report in enumerate(reports):
-            if report.plan is None:
-                continue
-            progress.note(f"[{index + 1}/{len(reports)}] {words.one_line(report.row.source)}")
+
+        def run(index: int) -> None:
+            report, name = reports[index], words.one_line(reports[index].row.source)
+            progress.note(f"[{next(started)}/{len(runnable)}] {name}")
             out = folder / "runs" / report.row.name
             try:
+                assert report.plan
                 own = terms | {"out": out, "resume": out.exists()}
-                result = run_question(report.plan, own, progress, explain=explain)
+                result = run_question(report.plan, own, Named(name, progress), explain=explain)
                 done[index] = replace(report, row=backlog.answered(report.row, result))
-            except KeyboardInterrupt as stop:
-                stop.__notes__ = [f"Every finished trial is saved. {again}"]
-                raise
             except Exception as error:
                 done[index] = not_run(report, error)
-            write_backlog(folder, [one.row for one in done])
+            with table:
+                write_backlog(folder, [one.row for one in done])
+
+        write_backlog(folder, [one.row for one in done])
+        machine = _shared_machine(terms)
+        together = [index for index in runnable if machine and _can_share(reports[index], machine)]
+        try:
+            if machine:
+                map_in_threads(run, together, _at_once(machine))
+            for index in sorted(set(runnable).difference(together)):
+                run(index)
+        except KeyboardInterrupt as stop:
+            stop.__notes__ = [f"Every finished trial is saved. {again}"]
+            raise
     failed = sum(one.machine_failed for one in done)
     problem = f"{failed} of the reports met a failure that is not theirs. {again}" if failed else None
     return BacklogResult(reports=[one.row for one in done], folder=folder, problem=problem)
+
+
+def _shared_machine(terms: ReportTerms) -> Machine | None:
+    """None unless each report's trials are in containers of their own, and so cannot meet in a file or a port."""
+    name = choose_backend(terms.get("backend", AUTO))
+    if not BACKENDS[name].sandbox:
+        return None
+    with closing(open_backend(name, SILENT)) as backend:
+        return backend.machine()
+
+
+def _at_once(machine: Machine) -> int:
+    return max(1, min(machine.cores, machine.memory // MEMORY_PER_REPORT, MOST_UNASKED))
+
+
+def _can_share(report: Report, machine: Machine) -> bool:
+    """Whether no neighbour could cause or hide its symptom. Against a good version, time and memory are watched."""
+    read = report.understood
+    if read is None or read.good or read.intermittent or {"time", "memory"} & {read.symptom, *read.other_symptoms}:
+        return False
+    wants_gpu = read.prefers_gpu or any(need.kind == "gpu" for need in read.needs)
+    is_of_room = read.fails_with and read.fails_with.kind in ("timeout", "out_of_memory")
+    return not is_of_room and not (wants_gpu and machine.gpus)
 
 
 def plan_backlog(

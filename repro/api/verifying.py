@@ -23,7 +23,7 @@ from repro.intake.pin_files import load_pins
 from repro.model.backends import AUTO
 from repro.model.terms import ReportTerms, SiteTerms, flag_of
 from repro.model.verification import AGENT_SCRIPT, REPORTED_SCRIPT, Symptom, Understood, script_name
-from repro.progress import Progress
+from repro.progress import Named, Progress
 from repro.report.understood import understood_lines
 
 if TYPE_CHECKING:
@@ -165,7 +165,7 @@ class Reading:
             return plan_verification(
                 whole,
                 question,
-                self.progress,
+                Named(os.fspath(name), self.progress) if self.is_backlog else self.progress,
                 search=self.bisect,
                 newest=newest,
                 find_fix=self.is_backlog,

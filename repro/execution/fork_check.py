@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from repro.execution.outcome import PEAK_RSS, Outcome
 from repro.model.matrix import Cell
@@ -10,7 +11,10 @@ from repro.model.plan import PlannedScenario, cell_id
 from repro.model.symptoms import MEMORY
 
 MOST_PAIRS = 4
-"""Noise alone puts this many trials of one kind beyond those of the other in 3% of checks, at a cost in speed only."""
+"""Noise alone puts this many trials of one kind beyond those of the other in 3% of checks, at a cost in speed only.
+
+Each doubling of the checks adds a pair, which cuts that chance to about a quarter. So many checks add little to it.
+"""
 TOLERANCE, TIMING_TOLERANCE = 0.05, 0.25
 SHARE_OF_TIME = 0.03
 """After the first checks, a cell is checked only while checks have taken less than this of the scenario's time."""
@@ -27,7 +31,7 @@ def claimed_metrics(scenario: PlannedScenario) -> set[str]:
 
 class ForkCheck:
     def __init__(self, scenario: PlannedScenario) -> None:
-        self._metrics = sorted(claimed_metrics(scenario))
+        self._scenario = scenario
         self._needed = bool(scenario.program.preload) and not scenario.program.must_fork
         self._first_checks = 2 if len({cell_id(claim.candidate) for claim in scenario.all_claims}) == 1 else 1
         report = scenario.verification and scenario.verification.understood
@@ -42,10 +46,11 @@ class ForkCheck:
         if not self._is_due(cell, first):
             return None
         began = time.monotonic()
-        forked, cold = [first], [run(True)]
-        while (differs := self._difference(forked, cold)) and len(cold) < MOST_PAIRS and not _timed_out(forked + cold):
+        forked, cold, most = [first], [run(True)], MOST_PAIRS + len(self._checked).bit_length() - 1
+        difference = partial(self._difference, self._metrics_of(cell), forked, cold)
+        while (differs := difference()) and len(cold) < most and not _timed_out(forked + cold):
             forked.append(run(False))
-            if self._difference(forked, cold):
+            if difference():
                 cold.append(run(True))
         self._spent += time.monotonic() - began
         return differs
@@ -63,11 +68,17 @@ class ForkCheck:
             return True
         return False
 
-    def _difference(self, forked: Sequence[Outcome], cold: Sequence[Outcome]) -> str | None:
+    def _metrics_of(self, cell: Cell) -> list[str]:
+        """A release that a report does not name is asked only for the report's own symptom."""
+        claims = self._scenario.claims
+        is_further = self._scenario.verification and cell not in (claims[0].baseline, claims[0].candidate)
+        return [claims[0].metric] if is_further else sorted(claimed_metrics(self._scenario))
+
+    def _difference(self, metrics: Sequence[str], forked: Sequence[Outcome], cold: Sequence[Outcome]) -> str | None:
         for what, read in _FACTS.items():
             if {read(outcome) for outcome in forked}.isdisjoint(map(read, cold)):
                 return f"a forked trial and a cold one differ in {what}"
-        for metric in self._metrics:
+        for metric in metrics:
             one, other = (_numbers(outcomes, metric) for outcomes in (forked, cold))
             if one and other and _are_apart(one, other, metric, self._memory_noise):
                 return f"{metric} is {one[0]:.4g} in a forked trial and {other[0]:.4g} in a cold one"

@@ -108,8 +108,10 @@ class ReportEnvironments:
     def stand_ins(self) -> list[str]:
         """The releases to try where the reporter's version is none, likeliest first."""
         report, known = self.report, finals(self._listing(None))
-        if report.bad:
-            leads_to = self.release_for(report.bad, is_bad=True)
+        leads_to = report.bad and self.release_for(report.bad, is_bad=True)
+        if leads_to and self.lacks(leads_to):
+            leads_to = next((one for one in known if numbers(one) > numbers(leads_to)), None)
+        if report.bad and leads_to:
             is_after = numbers(leads_to) >= numbers(report.bad)[:3]
             before = [one for one in known if is_after and numbers(one) < numbers(leads_to)][-1:]
             # Most bugs are older than the last release, and many are fixed by the next. A regression is not.
@@ -135,6 +137,12 @@ class ReportEnvironments:
             if not (is_compiled and numbers(one) < (2,)) and (not report.python or self.suits(one, report.python))
         )
         return list(dict.fromkeys([known[-1], *fitting]))[:MOST_STAND_INS]
+
+    def lacks(self, version: str) -> bool:
+        """Whether a version from the report's text is on no registry. It may be too old, or be something else's."""
+        origin, builds = self.report.origins.get("bad"), (None, "conda")
+        known = [one for build in builds for one in self._listing(build)]
+        return bool(known and origin and not origin.flag) and not any(same_release(one, version) for one in known)
 
     def newest(self) -> str | None:
         return next(reversed(finals(self._listing(None))), None)

@@ -244,7 +244,7 @@ def _releases(chooser: ReportEnvironments, good: str | None, environments: Envir
     """The reporter's version, or else those that stand in for it. Their environments and the good one's are added."""
     report, found = chooser.report, list[Release]()
     exact = chooser.release_for(report.bad, is_bad=True) if report.bad else None
-    if is_other := exact is None or (bool(unreleased(str(report.bad))) and exact != report.bad):
+    if is_other := exact is None or chooser.lacks(exact) or (bool(unreleased(str(report.bad))) and exact != report.bad):
         labels = chooser.stand_ins()
         labels = [label for label in labels if not good or numbers(label) > numbers(good)] or labels[:1]
     elif good == exact and not report.good_assumed:

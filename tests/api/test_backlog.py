@@ -1,12 +1,14 @@
 """`verify` on many reports, and on a script that an agent wrote."""
 
 import json
+import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 import repro as package
+from repro.environments.registries import channels
 from repro.errors import BadInput
 from repro.progress import Progress
 from repro.runs.folder import RunFolder
@@ -14,6 +16,7 @@ from tests.support.demo import BROKEN, MENDED, PROSE, publish_demo
 from tests.support.webhook import serving
 
 pytestmark = pytest.mark.slow
+CONDA_FORGE = channels.DEFAULT_CHANNEL
 HERE = {"backend": "local", "trust": True, "rounds": 3}
 
 
@@ -27,15 +30,15 @@ def issues(tmp_path, tmp_path_factory, monkeypatch):
     return folder
 
 
-class StopAtThird(Progress):
+class StopAtSecond(Progress):
     def note(self, message):
-        if message.startswith("[3/"):
+        if message.startswith("[2/2] issues/3.md"):
             raise KeyboardInterrupt
 
 
 def test_a_folder_is_interrupted_resumed_and_ends_as_one_table(repro, tmp_path):
     with pytest.raises(KeyboardInterrupt):
-        package.verify("issues", progress=StopAtThird(), **HERE)
+        package.verify("issues", progress=StopAtSecond(), **HERE)
     (first,) = tmp_path.glob("reports/*/runs/*")
     trials = RunFolder(first).read().trials
 
@@ -120,3 +123,23 @@ def test_an_agents_script_is_labelled_and_allows_nothing(tmp_path):
         assert "an agent wrote it" in file.read_text()
     (scenario,) = RunFolder(result.folder).read_plan().scenarios
     assert (scenario.verification.vouched_for, list(scenario.program.files)) == ([], ["reported.py"])
+
+
+@pytest.mark.docker
+@pytest.mark.registry
+def test_reports_in_containers_run_side_by_side_unless_they_are_timed(issues, monkeypatch):
+    monkeypatch.setattr("repro.api.backlog._at_once", lambda machine: 2)
+    monkeypatch.setattr(channels, "DEFAULT_CHANNEL", CONDA_FORGE)
+    (issues / "0.md").write_text(MENDED.replace("It fails", "It works with demo 1.3.0. It fails"))
+    started, both = [], threading.Barrier(2, timeout=60)
+
+    class Meeting(Progress):
+        def note(self, message):
+            if message.startswith("["):
+                started.append(message.split()[-1])
+            if message.startswith(("[1/", "[2/")):
+                both.wait()
+
+    rows = package.verify("issues", backend="docker", rounds=3, progress=Meeting()).reports
+    assert (sorted(started[:2]), started[2:]) == (["issues/1.md", "issues/3.md"], ["issues/0.md"])
+    assert [(row.status, row.fixed_in) for row in rows[1:4:2]] == [("fixed", "1.3.0"), ("still_happens", None)]

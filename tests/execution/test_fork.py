@@ -1,7 +1,14 @@
 """A verdict does not depend on whether trials were forked."""
 
+import random
+from functools import partial
+from types import SimpleNamespace
+
 import pytest
 
+from bench.simulate import claim_on
+from repro.execution import fork_check
+from repro.model.plan import PlannedScenario, Program
 from tests.support.trials import one_trial
 
 MIB = 2**20
@@ -65,3 +72,27 @@ def test_the_run_turns_cold_where_a_cold_trial_disagrees(with_torch, on_import, 
     project = with_torch(script, {"heavy": on_import}, params={"environment": "heavy"})
     project.run()
     assert {trial.start for trial in project.trials()} == {start}
+
+
+def test_noise_seldom_turns_a_run_of_many_cells_cold(monkeypatch):
+    monkeypatch.setattr(fork_check, "SHARE_OF_TIME", 2)
+    noise, cells = random.Random(0), [{"size": size} for size in range(30)]
+    scenario = PlannedScenario(
+        name="noisy",
+        program=Program(preload=["torch"]),
+        claims=[claim_on({}, {}, metric="seconds")],
+        family=1,
+        rounds=8,
+    )
+
+    def trial(cold, slower=1):
+        seconds = noise.lognormvariate(0, 2) * (slower if cold else 1)
+        fields = dict.fromkeys(["failure", "skipped", "printed"]) | {"saved": {}, "warned": []}
+        return SimpleNamespace(fields=fields | {"metrics": {"seconds": seconds}}, artifacts={})
+
+    def turns_cold(run):
+        check = fork_check.ForkCheck(scenario)
+        return any(check.disagreement(cell, run(False), run) for cell in cells)
+
+    assert sum(turns_cold(trial) for _ in range(100)) <= 10
+    assert turns_cold(partial(trial, slower=1e9))

@@ -125,3 +125,10 @@ def test_a_models_full_name_meets_the_bare_one_of_a_script(tmp_path, given, runs
     question = Question(tmp_path / "reported.py", offline=True, stated={"models": [given]})
     [scenario] = plan_verification(report, question, SILENT).plan.scenarios
     assert bool(scenario.verification.blocking_needs) != runs
+
+
+@pytest.mark.parametrize(("named", "tried"), [("2.3.0", ["2.4.0"]), ("2.4.2", ["2.4.1", "2.5.0"]), ("3.10", ["2.5.0"])])
+def test_a_release_that_no_registry_has_gets_stand_ins_unless_a_flag_names_it(plan, named, tried):
+    found = plan(f"torch {named}").scenarios[0].verification
+    assert ([found.bad, *(one.label for one in found.stand_ins)], found.other_version) == (tried, True)
+    assert plan("", bad=named).scenarios[0].verification.bad == named

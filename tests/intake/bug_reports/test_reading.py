@@ -279,3 +279,13 @@ def test_outputs_are_sorted_into_wrong_and_right():
     assert (read(text).shown, read(text).wanted) == (["tensor([2.])"], ["tensor([1.])"])
     report = script_of("print(torch.ones(1))  # tensor([2.]), should be tensor([1.])", "Wrong values with torch 2.1.0")
     assert (report.shown, report.wanted) == (["tensor([2.])"], ["tensor([1.])"])
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["[conda] torch-extra 2.3.0 pypi_0 pypi", "[conda] mkl-service 2.3.0 dev_0 <develop>", "torchmetrics   2.3.0"],
+)
+def test_the_version_of_another_listed_package_is_not_torchs(row):
+    report = read(f"# It fails since the upgrade\n{CODE}\n[pip3] torch==2.4.0\n{row}\n")
+    assert report.bad == "2.4.0"
+    assert report.good != "2.3.0"

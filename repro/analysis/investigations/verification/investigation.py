@@ -1,23 +1,20 @@
 """Whether what a pasted report says happens, and what else differs."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 
 from repro.analysis import wording
 from repro.analysis.accuracy import fails_own_check
 from repro.analysis.checks import doubt_about
 from repro.analysis.investigations.base import ClaimScope, Investigation
-from repro.analysis.investigations.bisection.comparer import Pending
-from repro.analysis.investigations.bisection.lineage import Lineage
 from repro.analysis.investigations.bisection.result import bisect
 from repro.analysis.investigations.verification.attempts import Attempt, settle
+from repro.analysis.investigations.verification.newest import with_newest
 from repro.analysis.investigations.verification.references import reference_in, with_its_cells
 from repro.analysis.investigations.verification.search import StepBack
-from repro.analysis.investigations.verification.symptom import ends_cleanly
 from repro.analysis.investigations.verification.verdict import judge_symptom, sampling_of, sighting, verified
 from repro.analysis.judge import Judge
-from repro.analysis.observations import Evidence, unfinished
+from repro.analysis.observations import Evidence
 from repro.model.lock import Lock
 from repro.model.matrix import ENVIRONMENT, FAILED, Verdict
 from repro.model.plan import (
@@ -25,16 +22,13 @@ from repro.model.plan import (
     Bisection,
     PlannedClaim,
     PlannedScenario,
-    Release,
     Verification,
     Version,
-    environment_of,
 )
 from repro.model.results import ClaimResult, Results
 from repro.model.run import Obstacle
 from repro.model.units import Margin
-from repro.model.verification import REPORTED_SCRIPT, Answer, Newest, Sighting
-from repro.model.versions import numbers
+from repro.model.verification import REPORTED_SCRIPT, Answer
 
 SEARCH_MARGIN = Margin(amount=0.25, relative=False)
 """That of `repro bisect` for a failure: a smaller one would take 50 rounds to clear each good release."""
@@ -107,7 +101,7 @@ class VerificationInvestigation(Investigation):
             )
         answer = _answer(judge, attempt, judged, good).model_copy(update={"also_tried": also_tried})
         if plan.newest and decision.final:
-            answer = _with_newest(judge, attempt, claim, answer, plan.newest)
+            answer = with_newest(judge, attempt, claim, answer, plan.newest)
             case = replace(verified(judge, claim, plan, judged[0]), newest=answer.newest)
             if answer.verdict == "not_reproduced" and (doubt := doubt_about(case)):
                 judged[0] = wording.withdrawn(judged[0], doubt)
@@ -184,51 +178,3 @@ def _answer(judge: Judge, attempt: Attempt, judged: list[ClaimResult], good: str
         }
         | {name: getattr(lead, name) for name in ("reason", "remedy", "because")}
     )
-
-
-def _with_newest(judge: Judge, attempt: Attempt, claim: PlannedClaim, answer: Answer, newest: Release) -> Answer:
-    """With the state of the newest release, and where that is good, the first release that is."""
-
-    def is_good(one: Release | Version) -> bool | None:
-        return _is_good(judge, attempt, claim, answer, Release(label=one.label, environment=one.environment))
-
-    later = [one for one in attempt.plan.later if numbers(one.label) > numbers(answer.bad)]
-    line = [Version(label=answer.bad, environment=environment_of(claim.candidate)), *later]
-    found: dict[str, object] = {"newest": Newest(version=newest.label, state="unknown")}
-    with suppress(Pending):
-        if (good := is_good(newest)) is not None:
-            found["newest"] = Newest(version=newest.label, state="good" if good else "bad")
-        if good and later and answer.verdict == "reproduced":
-            step = Lineage(line).first_with(0, len(later), lambda number: is_good(line[number]))
-            found |= {"fixed_in": line[step.to].label, "unjudged": Lineage(line).unjudged(step)}
-    return answer.model_copy(update=found)
-
-
-def _is_good(judge: Judge, attempt: Attempt, claim: PlannedClaim, answer: Answer, release: Release) -> bool | None:
-    """It is good only if the script was shown to have the symptom, and there no longer has it. Raises Pending."""
-    report, seen = attempt.plan.understood, answer.sighting
-    is_alone = seen is not None or not attempt.plan.good
-    claim = claim.model_copy(update={"baseline": claim.candidate}) if is_alone else claim
-    # What kept the verdict from speaking for the reporter's machine does not keep it from speaking for this one.
-    here = report.model_copy(update={"doubts": [], "platform": None, "good_assumed": False})
-    plan = attempt.plan.model_copy(update={"understood": here, "good": None if is_alone else attempt.plan.good})
-    newest = Attempt(plan, [claim]).on(release)
-    decision = judge_symptom(judge, newest.claim, newest.plan)
-    trials = judge.evidence.trials(newest.claim.candidate).values()
-    passes_own_check = seen and seen.against == "script" and not any(map(unfinished, trials))
-    is_clear = decision.verdict == "not_reproduced" or (
-        decision.final and trials and (passes_own_check or all(ends_cleanly(trial, report) for trial in trials))
-    )
-    if decision.verdict == "reproduced" and not _catches_what_it_expects(judge, newest, seen):
-        return False
-    if not decision.final:
-        raise Pending
-    return True if is_clear and answer.verdict in ("reproduced", "not_reproduced") else None
-
-
-def _catches_what_it_expects(judge: Judge, attempt: Attempt, seen: Sighting | None) -> bool:
-    """Where the bug was `seen` in another way, an unquoted exception that the script catches is not the bug."""
-    if not seen or seen.code == "catches" or attempt.plan.understood.fails_with:
-        return False
-    there = sighting(judge, attempt.claim, attempt.plan)
-    return there is not None and there.code == "catches"

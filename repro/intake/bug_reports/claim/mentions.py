@@ -165,7 +165,8 @@ def _is_listing(sentence: str, token: re.Match[str], package: str | None) -> boo
     name = re.escape(package or ".").replace("-", ".").replace("scikit\\.learn", "(?:scikit.|sk)learn")
     rest = _LISTING_WORDS.sub("", re.sub(rf"(?i)\b(?:py)?{name}\b", "", sentence))
     is_label = sentence[token.end() :].lstrip().startswith((":", "|")) or sentiment(sentence)
-    return not rest and not is_label and (package is not None or len(sentence) < 30) and "<" not in sentence
+    is_bound = "<" in sentence[: token.start()]
+    return not rest and not is_label and not is_bound and (package is not None or len(sentence) < 30)
 
 
 def versions_in(sentence: str) -> Iterator[tuple[re.Match[str], str, re.Match[str] | None, str]]:
@@ -186,7 +187,7 @@ def _owned_tokens(sentence: str, packages: Collection[str]) -> Iterator[tuple[re
         )
         if (known := package_name(name)) in packages:
             owner = known
-        elif follows_foreign or _is_foreign(name, named, before):
+        elif follows_foreign or _is_foreign(name, named, before) or _lists_another(sentence, token, name):
             foreign_until = token.end()
             continue
         elif not (token["v"] or token["series"] or token["version"].count(".") > 1 or _is_introduced(before, token)):
@@ -206,6 +207,12 @@ def _is_foreign(name: str, named: re.Match[str] | None, before: str) -> bool:
     if re.search(r"\w\w ?==? ?$|\w-$", re.sub(r"(?i)version ?=", "", before)):
         return True
     return bool(named and ":" in named["filler"] and not sentiment(before) and not _LEADS_TO_VERSION.search(name))
+
+
+def _lists_another(sentence: str, token: re.Match[str], name: str) -> bool:
+    """As a row of `pip list` or `conda list` does."""
+    is_name = name and not _LEADS_TO_VERSION.search(name) and not name.istitle()
+    return bool(is_name) and _is_listing(sentence, token, package_name(name))
 
 
 def _named(before: str) -> re.Match[str] | None:

@@ -1,0 +1,104 @@
+"""Whether the newest release still has what a report says, and if not, which release is the first without it."""
+
+from contextlib import suppress
+
+from repro.analysis.investigations.bisection.comparer import Pending
+from repro.analysis.investigations.bisection.lineage import Lineage
+from repro.analysis.investigations.verification.attempts import Attempt
+from repro.analysis.investigations.verification.symptom import ends_cleanly, watch_for
+from repro.analysis.investigations.verification.verdict import judge_symptom, sighting
+from repro.analysis.judge import Judge
+from repro.analysis.observations import Observation, unfinished
+from repro.model.plan import PlannedClaim, Release, Verification, Version, environment_of
+from repro.model.verification import Answer, Newest
+from repro.model.versions import numbers
+
+ROUNDS_IF_SURE = 3
+"""Whatever a symptom's rate, it comes this often in a row on one release and never on another in 1 run of 64."""
+ROUNDS_IF_UNSURE = 10
+
+
+def with_newest(judge: Judge, attempt: Attempt, claim: PlannedClaim, answer: Answer, newest: Release) -> Answer:
+    releases = _LaterReleases(judge, attempt, claim, answer)
+    later = [one for one in attempt.plan.later if numbers(one.label) > numbers(answer.bad)]
+    line = [Version(label=answer.bad, environment=environment_of(claim.candidate)), *later]
+    found: dict[str, object] = {"newest": Newest(version=newest.label, state="unknown")}
+    with suppress(Pending):
+        if (good := releases.is_good(newest)) is not None:
+            found["newest"] = Newest(version=newest.label, state="good" if good else "bad")
+        if good and later and answer.verdict == "reproduced":
+            step = Lineage(line).first_with(0, len(later), lambda number: releases.seems_good(line[number]))
+            if not releases.is_good(line[step.to]):
+                step = Lineage(line).first_with(0, len(later), lambda number: releases.is_good(line[number]))
+            found |= {"fixed_in": line[step.to].label, "unjudged": Lineage(line).unjudged(step)}
+    return answer.model_copy(update=found)
+
+
+class _LaterReleases:
+    """Its methods give None for a release that cannot be judged, and raise Pending."""
+
+    def __init__(self, judge: Judge, attempt: Attempt, claim: PlannedClaim, answer: Answer) -> None:
+        self._judge, self._answer, plan = judge, answer, attempt.plan
+        is_alone = answer.sighting is not None or not plan.good
+        # What kept the verdict from speaking for the reporter's machine does not keep it from speaking for this one.
+        here = plan.understood.model_copy(update={"doubts": [], "platform": None, "good_assumed": False})
+        self._bad = Attempt(
+            plan.model_copy(update={"understood": here, "good": None if is_alone else plan.good}),
+            [claim.model_copy(update={"baseline": claim.candidate}) if is_alone else claim],
+        )
+
+    def seems_good(self, release: Release | Version) -> bool | None:
+        """One trial steers the search, where the symptom is sure."""
+        there = self._on(release)
+        seen = self._seen(there, 1)
+        if seen and all(one == 0 for one in seen) and self._is_sure():
+            return True
+        return self.is_good(release)
+
+    def is_good(self, release: Release | Version) -> bool | None:
+        """It is good only if the script was shown to have the symptom, and there no longer has it."""
+        judge, there, sign = self._judge, self._on(release), self._answer.sighting
+        if sign and 1 not in self._seen(there, 1):
+            there = Attempt(self._to_clear(there.plan), there.claims)
+        decision = judge_symptom(judge, there.claim, there.plan)
+        if decision.verdict == "reproduced" and not self._catches_what_it_expects(there):
+            return False
+        if not decision.final:
+            raise Pending
+        trials = judge.evidence.trials(there.claim.candidate).values()
+        passes_own_check = sign and sign.against == "script" and not any(map(unfinished, trials))
+        is_clear = decision.verdict == "not_reproduced" or (
+            trials and (passes_own_check or all(ends_cleanly(trial, there.plan.understood) for trial in trials))
+        )
+        return True if is_clear and self._answer.verdict in ("reproduced", "not_reproduced") else None
+
+    def _to_clear(self, plan: Verification) -> Verification:
+        if not self._is_sure():
+            return plan.model_copy(update={"rounds_alone": max(ROUNDS_IF_UNSURE, plan.rounds_alone)})
+        steady = plan.understood.model_copy(update={"intermittent": False})
+        return plan.model_copy(update={"rounds_alone": ROUNDS_IF_SURE, "understood": steady})
+
+    def _on(self, release: Release | Version) -> Attempt:
+        return self._bad.on(Release(label=release.label, environment=release.environment))
+
+    def _seen(self, attempt: Attempt, fewest: int) -> list[Observation]:
+        """What each trial of a release showed."""
+        judge, claim = self._judge, attempt.claim
+        trials = judge.evidence.trials(claim.candidate).values()
+        if len(trials) < fewest and not judge.obstacle(claim, claim.candidate):
+            judge.want(claim, claim.candidate)
+            raise Pending
+        return list(map(watch_for(attempt.plan, judge.comparator(claim)).shows, trials))
+
+    def _is_sure(self) -> bool:
+        """Whether every trial of the bad release shows it, whatever the report says of how often it comes."""
+        seen = (one for fewest in range(1, ROUNDS_IF_SURE + 1) for one in self._seen(self._bad, fewest))
+        return self._answer.sighting is not None and all(one == 1 for one in seen)
+
+    def _catches_what_it_expects(self, there: Attempt) -> bool:
+        """Where the bug was seen in another way, an unquoted exception that the script catches is not the bug."""
+        seen = self._answer.sighting
+        if not seen or seen.code == "catches" or there.plan.understood.fails_with:
+            return False
+        sign = sighting(self._judge, there.claim, there.plan)
+        return sign is not None and sign.code == "catches"
