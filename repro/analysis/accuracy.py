@@ -243,7 +243,7 @@ def fails_own_check(trial: Trial) -> bool:
     """A script that shows a wrong result may assert the right one."""
     if not trial.failure or trial.failure.type != "AssertionError":
         return False
-    return bool(trial.failure.frames) and (trial.failure.frames[-1].own or "/testing/" in trial.failure.frames[-1].file)
+    return any(last.own or "/testing/" in last.file or "/unittest/" in last.file for last in trial.failure.frames[-1:])
 
 
 def _reads_private_data(program: Program, trials: Sequence[Trial]) -> bool:

@@ -378,3 +378,10 @@ def test_what_the_newest_release_shows_is_not_cleared(verify):
     result = verify("It fails in demo 1.1.0.", code, shown, newest=True)
     assert (result.verdict, result.answer.because.code) == ("inconclusive", "shows_on_newest")
     assert "does with 1.4.0" in str(result)
+
+
+@pytest.mark.parametrize(("version", "verdict"), [("1.2.0", "reproduced"), ("1.1.0", "inconclusive")])
+def test_random_numbers_are_matched_by_their_form(verify, version, verdict):
+    code = "from random import random\nprint([random()] * (1 + demo.BAD))\n```\nIt prints:\n```\n[0.125, 0.125]"
+    result = verify(f"# Wrong result in demo {version}", code + "\n```\nExpected:\n```\n[0.125]")
+    assert result.verdict == verdict

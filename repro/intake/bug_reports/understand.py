@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from itertools import islice, pairwise
 from typing import Any
 
+from repro.analysis.modes import compiles
 from repro.errors import BadInput
 from repro.intake.bug_reports.claim import failures, symptoms, versions
 from repro.intake.bug_reports.claim.exhibits import Exhibit, differing, evidence, find_exhibits, is_of, sort_output
@@ -222,7 +223,9 @@ def _symptom(report: Report, good: ChosenVersion | None) -> ChosenSymptom | None
     is_logged = symptoms.complained_log(report.title, report.source.text)
     if is_logged and not (chosen and chosen.symptom in ("failure", "warning")):
         return ChosenSymptom("failure", text.title or _NO_LINE, [])
-    return chosen
+    # Eager mode tells what the compiler gets wrong, and does so better than a word or two such as "returns".
+    is_guess = chosen and chosen.is_vague and chosen.symptom == "output" and not symptoms.names_symptom(report.title)
+    return None if is_guess and compiles(report.script.text) and not report.outputs(good)["shown"] else chosen
 
 
 def work_out(report: Report, reading: Reading, flags: Overrules) -> Understood:
@@ -332,10 +335,10 @@ def _signs(report: Report, reading: Reading) -> tuple[dict[str, Any], dict[str, 
     sentences, good = report.text.sentences, reading.good
     chosen, complaints = reading.symptom or _unstated(report, good), report.complaints(good)
     found: dict[str, Any] = {"symptom": None, "disagree": symptoms.is_about_disagreement(report.title)}
-    found["logs"] = _logs(report)
+    found["logs"] = _logs(report, chosen)
     if chosen is None:
         return found, {}
-    symptom, line, others = chosen
+    symptom, line, others, _ = chosen
     if line != _NO_LINE and symptoms.is_about_silence(report.title) and not failures.shown_failure(complaints):
         symptom, others, found["silent"] = "output", [], True
     found |= {"symptom": symptom, "other_symptoms": others}
@@ -361,13 +364,20 @@ def _signs(report: Report, reading: Reading) -> tuple[dict[str, Any], dict[str, 
 
 def _unstated(report: Report, good: ChosenVersion | None) -> ChosenSymptom | None:
     """Without a good version, output that is pasted says by itself what goes wrong."""
-    return ChosenSymptom("output", _NO_LINE, ["failure"]) if not good and report.outputs(None)["shown"] else None
+    return ChosenSymptom("output", _NO_LINE, ["failure"], True) if not good and report.outputs(None)["shown"] else None
 
 
-def _logs(report: Report) -> str | None:
-    """Where one whole graph is asked for, a break is an exception."""
-    log = symptoms.complained_log(report.title, report.source.text)
-    return None if log == "graph_breaks" and "fullgraph=True" in report.script.text else log
+def _logs(report: Report, chosen: ChosenSymptom | None) -> str | None:
+    """Where one whole graph is asked for, a break is an exception.
+
+    Words below the title count only where nothing else is complained of, and the script checks nothing by itself.
+    """
+    script, text = report.script.text, report.text
+    is_open = (chosen is None or chosen.is_vague) and compiles(script) and not re.search("assert|graph_break", script)
+    has_values = "print(" in script and any(report.outputs(None).values())
+    is_open = is_open and not has_values and not symptoms.names_symptom(report.title)
+    log = symptoms.complained_log(report.title, report.source.text, [*text.sentences, *text.comments] * is_open)
+    return None if log == "graph_breaks" and "fullgraph=True" in script else log
 
 
 def _assumed_good(text: ReportText, script: Script, bad: ChosenVersion, fields: dict[str, Any]) -> ChosenVersion | None:

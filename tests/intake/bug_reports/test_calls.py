@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from repro.errors import BadInput
 from repro.intake.bug_reports.sources import Source
 from repro.intake.bug_reports.understand import Overrules, understand
 
@@ -131,3 +132,36 @@ def test_an_indented_command_is_a_script():
 def test_a_gpu_is_needed_only_where_the_bug_needs_it(rest, needs):
     report = script(f"import torch\ndevice = 'cpu'\nx = torch.ones(1)\n{rest}")
     assert [need.kind for need in report.needs] == needs
+
+
+METHOD = """\
+    def test_it(self):
+        class Inner:
+            def get(self): return self.own
+        self.assertEqual(1, {})"""
+DIFF = """\
+--- a/test_x.py
++++ b/test_x.py
+@@ -1,2 +1,3 @@
+ import os
++import math
+@@ -9,2 +9,7 @@
+         pass
+{}
+     def test_next(self):"""
+
+
+@pytest.mark.parametrize("pasted", [METHOD, DIFF.format("\n".join(f"+{line}" for line in METHOD.split("\n")))])
+def test_a_test_method_runs_without_its_class_also_from_a_diff(pasted):
+    run(script(pasted.format("math.floor(1.5)")))
+    with pytest.raises(AssertionError, match="1 != 2"):
+        run(script(pasted.format("math.ceil(1.5)")))
+
+
+def test_a_method_that_needs_more_of_its_class_is_not_called():
+    assert "_test_case" not in script(METHOD.format("self.fixture")).script
+
+
+def test_a_diff_that_adds_no_test_is_no_script():
+    with pytest.raises(BadInput, match="no Python code"):
+        understand(Source(f"It fails.\n```diff\n{DIFF.format('+        print(1)')}\n```"), Overrules(package="numpy"))

@@ -289,3 +289,24 @@ def test_the_version_of_another_listed_package_is_not_torchs(row):
     report = read(f"# It fails since the upgrade\n{CODE}\n[pip3] torch==2.4.0\n{row}\n")
     assert report.bad == "2.4.0"
     assert report.good != "2.3.0"
+
+
+@pytest.mark.parametrize(
+    ("words", "ending", "symptom", "logs"),
+    [
+        ("It returns early.", "", None, None),
+        ("It falls back to eager.", "", None, "graph_breaks"),
+        ("Each call recompiles.", "", None, "recompiles"),
+        ("Each call recompiles.", "assert f(1)", None, None),
+        ("Each call recompiles.", "print(f(1))  # prints False", "output", None),
+        (
+            "The result is wrong after a graph break.\nIt is incorrect.\nA NaN.",
+            "",
+            "output",
+            None,
+        ),
+    ],
+)
+def test_where_the_title_names_no_symptom_of_the_compiler_the_trials_do(words, ending, symptom, logs):
+    report = read(f"# Support for abs\n{words}\n```python\nimport torch\nf = torch.compile(abs)\nf(1)\n{ending}\n```")
+    assert (report.symptom, report.logs) == (symptom, logs)

@@ -193,7 +193,7 @@ def _is_among(line: str, printed: list[str]) -> bool:
 
 def _prints_it_wrong(report: Understood, lines: list[str]) -> list[str]:
     """The lines that are as the report shows them, if the output is the report's."""
-    wrong, right = _telling(report)
+    wrong, _ = _telling(report)
     printed = list(map(_squeezed, lines))
     missing = {line for line in wrong if not _is_among(line, printed)}
     found = [line for line, plain in zip(lines, printed, strict=True) if any(one in plain for one in wrong - missing)]
@@ -207,9 +207,11 @@ def _prints_it_wrong(report: Understood, lines: list[str]) -> list[str]:
     is_whole = is_all_shown and own_checks.reached_every_print(report.script, lines)
     if found and is_whole and set(map(_form, missing)).isdisjoint(map(_form, values)):
         return found
-    # Random inputs give other decimals than the reporter's, but a NaN or a False stays where it is.
-    telling = set(map(_without_decimals, wrong)) - set(map(_without_decimals, right))
-    marks = {line for line in telling if re.search(r"nan\b|inf\b|False$|True$", line)}
+    # Random inputs give other decimals than the reporter's. A NaN, a False, or a form that is not the right one stays.
+    forms = [{_without_decimals(_squeezed(line)) for line in side} for side in (report.shown, report.wanted)]
+    telling, only_right = forms[0] - forms[1], forms[1] - forms[0]
+    is_other_form = only_right and only_right.isdisjoint(map(_without_decimals, printed))
+    marks = {line for line in telling if is_other_form or re.search(r"nan\b|inf\b|False$|True$", line)}
     if re.search(r"\brand|\bnn\.[A-Z]", report.script) and marks and telling <= set(map(_without_decimals, printed)):
         return [line for line, plain in zip(lines, printed, strict=True) if _without_decimals(plain) in marks]
     return []

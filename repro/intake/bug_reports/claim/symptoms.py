@@ -79,7 +79,10 @@ _FIGURES: dict[Symptom, str] = {
     "memory": r"\d ?[KMG]i?B\b|\([KMG]i?B\)",
     "time": r"per loop|\d ?(?:[mµμun]s|s|secs?|seconds)\b|\b(?:time|elapsed|took)\b\D{0,10}\d",
 }
-_LOGGED = {"graph_breaks": re.compile(r"(?i)graph[ -]?break"), "recompiles": re.compile(r"(?i)re-?compil")}
+_LOGGED = {
+    "graph_breaks": re.compile(r"(?i)graph[ -]?break|fall\w* ?back to eager"),
+    "recompiles": re.compile(r"(?i)re-?compil|cache.size.limit"),
+}
 
 
 class ChosenSymptom(NamedTuple):
@@ -87,6 +90,8 @@ class ChosenSymptom(NamedTuple):
     line: ReportLine
     others: list[Symptom]
     """Those that the report may mean as well."""
+    is_vague: bool = False
+    """It rests on words such as "returns", which fit any report."""
 
 
 def choose_symptom(
@@ -113,9 +118,10 @@ def choose_symptom(
     best, line = max(placed, key=lambda one: scores[one[0]])
     others = [symptom for symptom, _ in placed if scores[symptom] > scores[best] / 2]
     others += [symptom for symptom, points, at in evidence if at and at == title and points >= 2 * TITLE]
-    if scores[best] < CLEAR and best in ("failure", "output"):
+    if is_unclear := scores[best] < CLEAR and best in ("failure", "output"):
         others += ["failure", "output"]
-    return ChosenSymptom(best, line, [symptom for symptom in dict.fromkeys(others) if symptom != best])
+    is_vague = is_unclear and not any(_is_plain_complaint(one.text) for one in prose)
+    return ChosenSymptom(best, line, [symptom for symptom in dict.fromkeys(others) if symptom != best], is_vague)
 
 
 def _in_output(output: Sequence[ReportLine], differing: Sequence[ReportLine]) -> Iterator[Evidence]:
@@ -149,15 +155,25 @@ def _said(text: str) -> dict[Symptom, float]:
     return found
 
 
-def complained_log(title: str, text: str) -> str | None:
+def _is_plain_complaint(text: str) -> bool:
+    """Of a wrong result, a time or a size."""
+    return any(points >= 2 for symptom, points in _said(text).items() if symptom in ("output", "time", "memory"))
+
+
+def names_symptom(title: str) -> bool:
+    return bool(_said(title))
+
+
+def complained_log(title: str, text: str, prose: Sequence[ReportLine] = ()) -> str | None:
     """torch.compile breaks a graph and compiles again in silence: only its log shows that.
 
     A title that also names a wrong result, a time or a size gives that as the cause of something else.
     """
-    if any(points >= 2 for symptom, points in _said(title).items() if symptom in ("output", "time", "memory")):
+    if _is_plain_complaint(title):
         return None
     for log, words in _LOGGED.items():
-        if f"[__{log}]" in text or any(not follows(NEGATED, word) for word in words.finditer(title)):
+        said = (word for line in (title, *(line.text for line in prose)) for word in words.finditer(line))
+        if f"[__{log}]" in text or any(not follows(NEGATED, word) for word in said):
             return log
     return None
 

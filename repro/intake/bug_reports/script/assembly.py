@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 
+from repro.intake.bug_reports.script.calls import HELPERS, call_tests
 from repro.intake.bug_reports.text import snippets, syntax
 from repro.intake.bug_reports.text.blocks import ReportLine
 from repro.intake.bug_reports.text.cues import sentiment
@@ -82,7 +83,7 @@ def make_script(
     if symptom in ("output", None):
         _seed(script)
     script.edits += _skip_pauses(script.lines)
-    script.edits += _call_tests(script.lines, script.tree)
+    script.edits += call_tests(script.lines, script.tree)
     if symptom in ("output", None) and (edits := _print_results(script.lines, script.tree)):
         script.edits, script.output_guessed = [*script.edits, *edits], True
     arguments = next((one.shell.arguments for one in reversed(snippets) if one.shell.arguments), [])
@@ -250,7 +251,7 @@ def _complete(script: Script, variables: dict[str, str]) -> None:
     tree = script.tree
     missing = {name: line for name, line in syntax.undefined(tree).items() if name != "os" or not top}
     called = syntax.called(tree)
-    unknown = [name for name in syntax.unknown(tree) if name != "_run_test"]
+    unknown = [name for name in syntax.unknown(tree) if name not in HELPERS]
     starred = "*" in syntax.defined(tree)
     imports = [found for name in missing if (found := syntax.import_for(name, is_called=name in called))]
     imports = [line for line in imports if not (starred and line.startswith("from "))]
@@ -261,26 +262,11 @@ def _complete(script: Script, variables: dict[str, str]) -> None:
     added += (
         ["", *snippets.TIMEIT.split("\n")] if "_timeit(" in script.text and "def _timeit(" not in script.text else []
     )
-    added += ["", *RUN_TEST.split("\n")] if "_run_test" in missing else []
+    added += [line for name, source in HELPERS.items() if name in missing for line in ("", *source.split("\n"))]
     after = after_future_imports(line.text for line in script.lines)
     script.lines[after:after] = [ReportLine(0, text) for text in added]
 
 
-RUN_TEST = '''\
-def _run_test(test):
-    """As pytest, with its parameters and a folder."""
-    import inspect, itertools, pathlib, tempfile
-    axes = []
-    for names, cases in [mark.args[:2] for mark in getattr(test, "pytestmark", []) if mark.name == "parametrize"]:
-        names = names.replace(",", " ").split() if isinstance(names, str) else names
-        rows = [case.values if hasattr(case, "marks") else case if len(names) > 1 else [case] for case in cases]
-        axes.append([list(zip(names, row)) for row in rows])
-    for chosen in itertools.product(*axes):
-        folders = {"tmp_path", "tmpdir"} & set(inspect.signature(test).parameters)
-        test(**dict(sum(chosen, [])), **{name: pathlib.Path(tempfile.mkdtemp(dir=".")) for name in folders})
-'''
-_ACTS = ast.Expr | ast.If | ast.For | ast.With | ast.Try | ast.While | ast.Assert
-_RUNNER = re.compile(r"(?P<indent>\s*)(?:unittest\.main|pytest\.main|run_tests)\(.*\)\s*")
 _PAUSE = re.compile(
     r"(?P<start>\s*(?:\w+ ?= ?)?)"
     r"(?:input\((?:['\"].*['\"])?\)|breakpoint\(\)|(?:import i?pdb; ?)?i?pdb\.set_trace\(\))\s*"
@@ -289,44 +275,6 @@ _SHOWS = re.compile(r"\b(?:p?print|displayhook|display|_timeit|assert\w*|save\w*
 
 
 # Each of these does for a script what its reporter did by hand. It changes `lines`, and returns the edits.
-
-
-def _call_tests(lines: list[ReportLine], tree: ast.Module) -> list[str]:
-    """A script that only defines tests, or a function with no arguments, means them to be called.
-
-    A test runner would turn the exception that the report shows into an exit code.
-    """
-    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    found = {
-        name: call for node in tree.body if (name := getattr(node, "name", "")) not in used and (call := _call(node))
-    }
-    for index, (number, text) in enumerate(lines):
-        if found and (runner := _RUNNER.fullmatch(text)):
-            found = {name: call for name, call in found.items() if "test" in call.lower()}
-            lines[index] = ReportLine(number, runner["indent"] + ("; ".join(found.values()) or "pass"))
-            break
-    else:
-        if any(isinstance(node, _ACTS) and not _prepares(node) for node in tree.body):
-            return []
-        lines += [ReportLine(0, call) for call in found.values()]
-    return [f"added a call to `{name}`" for name in found]
-
-
-def _prepares(node: ast.stmt) -> bool:
-    return bool(re.match(r"['\"]|print\(.*version|[\w.]*(?:seed|set_\w+|filterwarnings)\(", ast.unparse(node)))
-
-
-def _call(node: ast.stmt) -> str | None:
-    if isinstance(node, ast.ClassDef) and any(ast.unparse(base).endswith("TestCase") for base in node.bases):
-        return f"unittest.defaultTestLoader.loadTestsFromTestCase({node.name}).debug()"
-    if not isinstance(node, ast.FunctionDef):
-        return None
-    required = {arg.arg for arg in node.args.args[: len(node.args.args) - len(node.args.defaults)]}
-    marks = [one for one in node.decorator_list if isinstance(one, ast.Call) and ".parametrize(" in ast.unparse(one)]
-    given = {name for mark in marks for names in mark.args[:1] for name in re.findall(r"\w+", ast.unparse(names))}
-    if not required:
-        return f"{node.name}()"
-    return f"_run_test({node.name})" if required <= {*given, "tmp_path", "tmpdir"} else None
 
 
 def _print_results(lines: list[ReportLine], tree: ast.Module) -> list[str]:

@@ -4,7 +4,7 @@ import ast
 import re
 import textwrap
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, pairwise
 
@@ -77,6 +77,10 @@ def read_snippet(block: Block) -> Snippet:
 def _taken_apart(block: Block) -> Snippet:
     snippet = Snippet(block, interactive=block.language == "ipython")
     lines = block.lines
+    if test := _added_test(lines):
+        snippet = _taken_apart(replace(block, lines=test, language="python"))
+        snippet.edits.insert(0, f"took the test that the diff at line {lines[0].number} adds")
+        return snippet
     if block.language in _NEVER_PYTHON or sum(len(line.text) for line in lines) > LONGEST_BLOCK:
         snippet.output = list(lines)
         return snippet
@@ -98,6 +102,15 @@ def _taken_apart(block: Block) -> Snippet:
         where = f"line {said[0]}" if len(said) == 1 else f"{len(said)} lines, from line {said[0]}"
         snippet.edits.append(f"left out pasted output ({where})")
     return snippet
+
+
+def _added_test(lines: list[ReportLine]) -> list[ReportLine]:
+    """The runs of lines that a diff adds, where they hold a test or an import. Any other diff is a fix."""
+    runs = (list(run) for is_added, run in groupby(lines, lambda line: line.text[:1] == "+") if is_added)
+    parts = [_dedented([ReportLine(number, text[1:]) for number, text in run]) for run in runs]
+    tests = [part for part in parts if any(line.text.startswith("def test") for line in part)]
+    imported = [part for part in parts if part not in tests and part[0].text.startswith(("import ", "from "))]
+    return [line for part in (*imported, *tests) for line in part] if tests else []
 
 
 def _is_program(snippet: Snippet) -> bool:

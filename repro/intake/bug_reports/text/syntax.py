@@ -110,7 +110,9 @@ _MEMBERS = {
         "torchvision": "transforms",
         "typing": "Any Callable Dict List NamedTuple Optional Sequence Tuple Union",
         "collections": "OrderedDict defaultdict namedtuple",
+        "contextlib": "contextmanager",
         "copy": "deepcopy",
+        "datetime": "timedelta",
         "dataclasses": "dataclass",
         "functools": "partial",
         "io": "BytesIO StringIO",
@@ -129,7 +131,7 @@ _LAYERS = re.compile(
 )
 _COMMON_MODULES = "collections contextlib copy datetime functools gc io itertools json logging math multiprocessing"
 _COMMON_MODULES += " operator os pickle random re resource sys tempfile threading time timeit tracemalloc warnings"
-_COMMON_MODULES += " argparse pathlib traceback typing unittest weakref"
+_COMMON_MODULES += " abc argparse dataclasses enum inspect pathlib traceback typing unittest weakref"
 _COMMON_MODULES += " torch numpy scipy pandas torchvision torchaudio transformers sklearn jax pytest"
 _SUBPACKAGES = {
     "scipy": "cluster constants fft fftpack integrate interpolate io linalg ndimage optimize signal sparse"
