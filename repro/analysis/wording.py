@@ -380,6 +380,10 @@ REASONS = {
         "One block saves a file with one version, and another{where} loads it with a second. A trial has one version.",
         "Give --script with the block that loads, and with the saved file in the same folder.",
     ),
+    "needs_compiler": Wording("This torch cannot compile here: {name}.", "Give --with an earlier Python."),
+    "fails_in_eager_mode_too": Wording(
+        "The script fails on this release without torch.compile too, with {failure}", "Name its release with --bad."
+    ),
     "needs_syntax": Wording("The script does not compile{where}.", _WHOLE_SCRIPT),
     "fell_back_to_cpu": Wording(
         "The script uses a GPU where there is one, as the reporter's did. On this machine's CPU it shows nothing.",

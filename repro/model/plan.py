@@ -209,6 +209,8 @@ class Release(Record):
     stand_in: str | None = None
     is_other: bool = False
     """It is not the version that the report is about."""
+    in_reserve: bool = False
+    """It is tried only if the script ends otherwise on the nearest earlier stand-in than on the nearest later one."""
 
 
 class Verification(Record):

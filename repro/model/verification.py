@@ -29,7 +29,7 @@ class Origin(Record):
 class Need(Record):
     """Something that the script uses and the report does not bring."""
 
-    kind: Literal["gpu", "device", "file", "model", "download", "module", "name", "syntax", "two_versions"]
+    kind: Literal["gpu", "device", "file", "model", "download", "module", "name", "syntax", "two_versions", "compiler"]
     name: str
     line: int | None = None
 

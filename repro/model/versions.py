@@ -103,6 +103,14 @@ def by_preference(pythons: Iterable[str]) -> list[str]:
     return [python for python in PYTHONS if python in found]
 
 
+_FIRST_TO_COMPILE = {"3.11": (2, 1), "3.12": (2, 4), "3.13": (2, 6), "3.14": (2, 10)}
+
+
+def can_compile(torch: str, python: str) -> bool:
+    """torch has wheels for a new Python before `torch.compile` works on it."""
+    return numbers(torch) >= _FIRST_TO_COMPILE.get(python, ())
+
+
 @lru_cache(256)
 def pythons_for(specifier: str | None) -> Sequence[str]:
     """The series of which some release meets a `requires-python`, best first."""

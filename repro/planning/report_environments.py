@@ -22,6 +22,7 @@ from repro.model.versions import (
     PYTHONS,
     TORCH_FAMILY,
     by_preference,
+    can_compile,
     finals,
     numbers,
     pythons_for,
@@ -130,13 +131,20 @@ class ReportEnvironments:
             return list(dict.fromkeys([*then, *after, known[-1]]))
         last = days.get(known[-1]) if _is_recognisable(report) else None
         earlier = [one for years in YEARS_BACK if last for one in of_day(last - timedelta(days=365 * years))]
-        is_compiled = report.package == "torch" and compiles(report.script)
-        fitting = (
-            one
-            for one in earlier
-            if not (is_compiled and numbers(one) < (2,)) and (not report.python or self.suits(one, report.python))
-        )
-        return list(dict.fromkeys([known[-1], *fitting]))[:MOST_STAND_INS]
+        return list(dict.fromkeys([known[-1], *filter(self._fits, earlier)]))[:MOST_STAND_INS]
+
+    def reserves(self, stand_ins: list[str]) -> list[str]:
+        """Where a report has neither a version nor a date: one release of each series between its stand-ins."""
+        if self.report.bad or self.report.written:
+            return []
+        tried = {numbers(one)[:2] for one in stand_ins}
+        firsts = {numbers(one)[:2]: one for one in reversed(finals(self._listing(None)))}
+        return [one for key, one in firsts.items() if key > min(tried) and key not in tried and self._fits(one)]
+
+    def _fits(self, version: str) -> bool:
+        report = self.report
+        is_too_early = report.package == "torch" and compiles(report.script) and numbers(version) < (2,)
+        return not is_too_early and (not report.python or self.suits(version, report.python))
 
     def lacks(self, version: str) -> bool:
         """Whether a version from the report's text is on no registry. It may be too old, or be something else's."""
@@ -232,6 +240,8 @@ class ReportEnvironments:
                 python = common_python(
                     [one.model_copy(update={"companions": []}) if one.torch else one for one in specs]
                 )
+            if python and not all(self.suits(version, python) for version in versions):
+                python = next((one for one in PYTHONS if all(self.suits(version, one) for version in versions)), python)
             if stated:
                 self.notes.append(f"Python {stated} does not suit every version; this is {python or 'one for each'}.")
         return [self._pinned_if_possible(version, python) for version in versions]
@@ -248,6 +258,11 @@ class ReportEnvironments:
         return pinned
 
     def suits(self, version: str, python: str) -> bool:
+        """On the reporter's own release and Python, that the compiler does not work may be the complaint."""
+        report = self.report
+        is_theirs = python == report.python and report.bad and same_release(version, report.bad)
+        if report.package == "torch" and compiles(report.script) and not (is_theirs or can_compile(version, python)):
+            return False
         return python in self._listing(self.build).get(version, {python})
 
     def spec(self, version: str, python: str | None, *, pinned: bool) -> EnvironmentSpec:

@@ -253,7 +253,8 @@ def _releases(chooser: ReportEnvironments, good: str | None, environments: Envir
         )
     else:
         labels = [str(exact)]
-    for label in labels:
+    reserves = chooser.reserves(labels) if is_other and not good else []
+    for label in (*labels, *reserves):
         own = chooser.fresh() if found else chooser
         if is_other:
             theirs = f"{report.package} {report.bad} is on no registry" if report.bad else "The report names no release"
@@ -261,11 +262,8 @@ def _releases(chooser: ReportEnvironments, good: str | None, environments: Envir
         compared = [good, label] if good and good != label and not found else [label]
         own.choose_build(compared)
         environments |= {_name(report, one): spec for one, spec in zip(compared, own.specs(compared), strict=True)}
-        found.append(
-            Release(
-                label=label, environment=_name(report, label), stand_in=" ".join(own.gaps) or None, is_other=is_other
-            )
-        )
+        marks = {"stand_in": " ".join(own.gaps) or None, "is_other": is_other, "in_reserve": label in reserves}
+        found.append(Release.model_validate({"label": label, "environment": _name(report, label)} | marks))
     if nightly := chooser.fresh().nightly():
         environments[name := _name(report, str(report.bad))] = nightly
         found.insert(0, Release(label=str(report.bad), environment=name, stand_in=nightly.stand_in))

@@ -1,9 +1,12 @@
 """`compile=` as a side, on a stand-in for torch whose inductor adds one to every result."""
 
+import abc
 import json
+from importlib import import_module
 
 import pytest
 
+from repro.backends.base import PYTHON_PATH
 from repro.errors import BadInput
 from repro.planning.comparing import plan_comparison
 from repro.planning.question import Question
@@ -68,3 +71,11 @@ def test_a_card_whose_output_is_compared_with_the_cpus_gets_the_same_random_inpu
 def test_a_mode_that_does_not_exist_is_refused(tmp_path, slip):
     with pytest.raises(BadInput, match=r"compile|device"):
         planned(tmp_path, "host", slip)
+
+
+def test_the_stand_in_for_a_cuda_event_passes_the_check_that_dynamo_makes_on_import(monkeypatch):
+    monkeypatch.syspath_prepend(PYTHON_PATH)
+    base = abc.ABCMeta("_EventBase", (), {"__module__": "torch._streambase", "query": abc.abstractmethod(lambda _: 0)})
+    event = import_module("_repro.modes.devices")._queue_like(type("Event", (dict, base), {}))()
+    event.record()
+    assert (isinstance(event, base), isinstance(event, dict), event.elapsed_time(event)) == (True, False, 0)

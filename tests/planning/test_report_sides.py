@@ -132,3 +132,10 @@ def test_a_release_that_no_registry_has_gets_stand_ins_unless_a_flag_names_it(pl
     found = plan(f"torch {named}").scenarios[0].verification
     assert ([found.bad, *(one.label for one in found.stand_ins)], found.other_version) == (tried, True)
     assert plan("", bad=named).scenarios[0].verification.bad == named
+
+
+@pytest.mark.parametrize(("code", "python"), [("torch.compile(abs)", "3.10"), ("torch.ones(1)", "3.11")])
+def test_a_script_that_compiles_gets_a_python_on_which_that_works(plan, tmp_path, code, python):
+    for tag in ("cp310-cp310", "cp311-cp311"):
+        wheel(tmp_path / "pypi", "torch", "2.0.1", tag=f"{tag}-manylinux1_x86_64")
+    assert plan("torch 2.0.1+cu117", code).environments["torch-2.0.1"].python == python

@@ -1,7 +1,10 @@
 """Let the trials choose among the readings of a report: each release that may stand for it, and each script."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
+from repro.analysis.failures import class_name, innermost
 from repro.analysis.investigations.verification.symptom import sign_of
 from repro.analysis.investigations.verification.verdict import judge_symptom
 from repro.analysis.judge import Judge
@@ -11,6 +14,7 @@ from repro.model.plan import SCRIPT, PlannedClaim, Release, Verification
 from repro.model.verification import script_name
 from repro.model.versions import numbers
 
+MOST_RESERVES = 3
 _MOST_TELLING: list[Verdict | None] = ["not_reproduced", "inconclusive", "not_run"]
 _ON_EVERY_RELEASE = ("needs_file", "needs_download", "needs_module")
 
@@ -48,7 +52,7 @@ def _moved(claim: PlannedClaim, change: Cell, *, both: bool) -> PlannedClaim:
 def settle(judge: Judge, first: Attempt) -> tuple[Attempt, Decision, list[str]]:
     """The attempt that answers, its decision, and the other releases that were tried. Each waits for the one before."""
     tried: list[tuple[Attempt, Decision]] = []
-    for release in (first, *map(first.on, first.plan.stand_ins)):
+    for release in _in_turn(judge, first):
         attempt, is_chosen = _choose_script(judge, release)
         # Until a script is chosen, its verdict asks for no trials.
         decision = judge_symptom(
@@ -62,6 +66,30 @@ def settle(judge: Judge, first: Attempt) -> tuple[Attempt, Decision, list[str]]:
         tried.sort(key=lambda one: (-_MOST_TELLING.index(one[1].verdict), numbers(one[0].plan.bad)))
     *others, (attempt, decision) = tried
     return attempt, decision, [one.plan.bad for one, found in others if found.comparison.rounds]
+
+
+def _in_turn(judge: Judge, first: Attempt) -> Iterator[Attempt]:
+    """The stand-ins. Then, between two on which the script ends differently, the one in the middle."""
+    tried = [first, *(first.on(one) for one in first.plan.stand_ins if not one.in_reserve)]
+    yield from tried
+    left = sorted((first.on(one) for one in first.plan.stand_ins if one.in_reserve), key=_order)
+    for _ in range(MOST_RESERVES):
+        endings = [(_order(one), _ending(judge, one)) for one in sorted(tried, key=_order)]
+        changes = [(low, high) for (low, one), (high, other) in pairwise(endings) if one != other]
+        gaps = ([one for one in left if low < _order(one) < high] for low, high in reversed(changes))
+        if not (gap := next(filter(None, gaps), None)):
+            return
+        tried.append(left.pop(left.index(gap[len(gap) // 2])))
+        yield tried[-1]
+
+
+def _order(attempt: Attempt) -> tuple[int, ...]:
+    return numbers(attempt.plan.bad)
+
+
+def _ending(judge: Judge, attempt: Attempt) -> str | None:
+    trial = next(iter(judge.evidence.trials(attempt.claim.candidate).values()), None)
+    return class_name(innermost(trial.failure)) if trial and trial.failure else None
 
 
 def _choose_script(judge: Judge, attempt: Attempt) -> tuple[Attempt, bool]:

@@ -1,11 +1,14 @@
 """Whether the newest release still has what a report says, and if not, which release is the first without it."""
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from repro.analysis.failures import class_name, innermost
 from repro.analysis.investigations.bisection.comparer import Pending
-from repro.analysis.investigations.bisection.lineage import Lineage
+from repro.analysis.investigations.bisection.lineage import Lineage, Step
 from repro.analysis.investigations.verification.attempts import Attempt
-from repro.analysis.investigations.verification.symptom import ends_cleanly, watch_for
+from repro.analysis.investigations.verification.search import MOST_SKIPPED
+from repro.analysis.investigations.verification.symptom import MISFITS, ends_cleanly, own_line, watch_for
 from repro.analysis.investigations.verification.verdict import judge_symptom, sighting
 from repro.analysis.judge import Judge
 from repro.analysis.observations import Observation, unfinished
@@ -27,11 +30,22 @@ def with_newest(judge: Judge, attempt: Attempt, claim: PlannedClaim, answer: Ans
         if (good := releases.is_good(newest)) is not None:
             found["newest"] = Newest(version=newest.label, state="good" if good else "bad")
         if good and later and answer.verdict == "reproduced":
-            step = Lineage(line).first_with(0, len(later), lambda number: releases.seems_good(line[number]))
+            step = _first_good(line, releases.seems_good)
             if not releases.is_good(line[step.to]):
-                step = Lineage(line).first_with(0, len(later), lambda number: releases.is_good(line[number]))
+                step = _first_good(line, releases.is_good)
             found |= {"fixed_in": line[step.to].label, "unjudged": Lineage(line).unjudged(step)}
     return answer.model_copy(update=found)
+
+
+def _first_good(line: Sequence[Version], is_good: Callable[[Version], bool | None]) -> Step:
+    """Each release that cannot be judged costs an environment and narrows nothing, so only a few are tried."""
+    answers: list[bool | None] = []
+
+    def has(number: int) -> bool | None:
+        answers.append(is_good(line[number]) if answers.count(None) < MOST_SKIPPED else None)
+        return answers[-1]
+
+    return Lineage(line).first_with(0, len(line) - 1, has)
 
 
 class _LaterReleases:
@@ -48,11 +62,16 @@ class _LaterReleases:
         )
 
     def seems_good(self, release: Release | Version) -> bool | None:
-        """One trial steers the search, where the symptom is sure."""
+        """One trial steers the search, where the symptom is sure.
+
+        The script passes on the newest release. So one on which it fails as before, in other words, lacks the fix.
+        """
         there = self._on(release)
         seen = self._seen(there, 1)
         if seen and all(one == 0 for one in seen) and self._is_sure():
             return True
+        if self._endings(there) & self._endings(self._bad):
+            return False
         return self.is_good(release)
 
     def is_good(self, release: Release | Version) -> bool | None:
@@ -61,7 +80,7 @@ class _LaterReleases:
         if sign and 1 not in self._seen(there, 1):
             there = Attempt(self._to_clear(there.plan), there.claims)
         decision = judge_symptom(judge, there.claim, there.plan)
-        if decision.verdict == "reproduced" and not self._catches_what_it_expects(there):
+        if decision.verdict == "reproduced" and not self._is_another_symptom(there):
             return False
         if not decision.final:
             raise Pending
@@ -95,10 +114,17 @@ class _LaterReleases:
         seen = (one for fewest in range(1, ROUNDS_IF_SURE + 1) for one in self._seen(self._bad, fewest))
         return self._answer.sighting is not None and all(one == 1 for one in seen)
 
-    def _catches_what_it_expects(self, there: Attempt) -> bool:
-        """Where the bug was seen in another way, an unquoted exception that the script catches is not the bug."""
-        seen = self._answer.sighting
-        if not seen or seen.code == "catches" or there.plan.understood.fails_with:
+    def _endings(self, attempt: Attempt) -> set[tuple[str, int | None]]:
+        """The class of each exception that ended a trial, and the script's line."""
+        failures = (trial.failure for trial in self._judge.evidence.trials(attempt.claim.candidate).values())
+        return {(class_name(innermost(one)), own_line(one)) for one in failures if one and one.kind == "exception"}
+
+    def _is_another_symptom(self, there: Attempt) -> bool:
+        """An exception that the report does not quote is the bug only if the bad release ends in the same way."""
+        seen, sign = self._answer.sighting, sighting(self._judge, there.claim, there.plan)
+        if sign is None or there.plan.understood.fails_with:
             return False
-        sign = sighting(self._judge, there.claim, there.plan)
-        return sign is not None and sign.code == "catches"
+        if sign.code == "catches":
+            return seen is not None and seen.code != "catches"
+        new = self._endings(there) - self._endings(self._bad) if sign.code == "fails" and not sign.against else ()
+        return any(self._answer.verdict == "reproduced" or name in MISFITS for name, _ in new)

@@ -75,6 +75,7 @@ def with_reference(judge: Judge, claim: PlannedClaim, plan: Verification, own: O
     try:
         if so_far.verdict == "reproduced":
             found = next(filter(None, (case.blamed(so_far.comparison) for case in cases)), None)
+            found = found or next(filter(None, (case.misfit() for case in cases)), None)
             return Decision(found or with_accuracy(judge, claim, so_far.comparison), True)
         if _is_left_open(judge, claim, plan, first, so_far):
             cases = [case for case in cases if case.is_meant()]
@@ -142,6 +143,16 @@ class _Case:
         if not by_check and before and self._sign(before):
             return None
         return ruling.added_to(with_remarks(found, self._said("absent_from_reference")), **self._reference.names)
+
+    def misfit(self) -> Comparison | None:
+        """On another release than the reporter's, an unquoted exception of eager mode is not the compiler's bug."""
+        for trial in list(self._judge.evidence.trials(self._baseline).values())[:1]:
+            sign = self._sign(trial)
+            is_unquoted = sign and sign.code == "fails" and sign.against is None
+            if is_unquoted and self._reference is _EAGER and self._plan.other_version and not self._plan.given:
+                because = reason("fails_in_eager_mode_too", failure=str(trial.failure).partition("\n")[0][:200])
+                return without_figures(self._claim, "not_run", because, 1)
+        return None
 
     def _is_absent(self, rounds_to_show: int) -> bool:
         trials = list(self._judge.evidence.trials(self._baseline).values())

@@ -8,6 +8,7 @@ from repro.model.run import Failure
 from repro.model.verification import Need
 
 _NO_GPU = r"not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|CUDA driver version|libcuda\.so|on a CUDA device but"
+_NO_COMPILER = r"not yet supported for torch\.compile|(?:Dynamo|torch\.compile) is not supported on Python"
 
 
 def lacks(failure: Failure | None, shown: FailsWith | None) -> Need | None:
@@ -19,6 +20,8 @@ def lacks(failure: Failure | None, shown: FailsWith | None) -> Need | None:
         return Need(kind="gpu", name="cuda")
     if re.search(NO_NETWORK, message) or kind in ("URLError", "ConnectionError", "LocalEntryNotFoundError"):
         return Need(kind="download", name="something")
+    if re.search(_NO_COMPILER, message):
+        return Need(kind="compiler", name=quoted)
     if shown and shown.type == kind:
         return None
     if kind == "FileNotFoundError":

@@ -23,6 +23,8 @@ MOST_QUOTED = 6
 FEWEST_WORDS = 4
 """A shorter message may stand in a report by chance."""
 _SCRIPT_DOES_NOT_FIT = ("AttributeError", "ImportError", "ModuleNotFoundError", "SyntaxError", "SystemExit")
+MISFITS = (*_SCRIPT_DOES_NOT_FIT, "TypeError")
+"""In another release than the reporter's, a name or an argument may be gone, or not there yet."""
 
 
 def watch_for(plan: Verification, comparator: Comparator) -> Watch:
@@ -65,11 +67,8 @@ def _failure(plan: Verification, trial: Trial, comparator: Comparator) -> Iterat
     if report.fails_with:
         is_it = is_the_bug(trial, report.fails_with)
     else:
-        # In another release than the reporter's, a name or an argument may be gone, or not there yet.
-        is_misfit = (plan.other_version or not report.symptom) and class_name(failure) in (
-            *_SCRIPT_DOES_NOT_FIT,
-            "TypeError",
-        )
+        is_misfit = (plan.other_version or not report.symptom) and class_name(failure) in MISFITS
+        is_misfit |= bool(plan.other_version and report.logs) and not fails_own_check(trial)
         is_meant = report.symptom in ("failure", None) and not is_misfit and failure.kind != "timeout"
         is_it = is_meant and is_the_bug(trial, comparator.claim.fails_with)
     is_quoted = _is_quoted(failure, report) and is_the_bug(trial, None)
@@ -148,12 +147,14 @@ def _ending(report: Understood, trial: Trial) -> Iterator[Sign]:
         yield Sign(code="silent", symptom="output", against="script", quotes=_lines(trial)[-2:])
 
 
-def _about(failure: Failure, sign: Sign) -> Sign:
+def own_line(failure: Failure) -> int | None:
     frames = [frame for layer in reversed(layers(failure)) for frame in layer.frames if frame.own]
+    return frames[-1].line if frames else None
+
+
+def _about(failure: Failure, sign: Sign) -> Sign:
     said = [line.strip() for line in str(innermost(failure)).splitlines() if line.strip()]
-    return sign.model_copy(
-        update={"quotes": [line[:500] for line in said[:3]], "line": frames[-1].line if frames else None}
-    )
+    return sign.model_copy(update={"quotes": [line[:500] for line in said[:3]], "line": own_line(failure)})
 
 
 def ends_cleanly(trial: Trial, report: Understood, sign: Sign | None = None) -> bool:

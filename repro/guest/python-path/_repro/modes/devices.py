@@ -159,7 +159,16 @@ def _replace_cuda_module(cuda: Any) -> None:
             replace(cuda, name, for_the_program(functools.partial(lambda value: value, value)))
     for name in ("stream", "current_stream", "default_stream"):
         replace(cuda, name, for_the_program(_Queue))
-    cuda.Event, cuda.Stream = type("Event", (_Queue,), {}), type("Stream", (_Queue,), {})
+    for name in ("Event", "Stream"):
+        setattr(cuda, name, _queue_like(getattr(cuda, name)))
+
+
+def _queue_like(usual: Any) -> Any:
+    """Dynamo checks that the class has torch's own bases. Those that are written in C would open the card."""
+    bases = [base for base in usual.__bases__ if base.__module__ == "torch._streambase"]
+    made: Any = type(usual.__name__, (_Queue, *bases), {})
+    made.__abstractmethods__ = frozenset()
+    return made
 
 
 def draw_on_the_cpu(torch: Any) -> None:
