@@ -219,3 +219,14 @@ def test_doctor(tmp_path):
     said = project.repro("doctor").stdout
     for words in ("GTX 1650, 24.0 GiB, capability 7.5, no tensor cores", "0 of 1 claims can run", "No Docker engine"):
         assert words in said
+
+
+@pytest.mark.slow
+def test_a_claim_that_cannot_run_here_borrows_no_verdict_from_one_with_its_cells(tmp_path):
+    project = Project(tmp_path, "say(value=1 + P['side'])", rounds=6)
+    claims = project.case["claims"]
+    claims["on-a-gpu"] = claims["worse"] | {"requires": {"gpus": 1}}
+    project.save()
+    install_cards(project)
+    found = json.loads(project.repro("run", "--json").stdout)["claims"]
+    assert [(one["claim"], one["verdict"]) for one in found] == [("worse", "reproduced"), ("on-a-gpu", "not_run")]

@@ -229,5 +229,13 @@ class ClaimsInvestigation(Investigation):
         return self.scenario.model_copy(update={"claims": claims}) if claims else None
 
     def investigate(self, judge: Judge, locks: Mapping[str, Lock], results: Results) -> Results:
-        judged = [judge_claim(judge, claim) for claim in self.scenario.claims]
+        claims = self.scenario.claims
+        unmet = {claim.id for claim in claims if (one := judge.obstacle(claim, claim.candidate)) and one.claim}
+        used = {name for claim in claims if claim.id not in unmet for name in claim.environments}
+
+        def judge_of(claim: PlannedClaim) -> Judge:
+            """Trials that other claims asked for say nothing of one whose requirements this machine does not meet."""
+            return judge.on(Evidence()) if claim.id in unmet and used.issuperset(claim.environments) else judge
+
+        judged = [judge_claim(judge_of(claim), claim) for claim in claims]
         return results.model_copy(update={"claims": [*results.claims, *judged]})
