@@ -57,8 +57,8 @@ for step in range(5):
 """
 
 
-def explained(folder, fault):
-    script, env = write(folder, LIBRARY, TRAINING)
+def explained(folder, fault, training=TRAINING):
+    script, env = write(folder, LIBRARY, training)
     lock = yaml.safe_load((ROOT / "images/cpu-2.1.2.lock.json").read_text())
     (folder / "matrix.yaml").write_text(yaml.safe_dump({"version": 2, "environments": {"torch2": lock["spec"]}}))
     (folder / "images").mkdir()
@@ -91,6 +91,14 @@ def test_other_random_numbers_do_not_hide_a_computation_inside_a_librarys_model(
 )
 def test_what_parts_first_is_named(tmp_path, fault, expected):
     assert list(map(described, explained(tmp_path, fault).places)) == [expected]
+
+
+@pytest.mark.registry
+def test_an_update_with_no_optimizer_is_not_taken_for_the_next_forward_pass(tmp_path):
+    by_hand = "for p in model.parameters(): p.data -= (0.2 if library.FAULT else 0.1) * p.grad"
+    training = TRAINING.replace("optimizer = library.optimizer(model)", "").replace("optimizer.step()", by_hand)
+    (place,) = explained(tmp_path, "update", training.replace("optimizer.", "model.")).places
+    assert described(place) == ("computation", 0, None, "the program's own update, before this line", False)
 
 
 CALC = "def mean(values):\n    total = sum(values)\n    return total / len(values)\n"

@@ -65,6 +65,8 @@ class Follower:
         self._parameters: Dict[int, Any] = {}
         self._optimizers: Set[type] = set()
         self._updating = False
+        self._at_backward: Any = None
+        """Where the program has no optimizer: a sketch of the weights at the last backward pass."""
         self._sees_calls = tuple(map(int, torch.__version__.split(".")[:2])) >= (1, 13)
         self._noise = torch.Generator().manual_seed(2**32 + request["perturb"])
         self.modules: List[str] = []
@@ -178,6 +180,8 @@ class Follower:
 
     def _forward(self, run: Callable[[], Any], arguments: Any, keywords: Dict[str, Any]) -> Any:
         module, is_top = arguments[0], not self._depth
+        if is_top:
+            self._note_own_update()
         if is_top and id(module) not in self._paths:
             self._meet(module)
         path = self._paths.get(id(module))
@@ -198,6 +202,7 @@ class Follower:
         return result
 
     def _batch(self, run: Callable[[], Any], arguments: Any, keywords: Dict[str, Any]) -> Any:
+        self._note_own_update()
         with self._inside(None):
             batch = run()
         self._event("batch", "DataLoader", _tensors(batch))
@@ -213,7 +218,16 @@ class Follower:
         with self._inside(None):
             result = run()
         self._event("gradient", "", [weight.grad for weight in self._with_gradients()])
+        with self.aside():
+            self._at_backward = None if self._optimizers else _together(list(self._parameters.values()))
         return result
+
+    def _note_own_update(self) -> None:
+        before, self._at_backward, weights = self._at_backward, None, list(self._parameters.values())
+        with self.aside():
+            before = before if before and before != _together(weights) else None
+        if before:
+            self._end_step(weights, call="the program's own update, before this line")
 
     def _new_optimizer(self, run: Callable[[], Any], arguments: Any, keywords: Dict[str, Any]) -> None:
         run()
@@ -241,13 +255,16 @@ class Follower:
             for name, value in group.items()
             if name != "params"
         }
-        self._event("update", "", weights, call=type(optimizer).__name__ + ".step", settings=settings)
+        self._end_step(weights, call=type(optimizer).__name__ + ".step", settings=settings)
+        return result
+
+    def _end_step(self, weights: List[Any], **more: Any) -> None:
+        self._event("update", "", weights, **more)
         self._perturb_weights(weights)
         self._step += 1
         self._counts.clear()
         if self._request["align"]:
             _seed_others(self._step * 4096 + (_rank() or 0))
-        return result
 
 
 def start(stated: str) -> Dict[str, Callable[[Any], None]]:
