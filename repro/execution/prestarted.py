@@ -30,6 +30,9 @@ class PrestartedWorkers:
     def __contains__(self, name: str) -> bool:
         return bool(self._waiting.get(name))
 
+    def count(self, name: str) -> int:
+        return len(self._waiting.get(name, ()))
+
     def start(self, names: Sequence[str]) -> None:
         """One for each mention. Their imports go on after this returns. An environment's first is taken first."""
 

@@ -110,18 +110,23 @@ class WorkerPool:
         if self._takes_turns:  # Most environments then have one cell, and one round.
             prestarted.start(missing)
             return
-        is_alone = self._width(needed) == 1
+        width = self._width(needed)
+        is_alone = width == 1
         # Trials on GPUs leave the processors idle: with enough of them, the next round's workers import meanwhile.
         has_cores = cores >= CORES_PER_WAITING_WORKER * (len(needed) + 1)
         meanwhile = has_cores and all(self._cards(name).gpus for name in needed)
         ahead = rounds_ahead(self._scenario, len(missing), cores, free_memory()) if is_alone and not meanwhile else 0
+        if self._scenario.parallel > 1 and missing:  # Or the further workers would import after the first.
+            ahead = max(ahead, width // len(needed) - 1)
         prestarted.start(missing * (1 + ahead))
         if not is_alone:
             return
         for name in needed:
             self._worker(name)
         if meanwhile:
-            prestarted.start([name for name in self._workers if name not in prestarted])
+            spare = cores // CORES_PER_WAITING_WORKER
+            depth = max(1, rounds_ahead(self._scenario, len(needed), spare, free_memory()))
+            prestarted.start([name for name in self._workers for _ in range(depth - prestarted.count(name))])
         else:
             prestarted.finish_imports()
 
