@@ -84,7 +84,8 @@ def measure(names: list[str]) -> dict[str, Any]:
         matrix = json.dumps({"version": 2, "scenarios": {"habits": scenario}})
         planned = plan_matrix(parse_matrix(matrix, folder / "matrix.yaml"))
         run, results = run_plan(planned, Options(backend="local"), Terminal(), out=folder / "run")
-        trials = run.read().trials
+        if not (trials := run.read().trials):
+            raise SystemExit(f"Not run: {results.claims[0].reason}")
     shown = {"verdict", "baseline", "candidate", "rounds", "reason"}
     return {
         "claims": {claim.claim: claim.model_dump(include=shown) for claim in results.claims},

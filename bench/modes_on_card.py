@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.common import REPRO, timed
+from repro.backends.machine import describe_machine
 
 PLANTED = """import torch._inductor.config
 torch._inductor.config.triton.inject_relu_bug_TESTING_ONLY = "{fault}"
@@ -90,6 +91,8 @@ def main() -> None:
     parser.add_argument("checks", nargs="*", default=list(CHECKS), help=", ".join(CHECKS))
     parser.add_argument("--python", default=sys.executable)
     arguments, wrong = parser.parse_args(), 0
+    if not describe_machine().gpus:
+        sys.exit("Not run: it needs an NVIDIA GPU, and this machine has none.")
     with tempfile.TemporaryDirectory() as folder:
         for name in arguments.checks:
             found = check(name, Path(folder), arguments.python)

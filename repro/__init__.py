@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from repro.api.running import open_run, run
     from repro.api.sharing import publish, replay
     from repro.api.triaging import TriageResult, triage
-    from repro.api.verifying import verify
+    from repro.api.verifying import DryRun, verify
     from repro.model.results import ClaimResult
     from repro.progress import Progress
     from repro.remote.publish import Published
@@ -25,6 +25,7 @@ __version__ = "0.3.0"
 __all__ = [
     "BacklogResult",
     "ClaimResult",
+    "DryRun",
     "ExplainResult",
     "Progress",
     "Published",
@@ -52,6 +53,7 @@ __all__ = [
 _MODULES = {
     "BacklogResult": "api.backlog",
     "ClaimResult": "model.results",
+    "DryRun": "api.verifying",
     "ExplainResult": "api.records",
     "Progress": "progress",
     "Published": "remote.publish",

@@ -5,13 +5,13 @@ import os
 import shlex
 import sys
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
-from repro.api.arguments import PathLike, ShowProgress, command_line, progress_for
+from repro.api.arguments import PathLike, ShowProgress, command_line, progress_for, typed_pairs
 from repro.errors import BadInput, nearest
 from repro.matrix.load import load_matrix
 from repro.model.backends import JOB_BACKENDS, LOCAL
@@ -21,6 +21,7 @@ from repro.model.terms import MATRIX
 from repro.model.units import parse_bytes, parse_seconds
 from repro.planning.matrices import plan_matrix
 from repro.privacy.ownership import check_sendable, including
+from repro.progress import Progress
 from repro.remote.cloud import control, watch
 from repro.remote.cloud.control import RunStatus, default_submission, examine_site, open_site
 from repro.remote.cloud.notify import Outbox, check_schedule_name, check_watchers
@@ -148,6 +149,7 @@ def submit(
     *scenarios: str,
     to: str | None = None,
     file: PathLike = MATRIX,
+    only: Mapping[str, object] | None = None,
     dry_run: bool = False,
     wait: bool = False,
     schedule: str | None = None,
@@ -160,18 +162,26 @@ def submit(
     # The command goes into the report, which strangers read, so it leaves out `notify`.
     shown, command = (
         progress_for(progress),
-        command_line("submit", *scenarios, file=file, to=to, schedule=schedule, **jobs),
+        command_line("submit", *scenarios, file=file, only=only, to=to, schedule=schedule, **jobs),
     )
     watched = check_schedule_name(schedule) if schedule and not dry_run else None
     # A matrix that no longer loads is the commonest way for a night's run not to happen.
     with watch.failure_told(lambda: open_site(_address_of(to)), watched, watchers, shown) if watched else nullcontext():
-        submission, inputs = _plan_submission(file, scenarios, to, jobs, command)
+        submission, inputs = _plan_submission(file, scenarios, to, jobs, command, only)
         if dry_run:
             return Submitted(submission)
         site = open_site(_address_of(to))
     run = control.submit(site, submission, inputs, shown, schedule=schedule, notify=watchers)
     shown.note(how_to_follow(run, site.address))
-    return status(run, to=to, wait=True, progress=shown) if wait else Submitted(submission, run)
+    return waited_for(run, site.address, shown) if wait else Submitted(submission, run)
+
+
+def waited_for(run: str, to: str, progress: Progress) -> RunStatus:
+    try:
+        return status(run, to=to, wait=True, progress=progress)
+    except KeyboardInterrupt as stop:
+        stop.add_note(f"The jobs go on. To stop them: {shlex.join(['repro', 'cancel', run, '--to', to])}")
+        raise
 
 
 def how_to_follow(run: str, address: str) -> str:
@@ -331,10 +341,15 @@ def _job_options(given: JobArguments) -> JobOptions:
 
 
 def _plan_submission(
-    file: PathLike, scenarios: Sequence[str], to: str | None, jobs: JobArguments, command: str
+    file: PathLike,
+    scenarios: Sequence[str],
+    to: str | None,
+    jobs: JobArguments,
+    command: str,
+    only: Mapping[str, object] | None = None,
 ) -> tuple[Submission, Inputs]:
     matrix = load_matrix(Path(file).expanduser())
-    planned = plan_matrix(matrix, scenarios, command=command)
+    planned = plan_matrix(matrix, scenarios, command=command, only=typed_pairs(only))
     submission = submission_of(planned, to or os.environ.get("REPRO_TO"), jobs)
     return submission, Inputs(planned.scripts, Path(matrix.path).parent / "images")
 

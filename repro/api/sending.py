@@ -92,7 +92,7 @@ def send(
     watchers = [notify] if isinstance(notify, str) else notify
     run = control.submit(site, submission, inputs, progress, schedule=terms.get("schedule"), notify=watchers)
     progress.note(cloud.how_to_follow(run, site.address))
-    status = cloud.status(run, to=to, wait=True, progress=progress)
+    status = cloud.waited_for(run, to, progress)
     for warning in status.warnings:
         progress.note(warning)
     if not status.url:

@@ -40,6 +40,10 @@ _TRUST = "Use a container, or read the script (--dry-run shows it) and add --tru
 class DryRun(Understood):
     """What was understood. Nothing was run."""
 
+    @property
+    def verdict(self) -> None:
+        return None
+
     def document(self) -> dict[str, object]:
         return {"verdict": None, "also_seen": []} | self.model_dump(mode="json")
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from repro.cli.options import Commands, add_command, add_include, add_terms, calls, print_json
+from repro.cli.options import Commands, Pairs, add_command, add_include, add_terms, calls, pair, print_json
 from repro.errors import MachineFailure
 from repro.model.backends import JOB_BACKENDS
 
@@ -19,6 +19,9 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("operands", nargs="*", metavar="SCENARIO", help="SCENARIO or SCENARIO/CLAIM (default: all)")
     add_submission(parser)
+    parser.add_argument(
+        "--only", type=pair, action=Pairs, metavar="FACTOR=VALUE", help="keep the claims that have this value"
+    )
     parser.add_argument("--wait", action="store_true", help="wait for the report")
     parser.add_argument("--schedule", metavar="NAME", help="count this as a run of a schedule, as from scrontab")
     add_slurm(parser)

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -16,6 +17,7 @@ from repro.report.opening import NextStep
 _PIN = re.compile(r"(?!(?:as_of|cuda|device|compile)=)([a-z][a-z0-9_-]*)==?(\d[\w.+!]*)")
 _COMMIT = "git:"
 _SIDES = ("--baseline", "--candidate", "--fix")
+_OF_A_GRID = ("--bounds", "--check")
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,18 @@ class Asked:
             search = replace(search, words=search.words[1:], program=("python", search.words[0]))
         good, bad = (side[0].removeprefix(_COMMIT) for side in (before, after))
         return NextStep("To find the commit", str(search.having(good=good, bad=bad, with_=",".join(shared))))
+
+    def between_cells(self, good: Mapping[str, str], bad: Mapping[str, str]) -> NextStep | None:
+        """The search between two cells of a grid that differ in one axis, where that is a package's version."""
+        ((package, before),) = good.items() - bad.items()
+        is_release = _PIN.fullmatch(f"{package}={before}") and package != "python" and _is_older(before, bad[package])
+        if self.name != "grid" or not is_release:
+            return None
+        shared = [*(f"{axis}={value}" for axis, value in bad.items() if axis != package), *self.spec("--with")]
+        search = self.without("--across", "--fail-on", "--rounds", "--out")
+        search = replace(search, name="bisect", words=tuple(one for one in search.words if one not in _OF_A_GRID))
+        search = search.having(package=package, good=before, bad=bad[package], with_=",".join(shared))
+        return NextStep("To find the release that brought it", str(search))
 
 
 def named(items: list[str]) -> str:

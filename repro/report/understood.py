@@ -29,7 +29,7 @@ def rows(report: Understood) -> Iterator[UnderstoodFact]:
     good = report.good and (f"the last before {report.good[1:]}" if report.good.startswith("<") else report.good)
     values = {
         "package": ("Package", report.package),
-        "good": ("Good", f"{good} (assumed)" if report.good_assumed else good or "none is named"),
+        "good": ("Good", f"{good} (assumed)" if report.good_assumed else good or "none to compare with"),
         "bad": ("Bad", report.bad or "no release is named"),
         "symptom": ("Symptom", report.symptom or "not stated, so any counts"),
         "fails_with": ("Failure", report.fails_with and _failure(report.fails_with, report.intermittent)),

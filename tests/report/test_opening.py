@@ -12,6 +12,7 @@ from repro.model.reasons import reason
 from repro.model.run import Failure
 from repro.model.suite import Suite, SuiteResult, TestFailure
 from repro.report import words
+from repro.report.asked import Asked
 from repro.report.page import render_page
 from repro.report.summary import render_summary
 from repro.report.terminal import terminal_lines
@@ -132,3 +133,23 @@ def test_a_step_that_reports_no_progress_is_not_silent(capfd, monkeypatch):
             time.sleep(0.01)
             said += capfd.readouterr().err
     assert "Building calc: 1 of 4" in said
+
+
+@pytest.mark.parametrize(
+    ("axis", "good", "bad", "command"),
+    [
+        (
+            "numpy",
+            "1.26.4",
+            "2.0.2",
+            "repro bisect t.py --package numpy --good 1.26.4 --bad 2.0.2 --with torch=2.1.2,six",
+        ),
+        ("numpy", "2.0.2", "1.26.4", None),
+        ("python", "3.10", "3.12", None),
+        ("param.size", "1", "2", None),
+    ],
+)
+def test_a_grid_leads_on_to_the_search_between_two_releases(axis, good, bad, command):
+    asked = Asked("grid", ("t.py", "--across", f"{axis}={good},{bad}", "--with", "six", "--check", "--out", "o"))
+    step = asked.between_cells({axis: good, "torch": "2.1.2"}, {axis: bad, "torch": "2.1.2"})
+    assert (step and step.command) == command

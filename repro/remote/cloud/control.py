@@ -12,6 +12,7 @@ from typing import Literal
 from repro import __version__
 from repro.errors import BadInput, ReproError, nearest
 from repro.model.jobs import Closing, Conclusion, Finding, Job, JobOptions, JobStatus, Owner, Submission
+from repro.model.matrix import Verdict
 from repro.model.plan import Plan
 from repro.model.results import Results
 from repro.progress import Progress
@@ -29,7 +30,7 @@ from repro.remote.cloud.run_storage import RunStorage, list_runs
 from repro.remote.cloud.site import Inputs, Site, parse_site
 from repro.remote.cloud.split import require_jobs, split
 from repro.remote.cloud.states import CANCELLED, coordinator_gone, coordinator_state, cut_short, ending, is_open, survey
-from repro.remote.cloud.tables import Shown, show_jobs
+from repro.remote.cloud.tables import Shown, show_jobs, show_verdicts
 from repro.remote.cloud.watch import catch_up_quietly, failure_told
 from repro.runs.folder import RunFolder
 
@@ -46,6 +47,8 @@ class RunStatus(Shown):
     expires: str | None = None
     problem: str | None = None
     warnings: list[str] = field(default_factory=list)
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    """By claim, once the run has its report."""
 
     @property
     def over(self) -> bool:
@@ -55,7 +58,13 @@ class RunStatus(Shown):
         return vars(self) | {"jobs": [job.model_dump() for job in self.jobs]}
 
     def __str__(self) -> str:
-        lines = [f"{self.run}: {self.state}", show_jobs(self.jobs), *self.warnings, self.problem]
+        lines = [
+            f"{self.run}: {self.state}",
+            *show_verdicts(self.verdicts),
+            show_jobs(self.jobs),
+            *self.warnings,
+            self.problem,
+        ]
         return "\n".join(filter(None, [*lines, self.expires and f"The link lasts until {self.expires}.", self.url]))
 
 
@@ -131,8 +140,9 @@ def run_status(site: Site, run: str) -> RunStatus:
     coordinator, conclusion = ending(site, submission)
     jobs = (run_storage.read(Closing) or survey(site, submission)).jobs
     if conclusion and conclusion.url:
+        link = _link(site, submission, conclusion)
         return RunStatus(
-            run, "cancelled" if run_storage.cancelled else "finished", jobs, *_link(site, submission, conclusion)
+            run, "cancelled" if run_storage.cancelled else "finished", jobs, *link, verdicts=conclusion.verdicts
         )
     again = f"`repro cancel {run}` stops what is left, and gathers from here."
     if conclusion:

@@ -1,12 +1,14 @@
 """Submissions and their jobs as lines of text, and as JSON."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from repro.model.jobs import JobStatus, Submission
+from repro.model.matrix import Verdict
 from repro.report import figures, words
+from repro.report.opening import SIGNS
 
 
 class Shown:
@@ -52,6 +54,12 @@ def submission_document(submission: Submission) -> dict[str, object]:
         "gpu_hours": submission.gpu_hours,
         **submission.options.model_dump(include={"timeout", "attempts", "deadline"}),
     }
+
+
+def show_verdicts(verdicts: Mapping[str, Verdict]) -> Iterator[str]:
+    for verdict, label in words.VERDICTS.items():
+        if names := [name for name, found in verdicts.items() if found == verdict]:
+            yield f"{SIGNS[verdict]} {len(names):,} {label.lower()}: {words.one_line(words.listed(names, limit=4))}"
 
 
 def show_jobs(jobs: Sequence[JobStatus]) -> str:

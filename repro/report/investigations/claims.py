@@ -52,11 +52,14 @@ class ClaimsView(View):
         if len({claim.scenario for claim in claims}) > 1:
             names = words.listed(distinct(one.scenario for one in claims if one.verdict == chief.verdict), limit=4)
             where = "" if chief.verdict == "not_reproduced" else f"See {names}. "
-            return Opening(chief.verdict, f"{words.tally(claims).capitalize()}. {where}".strip(), stand_in=stand_in)
+            shared = gaps(claims) if chief.verdict == "not_run" else []
+            details = [shared[0].reason, *shared[0].remedies] if len(shared) == 1 else []
+            sentence = f"{words.tally(claims).capitalize()}. {where}".strip()
+            return Opening(chief.verdict, sentence, details, stand_in=stand_in)
         if chief.verdict == "not_reproduced":
             return Opening(chief.verdict, f"None of the {len(claims):,} results is worse.", stand_in=stand_in)
         where = f"For {words.cell(chief.across)}: " if chief.across else ""
-        return replace(whole, sentence=where + whole.sentence, details=[tally])
+        return replace(whole, sentence=where + whole.sentence, details=list(filter(None, [tally, chief.remedy])))
 
     def seen(self, claim: ClaimResult) -> str | None:
         """The exception, the warning or the two outputs, which figures do not show."""
@@ -107,7 +110,9 @@ class ClaimsView(View):
 
     def _details(self, claim: ClaimResult) -> tuple[str, ...]:
         """After the claim's name. Combinations that have the same are listed together, and these are said once."""
-        told = self.seen(claim), *words.caveats(claim), words.why(claim), *claim.cause_notes, claim.remedy, claim.advice
+        seen, advice = self.seen(claim), None if self.teller.asked.name == "compare" else claim.advice
+        caveats = [note for note in words.caveats(claim) if note not in (seen or "")]
+        told = seen, *caveats, words.why(claim), *claim.cause_notes, claim.remedy, advice
         return claim.claim, *distinct(told)
 
 

@@ -1,15 +1,18 @@
 """The answer of a grid, above those of any other scenarios of its matrix."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
-from repro.model.grid import GridResult
+from repro.model.grid import LOWEST, GridResult
 from repro.model.results import Results
 from repro.report import figures, grids, words
 from repro.report.answers import Overview
 from repro.report.grouping import Some
 from repro.report.investigations.claims import ClaimsView
 from repro.report.markdown import ELSEWHERE, code, text
+from repro.report.opening import Opening
 
 MOST_CAUSES = 12
 
@@ -32,10 +35,21 @@ class GridView(ClaimsView):
             return top.title
         return f"{grid.scenario} across {words.listed(grid.axes)}" if grid.axes else f"{grid.scenario}: declared bounds"
 
+    def grid_opening(self, grid: GridResult) -> Opening:
+        passing, failing = ([cell.across for cell in grid.cells if cell.state == one] for one in ("passes", "fails"))
+        pairs = (
+            (good, bad)
+            for bad in failing
+            for good in reversed(passing)
+            if len(good.items() - bad.items()) == 1 and LOWEST not in (*good.values(), *bad.values())
+        )
+        steps = filter(None, (self.teller.asked.between_cells(*pair) for pair in pairs))
+        return replace(grids.opening(grid), steps=list(islice(steps, 1)))
+
     def summary(self) -> Iterator[str]:
         for grid in self.results.grids:
             yield from [] if self.is_alone else [f"### {text(grid.scenario)}"]
-            yield from grids.opening(grid).blocks()
+            yield from self.grid_opening(grid).blocks()
             yield from [grids.markdown_table(grid)] if grid.cells else []
             if lines := [line for finding in _findings(grid) for line in finding.markdown_lines()]:
                 yield "\n".join(lines)
@@ -43,7 +57,7 @@ class GridView(ClaimsView):
     def terminal_lines(self) -> list[str]:
         lines = []
         for grid in self.results.grids:
-            lines += [*([] if self.is_alone else ["", grid.scenario]), *grids.opening(grid).lines()]
+            lines += [*([] if self.is_alone else ["", grid.scenario]), *self.grid_opening(grid).lines()]
             lines += ["", *grids.terminal_table(grid)] if grid.cells else []
             lines += [line for finding in _findings(grid) for line in finding.terminal_lines()]
         others = self.results.model_copy(update={"claims": self.results.two_sided})

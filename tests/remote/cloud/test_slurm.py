@@ -72,6 +72,7 @@ def test_an_array_with_gpus_is_requeued_and_gathered_into_one_run(slurm, project
     report = slurm.shared / "reports" / run
     assert (status["state"], status["url"]) == ("finished", (report / "index.html").as_uri())
     assert [(job["state"], job["attempts"]) for job in status["jobs"]] == [("done", 1), ("done", 2)]
+    assert list(status["verdicts"].values()) == ["reproduced", "reproduced"]
     assert [claim["verdict"] for claim in claims_of(slurm, run)] == ["reproduced", "reproduced"]
     folder = RunFolder(slurm.shared / "reports" / "latest")
     trials = [trial for trial in folder.read().trials if trial.part == job["job"]]

@@ -9,6 +9,7 @@ import botocore.loaders
 import botocore.session
 from botocore import exceptions as aws
 from botocore.config import Config
+from botocore.parsers import ResponseParserError
 
 from repro.errors import MachineFailure
 from repro.remote.store import KEYS, code_of
@@ -64,6 +65,8 @@ class Service:
             raise AwsFailure("No AWS region is set.", "Set AWS_DEFAULT_REGION, or AWS_PROFILE.") from error
         except (aws.NoCredentialsError, aws.PartialCredentialsError) as error:
             raise AwsFailure("No AWS credentials were found.", KEYS) from error
+        except ResponseParserError as error:
+            raise AwsFailure(f"{head}: its answer cannot be read.", "Check the endpoint and any proxy.") from error
         except aws.BotoCoreError as error:
             passing = isinstance(error, aws.ConnectionError | aws.HTTPClientError)
             raise AwsFailure(f"{head}: {str(error).rstrip('.')}.", None, passing=passing) from error
