@@ -385,3 +385,10 @@ def test_random_numbers_are_matched_by_their_form(verify, version, verdict):
     code = "from random import random\nprint([random()] * (1 + demo.BAD))\n```\nIt prints:\n```\n[0.125, 0.125]"
     result = verify(f"# Wrong result in demo {version}", code + "\n```\nExpected:\n```\n[0.125]")
     assert result.verdict == verdict
+
+
+@pytest.mark.parametrize("label", ["", "'is bad:', "])
+@pytest.mark.parametrize(("version", "verdict"), [("1.2.0", "reproduced"), ("1.1.0", "inconclusive")])
+def test_short_values_are_matched_by_their_place(verify, label, version, verdict):
+    code = f"print({label}demo.BAD)  # True\nprint({label}not demo.BAD)  # False"
+    assert verify(f"# Wrong result in demo {version}", code).verdict == verdict

@@ -20,6 +20,8 @@ from repro.model.verification import Against, Sign, Understood
 
 SMALLEST_LEAK = 32 * MIB
 MOST_QUOTED = 6
+SHORTEST_TELLING = 8
+"""A value such as "0" or "True" is part of too many other lines."""
 FEWEST_WORDS = 4
 """A shorter message may stand in a report by chance."""
 _SCRIPT_DOES_NOT_FIT = ("AttributeError", "ImportError", "ModuleNotFoundError", "SyntaxError", "SystemExit")
@@ -186,9 +188,8 @@ def _telling(report: Understood) -> tuple[set[str], set[str]]:
 
 
 def _is_among(line: str, printed: list[str]) -> bool:
-    # "0" or "True" is part of too many other lines.
     return line in printed or (
-        len(line) > 8 and bool(re.search(rf"(?<![\d.-]){re.escape(line)}(?![\d.])", "".join(printed)))
+        len(line) > SHORTEST_TELLING and bool(re.search(rf"(?<![\d.-]){re.escape(line)}(?![\d.])", "".join(printed)))
     )
 
 
@@ -199,6 +200,10 @@ def _prints_it_wrong(report: Understood, lines: list[str]) -> list[str]:
     missing = {line for line in wrong if not _is_among(line, printed)}
     found = [line for line, plain in zip(lines, printed, strict=True) if any(one in plain for one in wrong - missing)]
     values = [line for line in printed if own_checks.NUMBER.search(line) or line.endswith(("True", "False"))]
+    if len(values) == len(report.shown) > 1 and max(map(len, report.shown)) <= SHORTEST_TELLING and not report.wanted:
+        # Such values say something only by their place.
+        pairs = zip(values, map(_squeezed, report.shown), strict=True)
+        return lines if all(re.search(rf"(?<![\d.-]){re.escape(one)}$", line) for line, one in pairs) else []
     is_all_shown = not Counter(values) - Counter(map(_squeezed, [*report.shown, *report.wanted]))
     if wrong and not missing and (is_all_shown or report.symptom == "output"):
         return found or lines
