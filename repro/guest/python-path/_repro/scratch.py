@@ -59,6 +59,8 @@ class Scratch:
         self._disks = [shared_cache, root] if shared_cache else [root]
         cache = shared_cache or os.path.join(root, "cache")
         self._caches = {variable: os.path.join(cache, name) for variable, name in _CACHES.items()}
+        self._made: Dict[str, int] = {}
+        """The mode of each folder that every trial has. To empty one is quicker than to make it anew."""
 
     def variables(self) -> Dict[str, str]:
         return {
@@ -71,10 +73,11 @@ class Scratch:
 
     def reset(self) -> None:
         for folder in filter(os.path.isdir, [*self._also_empty, self.root]):
-            for name in os.listdir(folder):
-                remove(os.path.join(folder, name))
+            self._empty(folder)
         for folder in (self.artifacts, self._probes, self._tmp, self.home, *self._caches.values()):
             os.makedirs(folder, exist_ok=True)
+            for made in (folder, os.path.dirname(folder)):
+                self._made.setdefault(made, os.lstat(made).st_mode)
         if self.stand_ins:
             self._place_stand_ins()
         if os.path.isdir(self.scripts):
@@ -85,6 +88,13 @@ class Scratch:
                 remove(os.path.join(self.work, name))
         else:
             os.mkdir(self.work)
+
+    def _empty(self, folder: str) -> None:
+        for path in (os.path.join(folder, name) for name in os.listdir(folder)):
+            if path in self._made and os.lstat(path).st_mode == self._made[path]:
+                self._empty(path)
+            else:
+                remove(path)
 
     def _place_stand_ins(self) -> None:
         first, *others = (os.path.join(self.programs, name) for name in self.stand_ins)
