@@ -198,7 +198,8 @@ def _choose(
     if last:
         environments.setdefault(_name(report, last), chooser.fresh().alone(last))
     each = ROUNDS_ON_A_STAND_IN if good or not _one_trial_will_do(report, len(tried)) else 1
-    rounds = ROUNDS_IF_INTERMITTENT if report.intermittent else each if first.is_other and not given else ROUNDS_ALONE
+    clears_nothing = on_cpu or (first.is_other and not given)
+    rounds = ROUNDS_IF_INTERMITTENT if report.intermittent else each if clears_nothing else ROUNDS_ALONE
     plan = Verification(
         understood=report.model_copy(update={"notes": [*report.notes, *chooser.notes]}),
         good=good,

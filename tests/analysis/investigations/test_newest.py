@@ -18,9 +18,9 @@ OTHER = Failure(kind="exception", type="AttributeError", message="no such thing"
 LABELS = [f"1.{number}.0" for number in range(17)]
 
 
-def followed(outcome, fails_with=FailsWith(type="ValueError"), stand_ins=()):  # noqa: B008
+def followed(outcome, fails_with=FailsWith(type="ValueError"), stand_ins=(), script=""):  # noqa: B008
     """`outcome` gets the release's number and how many trials it has had. Release 0 is the reporter's."""
-    report = Understood(package="demo", bad=LABELS[0], symptom="failure", fails_with=fails_with, script="")
+    report = Understood(package="demo", bad=LABELS[0], symptom="failure", fails_with=fails_with, script=script)
     plan = Verification(
         understood=report,
         good=None,
@@ -110,3 +110,9 @@ def test_a_python_that_the_compiler_does_not_support_is_not_the_bug():
     refusal = Failure(kind="exception", type="RuntimeError", message="Python 3.11+ not yet supported for torch.compile")
     answer, _ = followed(lambda *_: refusal, None)
     assert (answer.verdict, answer.because.code) == ("not_run", "needs_compiler")
+
+
+@pytest.mark.parametrize(("script", "verdict"), [("torch.compile(abs)(1)", "not_run"), ("abs(1)", "reproduced")])
+def test_on_a_stand_in_an_unquoted_exception_that_eager_mode_shares_is_no_bug_of_the_compiler(script, verdict):
+    other = Release(label=LABELS[1], environment=LABELS[1], is_other=True)
+    assert followed(lambda *_: BUG, None, [other], script)[0].verdict == verdict

@@ -1,6 +1,7 @@
 """What a reporter does by hand beside the script, and what they say of its output in a sentence."""
 
 import re
+import subprocess
 import sys
 
 import pytest
@@ -165,3 +166,19 @@ def test_a_method_that_needs_more_of_its_class_is_not_called():
 def test_a_diff_that_adds_no_test_is_no_script():
     with pytest.raises(BadInput, match="no Python code"):
         understand(Source(f"It fails.\n```diff\n{DIFF.format('+        print(1)')}\n```"), Overrules(package="numpy"))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("use", ["import {0} as m\nprint(m.twice(2))", "from {0} import twice\nprint(twice(2))"])
+@pytest.mark.parametrize("name", ["second_file", "utils"])
+def test_a_block_that_another_imports_is_saved_as_its_module(tmp_path, order, use, name):
+    blocks = ["import json\nFACTOR = 2\ndef twice(x):\n    return __name__, FACTOR * x", use.format(name)][::order]
+    report = script("\n```\nAnd:\n```python\n".join(blocks))
+    (tmp_path / "reported.py").write_text(report.script)
+    printed = subprocess.run([sys.executable, "reported.py"], capture_output=True, text=True, check=True).stdout
+    assert (printed, report.needs, report.packages, report.doubts[1:]) == (f"('{name}', 4)\n", [], {}, [])
+
+
+def test_a_library_is_not_taken_for_a_block_that_defines_the_same_name():
+    report = script("def sum(x):\n    return 0\n```\nAnd:\n```python\nimport numpy\nprint(numpy.sum([1]))")
+    assert "write_text" not in report.script

@@ -310,3 +310,11 @@ def test_the_version_of_another_listed_package_is_not_torchs(row):
 def test_where_the_title_names_no_symptom_of_the_compiler_the_trials_do(words, ending, symptom, logs):
     report = read(f"# Support for abs\n{words}\n```python\nimport torch\nf = torch.compile(abs)\nf(1)\n{ending}\n```")
     assert (report.symptom, report.logs) == (symptom, logs)
+
+
+@pytest.mark.parametrize(("module", "kept"), [("json", set()), ("timm", {"timm", "torchvision", "torchaudio"})])
+def test_the_rest_of_pytorchs_install_line_is_left_out_unless_a_library_may_need_it(module, kept):
+    report = read(
+        f"It fails.\n```sh\npip3 install torch torchvision torchaudio\n```\n```python\nimport torch, {module}\n```"
+    )
+    assert report.packages.keys() - {"numpy", "torch"} == kept

@@ -145,10 +145,15 @@ class _Case:
         return ruling.added_to(with_remarks(found, self._said("absent_from_reference")), **self._reference.names)
 
     def misfit(self) -> Comparison | None:
-        """On another release than the reporter's, an unquoted exception of eager mode is not the compiler's bug."""
-        for trial in list(self._judge.evidence.trials(self._baseline).values())[:1]:
+        """On another release than the reporter's, an unquoted exception of eager mode is not the compiler's bug.
+
+        Nor, on a release that may be years away, is a check that fails there: it may assert how the bug looks.
+        """
+        codes = ("fails",) if self._report.bad else ("fails", "check_fails")
+        cells = (self._baseline, observed(self._baseline))
+        for trial in [trial for cell in cells for trial in self._judge.evidence.trials(cell).values()][:1]:
             sign = self._sign(trial)
-            is_unquoted = sign and sign.code == "fails" and sign.against is None
+            is_unquoted = sign and trial.failure and sign.code in codes and sign.against != "shown"
             if is_unquoted and self._reference is _EAGER and self._plan.other_version and not self._plan.given:
                 because = reason("fails_in_eager_mode_too", failure=str(trial.failure).partition("\n")[0][:200])
                 return without_figures(self._claim, "not_run", because, 1)

@@ -13,7 +13,7 @@ from repro.analysis.statistics.intervals import ERROR_RATE, Sampling, rate_above
 from repro.analysis.swallowed import with_traces
 from repro.analysis.verdicts import Decision, judge_alone, without_figures
 from repro.analysis.wording import with_remarks, withdrawn
-from repro.model.matrix import Cell
+from repro.model.matrix import DEVICE, Cell
 from repro.model.plan import PlannedClaim, Verification, cell_id
 from repro.model.reach import traced
 from repro.model.reasons import reason
@@ -72,7 +72,7 @@ def _on_bad(judge: Judge, claim: PlannedClaim, plan: Verification, budget: int =
         if not traces or decision.verdict == "reproduced":
             return decision
     budget = budget or plan.rounds_alone
-    if plan.other_version and not plan.given:
+    if (plan.other_version and not plan.given) or cell.get(DEVICE) == "cpu":
         # A stand-in clears nothing, so no traced trial need show that the script did its work.
         decision = judge_alone(claim, list(judge.evidence.trials(cell).values()), watch, budget, judge.scenario.timeout)
         if decision.verdict == "not_reproduced":

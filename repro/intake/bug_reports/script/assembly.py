@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 
 from repro.intake.bug_reports.script.calls import HELPERS, call_tests
+from repro.intake.bug_reports.script.modules import own_modules, written
 from repro.intake.bug_reports.text import snippets, syntax
 from repro.intake.bug_reports.text.blocks import ReportLine
 from repro.intake.bug_reports.text.cues import sentiment
@@ -39,6 +40,8 @@ class Script:
     edits: list[str] = field(default_factory=list)
     needs: list[Need] = field(default_factory=list)
     output_guessed: bool = False
+    modules: Mapping[str, Snippet] = field(default_factory=dict)
+    """Those that the report brings."""
 
     @property
     def text(self) -> str:
@@ -68,7 +71,12 @@ def make_script(
 ) -> Script:
     """`left_out` has the first line of each block of code that is no part of it, with the reason."""
     chosen = [snippet for snippet in programs(snippets) if snippet.span[0] not in left_out]
-    script = Script(edits=[f"left out the block at line {line}: {why}" for line, why in left_out.items()])
+    imported = {module for snippet in chosen for module in snippet.modules}
+    modules = {name: block for name, block in own_modules(programs(snippets)).items() if name in imported}
+    saved = {block.span[0]: f"saved the block at line {block.span[0]} as {name}.py" for name, block in modules.items()}
+    chosen = [snippet for snippet in chosen if snippet.span[0] not in saved]
+    apart = {line: f"left out the block at line {line}: {why}" for line, why in left_out.items()} | saved
+    script = Script(parts=[block.span for block in modules.values()], edits=list(apart.values()), modules=modules)
     for snippet in chosen:
         lines = [ReportLine(number, part) for number, text in snippet.code for part in text.split("\n")]
         silent = symptom in ("output", None) and "print(" not in snippet.text
@@ -95,7 +103,7 @@ def make_script(
     if logs and "TORCH_LOGS" not in variables:
         variables["TORCH_LOGS"] = logs
         script.edits.append(f"set TORCH_LOGS={logs}, since only that log shows what the report describes")
-    _complete(script, variables)
+    _complete(script, variables, [written(*one) for one in modules.items()])
     script.edits = list(dict.fromkeys(script.edits))
     return script
 
@@ -245,7 +253,7 @@ def _is_preamble(node: ast.stmt) -> bool:
     return isinstance(node, ast.Import | ast.ImportFrom) or bool(re.match(r"print\(.*version|['\"]", ast.unparse(node)))
 
 
-def _complete(script: Script, variables: dict[str, str]) -> None:
+def _complete(script: Script, variables: dict[str, str], files: list[str]) -> None:
     """Add what the reporter's session had and the pasted lines lack."""
     top = [f"os.environ[{name!r}] = {value!r}" for name, value in variables.items()]
     tree = script.tree
@@ -258,7 +266,7 @@ def _complete(script: Script, variables: dict[str, str]) -> None:
     imports += syntax.subpackage_imports(tree)
     script.edits += [f"added `{line}`" for line in imports]
     script.needs += [Need(kind="name", name=name, line=script.origin_of(missing[name])) for name in unknown]
-    added = [*(["import os"] if top else []), *top, *imports]
+    added = [*(["import os"] if top else []), *top, *files, *imports]
     added += (
         ["", *snippets.TIMEIT.split("\n")] if "_timeit(" in script.text and "def _timeit(" not in script.text else []
     )

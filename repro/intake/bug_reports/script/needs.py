@@ -37,6 +37,13 @@ def imported(tree: ast.Module) -> dict[str, int | None]:
     return found
 
 
+def _absent(script: Script) -> dict[str, int | None]:
+    """The script's own imports, and those of the modules that it brings."""
+    trees = [script.tree, *(block.tree for block in script.modules.values() if block.tree)]
+    found = {module: line for tree in reversed(trees) for module, line in imported(tree).items()}
+    return {module: line for module, line in found.items() if module not in script.modules}
+
+
 def _catches_imports(node: ast.AST) -> bool:
     handlers = node.handlers if isinstance(node, ast.Try) else []
     return any(handler.type and re.search("Import|ModuleNotFound", ast.unparse(handler.type)) for handler in handlers)
@@ -49,7 +56,7 @@ def is_own_module(module: str) -> bool:
 
 def packages_of(script: Script) -> list[str]:
     """An import that the script can do without counts only if it is of a well-known library."""
-    modules = {module: not line for module, line in imported(script.tree).items() if not is_own_module(module)}
+    modules = {module: not line for module, line in _absent(script).items() if not is_own_module(module)}
     modules = {"torch" if module in ("functorch", "torchgen") else module: value for module, value in modules.items()}
     return [name for module, optional in modules.items() if (name := package_name(module)) in LIBRARIES or not optional]
 
@@ -72,7 +79,7 @@ def needs_of(script: Script, listed: Collection[str]) -> list[Need]:
     """`listed` are the packages that the report names."""
     modules = [
         Need(kind="module", name=module, line=script.origin_of(line))
-        for module, line in imported(script.tree).items()
+        for module, line in _absent(script).items()
         if line and is_own_module(module) and (package_name(module) not in listed or module == "apex")
     ]
     return [*script.needs, *modules, *_devices(script), *_inputs(script)]

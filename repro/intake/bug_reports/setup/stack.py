@@ -17,7 +17,7 @@ from repro.model.cuda_builds import whose_build
 from repro.model.intake import ReportedSetup
 from repro.model.matrix import Reported
 from repro.model.verification import Origin
-from repro.model.versions import allows, build_of, same_release, series, unreleased
+from repro.model.versions import TORCH_FAMILY, allows, build_of, same_release, series, unreleased
 
 LONGEST_FILE = 40
 """A longer list of pins is all that the reporter has installed."""
@@ -73,6 +73,9 @@ def choose_stack(
         if name in listed and not packages[name]:
             notes.append(f"{name} {listed[name]} is no release, so a release of that time takes its place.")
     for name, pin in pinned.items():
+        # PyTorch's install line names its whole family, which not every build has.
+        if name in TORCH_FAMILY and not pin.versions and set(wanted) <= {"torch", "numpy"}:
+            continue
         if name != package and (has_torch or not name.startswith(("torch", "nvidia-", "triton"))):
             packages[name] = pin.extras + pin.versions or packages.get(name, "")
     machine = setup.model_dump(include={"cuda", "driver", "os", "cpu", "gpus"})
