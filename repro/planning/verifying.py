@@ -212,7 +212,7 @@ def _choose(
         blocking_needs=blocking,
         rounds_alone=question.stated.get("rounds") or rounds,
         versions=versions,
-        later=_later(chooser, first.label, last, environments) if last and find_fix and not given else [],
+        later=_later(chooser, tried, last, environments) if last and find_fix and not given else [],
     )
     return plan, environments
 
@@ -223,9 +223,11 @@ def _one_trial_will_do(report: Understood, stand_ins: int) -> bool:
     return is_steady and (stand_ins > FEW_STAND_INS or compiles(report.script))
 
 
-def _later(chooser: ReportEnvironments, bad: str, newest: str, environments: Environments) -> list[Version]:
-    """The releases in which a fix may have come. Their environments are added."""
-    every = dict(environments)
+def _later(chooser: ReportEnvironments, tried: list[Release], newest: str, environments: Environments) -> list[Version]:
+    """The releases in which a fix may have come, whichever shows the bug. Their environments are added."""
+    labels, every = sorted((one.label for one in tried), key=numbers), dict(environments)
+    if (bad := labels[0]) != tried[0].label:  # The first may be in a build that few of the others are in.
+        (chooser := chooser.fresh()).choose_build([labels[len(labels) // 2]])
     versions = _versions(chooser, [bad, newest], None, every)
     later = [one for one in versions if numbers(bad) < numbers(one.label) <= numbers(newest)]
     environments |= {one.environment: every[one.environment] for one in later}

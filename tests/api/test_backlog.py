@@ -143,3 +143,10 @@ def test_reports_in_containers_run_side_by_side_unless_they_are_timed(issues, mo
     rows = package.verify("issues", backend="docker", rounds=3, progress=Meeting()).reports
     assert (sorted(started[:2]), started[2:]) == (["issues/1.md", "issues/3.md"], ["issues/0.md"])
     assert [(row.status, row.fixed_in) for row in rows[1:4:2]] == [("fixed", "1.3.0"), ("still_happens", None)]
+
+
+def test_a_report_with_no_version_is_followed_from_its_stand_in_to_the_fix(issues, monkeypatch):
+    monkeypatch.setattr("repro.planning.report_environments.YEARS_BACK", (0.3,))
+    (issues / "1.md").write_text(MENDED.replace(" with demo 1.0.0", ""))
+    (row,) = package.verify([issues / "1.md"], **HERE).reports
+    assert (row.bad, row.status, row.fixed_in) == ("1.0.0", "fixed", "1.3.0")
