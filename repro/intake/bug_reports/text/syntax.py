@@ -104,6 +104,7 @@ _MEMBERS = {
     for module, names in {
         "torch": "Tensor tensor autograd",
         "torch.autograd": "Variable gradcheck",
+        "torch.export": "Dim",
         "torch.nn": "Parameter Module",
         "torch.optim": "Adam AdamW SGD",
         "torch.utils.data": "DataLoader Dataset TensorDataset IterableDataset",
