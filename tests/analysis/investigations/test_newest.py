@@ -18,9 +18,11 @@ OTHER = Failure(kind="exception", type="AttributeError", message="no such thing"
 LABELS = [f"1.{number}.0" for number in range(17)]
 
 
-def followed(outcome, fails_with=FailsWith(type="ValueError"), stand_ins=(), script=""):  # noqa: B008
+def followed(outcome, fails_with=FailsWith(type="ValueError"), stand_ins=(), script="", others=()):  # noqa: B008
     """`outcome` gets the release's number and how many trials it has had. Release 0 is the reporter's."""
-    report = Understood(package="demo", bad=LABELS[0], symptom="failure", fails_with=fails_with, script=script)
+    report = Understood(
+        package="demo", bad=LABELS[0], symptom="failure", fails_with=fails_with, script=script, other_symptoms=others
+    )
     plan = Verification(
         understood=report,
         good=None,
@@ -116,3 +118,10 @@ def test_a_python_that_the_compiler_does_not_support_is_not_the_bug():
 def test_on_a_stand_in_an_unquoted_exception_that_eager_mode_shares_is_no_bug_of_the_compiler(script, verdict):
     other = Release(label=LABELS[1], environment=LABELS[1], is_other=True)
     assert followed(lambda *_: BUG, None, [other], script)[0].verdict == verdict
+
+
+def test_once_the_bug_is_seen_to_be_a_failure_later_releases_are_not_compared_with_eager_mode():
+    _, tried = followed(
+        lambda release, _: BUG if release < 16 else 0, None, script="torch.compile(abs)", others=["output"]
+    )
+    assert tried[16] == 3

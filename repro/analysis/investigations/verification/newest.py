@@ -56,6 +56,9 @@ class _LaterReleases:
         is_alone = answer.sighting is not None or not plan.good
         # What kept the verdict from speaking for the reporter's machine does not keep it from speaking for this one.
         here = plan.understood.model_copy(update={"doubts": [], "platform": None, "good_assumed": False})
+        if answer.sighting and answer.sighting.symptom != "output" and here.symptom in ("failure", None):
+            # The trials have settled what the report means, so a result that differs from eager's is another bug.
+            here = here.model_copy(update={"symptom": "failure", "other_symptoms": []})
         self._bad = Attempt(
             plan.model_copy(update={"understood": here, "good": None if is_alone else plan.good}),
             [claim.model_copy(update={"baseline": claim.candidate}) if is_alone else claim],

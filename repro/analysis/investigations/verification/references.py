@@ -34,6 +34,8 @@ Own = Callable[[Judge, PlannedClaim, Verification], Decision]
 """The verdict from the script as it is, and from the good version if there is one."""
 CHANCES = 8
 """A failure that did not come at once is given this many times as long to come in the reference."""
+ROUNDS_TO_DIFFER = 12
+"""A steady difference in what is printed shows in half as many. One that is still open then is the log's noise."""
 
 
 @dataclass(frozen=True)
@@ -197,7 +199,7 @@ class _Case:
         claim = self._claim.model_copy(update={"metric": OUTPUT, "seeded": True, "fails_with": None})
         cells, sampling = (
             (observed(self._baseline), observed(self._candidate)),
-            Sampling(1, self._judge.scenario.rounds),
+            Sampling(1, min(ROUNDS_TO_DIFFER, self._judge.scenario.rounds)),
         )
         decision = self._judge.compare(claim, *cells, sampling)
         if decision.verdict not in (None, "reproduced"):
