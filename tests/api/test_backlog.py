@@ -130,6 +130,7 @@ def test_an_agents_script_is_labelled_and_allows_nothing(tmp_path):
 def test_reports_in_containers_run_side_by_side_unless_they_are_timed(issues, monkeypatch):
     monkeypatch.setattr("repro.api.backlog._at_once", lambda machine: 2)
     monkeypatch.setattr(channels, "DEFAULT_CHANNEL", CONDA_FORGE)
+    monkeypatch.setenv("REPRO_CACHE", str(issues.parent / "cache"))  # The shared one has locks of the fake channel.
     (issues / "0.md").write_text(MENDED.replace("It fails", "It works with demo 1.3.0. It fails"))
     started, both = [], threading.Barrier(2, timeout=60)
 
