@@ -392,3 +392,13 @@ def test_random_numbers_are_matched_by_their_form(verify, version, verdict):
 def test_short_values_are_matched_by_their_place(verify, label, version, verdict):
     code = f"print({label}demo.BAD)  # True\nprint({label}not demo.BAD)  # False"
     assert verify(f"# Wrong result in demo {version}", code).verdict == verdict
+
+
+def test_a_check_that_fails_under_expected_behaviour_is_not_the_bug_and_clears_nothing(verify):
+    code = "demo.value()\n```\n## Expected behavior\nThis fails, as it should:\n```python\nimport demo\nassert not demo"
+    assert verify("# Wrong result in demo 1.2.0", code).verdict == "inconclusive"
+
+
+def test_another_check_that_fails_on_the_newest_release_does_not_make_it_bad(verify):
+    result = verify("# Wrong result in demo 1.2.0", "assert not demo.BAD\nassert not demo", newest=True)
+    assert (result.verdict, result.answer.newest.state) == ("reproduced", "unknown")

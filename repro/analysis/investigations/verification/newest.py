@@ -129,5 +129,6 @@ class _LaterReleases:
             return False
         if sign.code == "catches":
             return seen is not None and seen.code != "catches"
-        new = self._endings(there) - self._endings(self._bad) if sign.code == "fails" and not sign.against else ()
+        is_unquoted = sign.code in ("fails", "check_fails") and sign.against != "shown"
+        new = self._endings(there) - self._endings(self._bad) if is_unquoted else ()
         return any(self._answer.verdict == "reproduced" or name in MISFITS for name, _ in new)

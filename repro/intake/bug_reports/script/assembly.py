@@ -18,6 +18,7 @@ from repro.model.verification import Need, Symptom
 
 MOST_SCRIPTS = 4
 A_FIX, A_REPEAT = "it is shown as a fix or a quotation", "it repeats an earlier one"
+AS_EXPECTED = "it shows what is expected"
 _NOT_THE_BUG = re.compile(
     r"work[ -]?around|\b(?:fix(?:es|ed)?|patch|solution|suggest\w*|propos\w+|culprit)\b|alternatives?\b"
     r"|\b(?:circumvent|mitigat|resolv|solved|(?:be|to) avoid|get around|(?:goes|went) away)"
@@ -155,6 +156,8 @@ class _Kept:
         above = f"{lead} {snippet.block.section}"
         if _NOT_THE_BUG.search(above) and not _THE_BUG.search(above):
             return A_FIX
+        if self.acts and snippet.block.section.lstrip("#* ").lower().startswith("expected"):
+            return AS_EXPECTED
         is_first_on_gpu = "cuda" in snippet.text and not self.on_gpu
         if self.acts and is_first_on_gpu and not self.is_cleared and _THE_SAME.search(lead[-100:]):
             return "it shows the same on a GPU"
@@ -196,7 +199,8 @@ def other_choices(snippets: list[Snippet], left_out: Mapping[int, str]) -> Itera
     found = programs(snippets)
     passive = {one.span[0] for one in found if one.tree and not _does_something(one)}
     # A block that is shown as a fix may well print the right result, which the report shows too.
-    acting = [one for one in found if _does_something(one) and left_out.get(one.span[0]) not in (A_FIX, A_REPEAT)]
+    controls = (A_FIX, A_REPEAT, AS_EXPECTED)
+    acting = [one for one in found if _does_something(one) and left_out.get(one.span[0]) not in controls]
     for snippet in sorted(acting, key=lambda one: "import " not in one.text)[:MOST_SCRIPTS]:
         own = snippet.span[0]
         for kept in ({own}, {own, *(line for line in passive if line < own)}):
