@@ -65,6 +65,10 @@ class ReportEnvironments:
     def needs_gpu(self) -> bool:
         return not self.on_cpu and any(need.kind == "gpu" for need in self.report.needs)
 
+    @cached_property
+    def _uses_compiler(self) -> bool:
+        return self.report.package == "torch" and compiles(self.report.script)
+
     def fresh(self) -> "ReportEnvironments":
         """For another release, which may be in another build. No registry is asked twice."""
         return ReportEnvironments(self.report, self.offline, self.on_cpu, _listings=self._listings)
@@ -143,7 +147,7 @@ class ReportEnvironments:
 
     def _fits(self, version: str) -> bool:
         report = self.report
-        is_too_early = report.package == "torch" and compiles(report.script) and numbers(version) < (2,)
+        is_too_early = self._uses_compiler and numbers(version) < (2,)
         return not is_too_early and (not report.python or self.suits(version, report.python))
 
     def lacks(self, version: str) -> bool:
@@ -261,7 +265,7 @@ class ReportEnvironments:
         """On the reporter's own release and Python, that the compiler does not work may be the complaint."""
         report = self.report
         is_theirs = python == report.python and report.bad and same_release(version, report.bad)
-        if report.package == "torch" and compiles(report.script) and not (is_theirs or can_compile(version, python)):
+        if self._uses_compiler and not (is_theirs or can_compile(version, python)):
             return False
         return python in self._listing(self.build).get(version, {python})
 

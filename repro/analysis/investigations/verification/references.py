@@ -151,15 +151,17 @@ class _Case:
 
         Nor, on a release that may be years away, is a check that fails there: it may assert how the bug looks.
         """
-        codes = ("fails",) if self._report.bad else ("fails", "check_fails")
+        if self._reference is not _EAGER or not self._plan.other_version or self._plan.given:
+            return None
         cells = (self._baseline, observed(self._baseline))
-        for trial in [trial for cell in cells for trial in self._judge.evidence.trials(cell).values()][:1]:
-            sign = self._sign(trial)
-            is_unquoted = sign and trial.failure and sign.code in codes and sign.against != "shown"
-            if is_unquoted and self._reference is _EAGER and self._plan.other_version and not self._plan.given:
-                because = reason("fails_in_eager_mode_too", failure=str(trial.failure).partition("\n")[0][:200])
-                return without_figures(self._claim, "not_run", because, 1)
-        return None
+        trial = next((one for cell in cells for one in self._judge.evidence.trials(cell).values()), None)
+        if trial is None or trial.failure is None or (sign := self._sign(trial)) is None:
+            return None
+        codes = ("fails",) if self._report.bad else ("fails", "check_fails")
+        if sign.code not in codes or sign.against == "shown":
+            return None
+        because = reason("fails_in_eager_mode_too", failure=str(trial.failure).partition("\n")[0][:200])
+        return without_figures(self._claim, "not_run", because, 1)
 
     def _is_absent(self, rounds_to_show: int) -> bool:
         trials = list(self._judge.evidence.trials(self._baseline).values())
