@@ -84,6 +84,9 @@ class Evidence:
         """The first of each round."""
         return {number: repeats[0] for number, repeats in self.repeats(cell).items()}
 
+    def first(self, cell: Cell) -> Trial | None:
+        return next((repeats[0] for repeats in self.repeats(cell).values()), None)
+
     def every_trial(self, cell: Cell) -> list[Trial]:
         return [trial for repeats in self.repeats(cell).values() for trial in repeats]
 

@@ -443,6 +443,10 @@ REASONS = {
         "It does not happen with {version}, but it does with {newest}, so the report may mean a later version.",
         "Give --bad {newest}, with --bisect for the release that broke it.",
     ),
+    "script_in_sentence": Wording(
+        "It does not happen, but the code was taken from a sentence at line {line}, and may not be the whole script.",
+        "Give the script with --script.",
+    ),
     "block_untried": Wording(
         "It does not happen, but the block at line {line} of the report could not be run, and may be the one meant.",
         "Complete that block, and give it with --script.",

@@ -163,9 +163,8 @@ def _can_share(report: Report, machine: Machine) -> bool:
     read = report.understood
     if read is None or read.good or read.intermittent or {"time", "memory"} & {read.symptom, *read.other_symptoms}:
         return False
-    wants_gpu = read.prefers_gpu or any(need.kind == "gpu" for need in read.needs)
     is_of_room = read.fails_with and read.fails_with.kind in ("timeout", "out_of_memory")
-    return not is_of_room and not (wants_gpu and machine.gpus)
+    return not is_of_room and not ((read.prefers_gpu or read.needs_gpu) and machine.gpus)
 
 
 def plan_backlog(

@@ -127,6 +127,10 @@ class Understood(Record):
         flag = self.origins.get("script", Origin()).flag
         return "agent" if flag == AGENT_SCRIPT else "user" if flag else "reporter"
 
+    @property
+    def needs_gpu(self) -> bool:
+        return any(need.kind == "gpu" for need in self.needs)
+
     def with_script(self, index: int) -> "Understood":
         return self.model_copy(update=dict(self.other_scripts[index - 1])) if index else self
 

@@ -63,7 +63,7 @@ class ReportEnvironments:
 
     @cached_property
     def needs_gpu(self) -> bool:
-        return not self.on_cpu and any(need.kind == "gpu" for need in self.report.needs)
+        return not self.on_cpu and self.report.needs_gpu
 
     @cached_property
     def _uses_compiler(self) -> bool:
@@ -307,7 +307,8 @@ def _is_recognisable(report: Understood) -> bool:
     """Whether its symptom can be told from the other ways in which a script fails on a release of another time."""
     shown = report.fails_with
     is_quoted = bool(shown and (shown.message or shown.kind != "exception")) or report.warns_with or report.shown
-    return bool(is_quoted) or compiles(report.script) or (report.symptom == "output" and "assert" in report.script)
+    is_checked = report.silent or (report.symptom == "output" and "assert" in report.script)
+    return bool(is_quoted) or is_checked or compiles(report.script)
 
 
 def _days(package: str) -> dict[str, date]:

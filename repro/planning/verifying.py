@@ -70,7 +70,8 @@ def plan_verification(
     `elsewhere` says that it will run on another machine.
     """
     question = question.with_defaults(title=report.title or None, report=report.url, reported=report.reported)
-    if report.fails_with and report.fails_with.kind == "timeout":
+    # A reporter stops a leak by hand, as they do a hang.
+    if (report.fails_with and report.fails_with.kind == "timeout") or (report.leaks and not report.good):
         question = question.with_defaults(timeout=HANG_TIMEOUT)
     if compiles(report.script) and report.symptom in ("failure", "output", None) and not report.intermittent:
         # A time, a size or a warning may need the compile itself, and so may a rare failure.
@@ -119,13 +120,12 @@ def _cpu_stands_in(report: Understood) -> bool:
     is_remote = not os.environ.get("DOCKER_HOST", "unix:").startswith("unix:")
     may_answer = "torch" in (report.package, *report.packages) and report.symptom not in ("time", "memory")
     can_tell = report.symptom == "failure" or report.warns_with or report.shown or compiles(report.script)
-    wants_gpu = any(need.kind == "gpu" for need in report.needs)
-    return wants_gpu and may_answer and bool(can_tell) and not is_remote and not describe_machine().gpus
+    return report.needs_gpu and may_answer and bool(can_tell) and not is_remote and not describe_machine().gpus
 
 
 def _measures(question: Question, report: Understood) -> dict[str, Measure]:
     """The report's symptom comes first. Where there is a good version, the others are watched for a few rounds."""
-    gpus = None if report.prefers_gpu else int(any(need.kind == "gpu" for need in report.needs))
+    gpus = None if report.prefers_gpu else int(report.needs_gpu)
     lead, terms = report.symptom, {"causes": False, "requires": Requires(gpus=gpus)}
     terms |= {"fails_with": report.fails_with} if lead == "failure" else {}
     terms |= {"warns_with": report.warns_with} if lead == "warning" else {}

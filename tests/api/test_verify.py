@@ -292,6 +292,7 @@ def test_the_trials_choose_among_the_blocks(verify):
         ("# Odd: it says that size 5 is odd, now", "raise OSError('size 3 is odd, now')", "", ("fails", "shown")),
         ("# Inconsistent", "print(demo.value())", "[0.25, 0.5]\n```\n```\nKeyError: 'a'", ("prints", "shown")),
         ("# value does not raise", "demo.value()", "", ("silent", "script")),
+        ("# Wrong results", "# this should error out\ndemo.value()", "", ("silent", "script")),
     ],
 )
 def test_the_answer_is_read_from_what_the_script_does(verify, words, code, shown, sign):
@@ -313,12 +314,21 @@ def test_the_answer_is_read_from_what_the_script_does(verify, words, code, shown
         ("# They differ", "print('same', demo.value()[1] == 0.75)", "", "not_reproduced"),
         ("# It gives the same twice", "print('equal', demo.value()[1] == 0.5)", "", "inconclusive"),
         ("# Wrong", "print('n:', 2)\nif demo.BAD:\n    print('off by', 1)", "n: 2\noff by 1", "inconclusive"),
+        ("# It crashes", "demo.fail()  # this should raise", "", "not_reproduced"),
         ("# Linter error", "demo.value()", "a.py:1: E1102 not callable", "inconclusive"),
         ("# It fails", "demo.value()\n```\nAnd:\n```python\ndemo.fail(table)", "", "inconclusive"),
     ],
 )
 def test_a_release_without_the_bug_is_neither_blamed_nor_cleared_by_a_misreading(verify, words, code, shown, verdict):
     assert verify(f"{words}\n\ndemo 1.4.0", code, shown, rounds=3).verdict == verdict
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("gone", "reproduced"), ("value", "inconclusive")])
+def test_code_in_a_sentence_can_show_a_bug_and_clears_nothing(verify, tmp_path, name, verdict):
+    said = f"With demo 1.2.0, `from demo import {name}` gives `ImportError: cannot import name 'gone'`."
+    (tmp_path / "report.md").write_text(f"# Import fails\n\n{said}\n\nPython 3.11\n")
+    flags = {"backend": "local", "trust": True, "rounds": 3, "out": tmp_path / "out"}
+    assert package.verify(tmp_path / "report.md", **flags).verdict == verdict
 
 
 def test_the_good_version_is_not_built_while_the_quoted_failure_does_not_come(verify):

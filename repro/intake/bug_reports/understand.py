@@ -298,6 +298,8 @@ def _doubts(
 ) -> Iterator[Reason]:
     if reading.bad and (reading.bad.unclear or (not (flags.bad or reading.good) and _may_mean_a_branch(report))):
         yield reason("version_unclear", version=reading.bad.version)
+    if (first := programs(report.code.snippets)[0].span[0]) in (line.number for line in report.code.prose):
+        yield reason("script_in_sentence", line=first)
     if lines := untried(report.code.snippets, scripts, reading.left_out):
         yield reason("block_untried", line=lines[0])
     # Without a good version, all that can clear these is that two results agree, and the complaint may be another.
@@ -339,7 +341,10 @@ def _signs(report: Report, reading: Reading) -> tuple[dict[str, Any], dict[str, 
     if chosen is None:
         return found, {}
     symptom, line, others, _ = chosen
-    if line != _NO_LINE and symptoms.is_about_silence(report.title) and not failures.shown_failure(complaints):
+    # In a report of a failure, "this should fail" tells how to see the bug.
+    is_marked = symptom == "output" and any(symptoms.marks_missing_error(one.text) for one in report.text.comments)
+    is_silent = is_marked or symptoms.is_about_silence(report.title)
+    if line != _NO_LINE and is_silent and not failures.shown_failure(complaints):
         symptom, others, found["silent"] = "output", [], True
     found |= {"symptom": symptom, "other_symptoms": others}
     lines: dict[str, int | None] = {"symptom": line.number}

@@ -89,7 +89,7 @@ class CulpritSearch:
     def _worse(self, baseline: Cell, candidate: Cell, sampling: Sampling) -> tuple[Decision, Comparator]:
         """Also a comparator that counts only what was found. A package that an upgrade drops is such a failure too."""
         judge, claim = self._judge, self._claim.model_copy(update={"baseline": baseline, "candidate": candidate})
-        first = next(iter(judge.evidence.trials(candidate).values()), None)
+        first = judge.evidence.first(candidate)
         is_open = claim.metric == FAILED and not claim.fails_with and judge.evidence.finished(baseline)
         if is_open and first and first.failure and lacks_dependency(first.failure):
             claim = claim.model_copy(update={"fails_with": signature([first.failure])})

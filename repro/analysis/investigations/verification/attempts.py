@@ -88,7 +88,7 @@ def _order(attempt: Attempt) -> tuple[int, ...]:
 
 
 def _ending(judge: Judge, attempt: Attempt) -> str | None:
-    trial = next(iter(judge.evidence.trials(attempt.claim.candidate).values()), None)
+    trial = judge.evidence.first(attempt.claim.candidate)
     return class_name(innermost(trial.failure)) if trial and trial.failure else None
 
 
@@ -98,7 +98,7 @@ def _choose_script(judge: Judge, attempt: Attempt) -> tuple[Attempt, bool]:
     if not report.other_scripts or attempt.plan.blocking_needs:
         return attempt, True
     for one in map(attempt.with_script, range(len(report.scripts))):
-        trial = next(iter(judge.evidence.trials(one.claim.candidate).values()), None)
+        trial = judge.evidence.first(one.claim.candidate)
         if trial is None and not judge.obstacle(one.claim, one.claim.candidate):
             judge.want(one.claim, one.claim.candidate)
             return attempt, False

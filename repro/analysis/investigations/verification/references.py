@@ -69,7 +69,7 @@ def with_its_cells(found: ClaimResult) -> ClaimResult:
 
 def with_reference(judge: Judge, claim: PlannedClaim, plan: Verification, own: Own) -> Decision:
     """`own` asks for further trials only where a reference has not made them needless."""
-    first = next(iter(judge.evidence.trials(claim.candidate).values()), None)
+    first = judge.evidence.first(claim.candidate)
     if first is None or claim.name not in ("failure", "output"):
         return own(judge, claim, plan)
     so_far = own(Judge(judge.scenario, judge.evidence, judge.obstacles), claim, plan)

@@ -65,7 +65,7 @@ def _lacking(judge: Judge, claim: PlannedClaim, plan: Verification) -> list[Need
 
 def _on_bad(judge: Judge, claim: PlannedClaim, plan: Verification, budget: int = 0) -> Decision:
     watch, cell = watch_for(plan, judge.comparator(claim)), claim.candidate
-    first = _first_trial(judge, cell)
+    first = judge.evidence.first(cell)
     if first and _may_hide_it(judge, plan) and not first.failure and watch.shows(first) != 1:
         traces = _traces(judge, claim, cell)
         decision = judge_alone(claim, traces, watch, 2, judge.scenario.timeout)
@@ -78,10 +78,6 @@ def _on_bad(judge: Judge, claim: PlannedClaim, plan: Verification, budget: int =
         if decision.verdict == "not_reproduced":
             return decision
     return judge.alone(claim, cell, budget, watch)
-
-
-def _first_trial(judge: Judge, cell: Cell) -> Trial | None:
-    return next(iter(judge.evidence.trials(cell).values()), None)
 
 
 def _may_hide_it(judge: Judge, plan: Verification) -> bool:

@@ -187,6 +187,11 @@ def is_about_silence(title: str) -> bool:
     return bool(re.search(rf"(?<!should )(?<!must )(?<!should)(?:{gone})", title, re.I))
 
 
+def marks_missing_error(comment: str) -> bool:
+    """Whether a comment of the script says that its line ought to raise."""
+    return bool(re.search(r"(?i)\b(?:should|must|ought to) (?:have )?(?:rais|throw|error|fail)", comment))
+
+
 def is_about_disagreement(title: str) -> bool:
     return bool(
         re.search(r"differ|inconsisten|mismatch|disagree|discrepan|diverge|(?:not|n't) (?:match|agree)", title, re.I)

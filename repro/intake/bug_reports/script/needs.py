@@ -77,8 +77,9 @@ def asks_for_gpu(script: Script) -> bool:
 
 def needs_of(script: Script, listed: Collection[str]) -> list[Need]:
     """`listed` are the packages that the report names."""
+    own = imported(script.tree)
     modules = [
-        Need(kind="module", name=module, line=script.origin_of(line))
+        Need(kind="module", name=module, line=script.origin_of(line) if module in own else None)
         for module, line in _absent(script).items()
         if line and is_own_module(module) and (package_name(module) not in listed or module == "apex")
     ]

@@ -153,7 +153,8 @@ def above(lines: list[ReportLine], number: int) -> ReportLine:
 
 def _inline_code(lines: list[ReportLine]) -> list[Snippet]:
     """The whole of a short example may stand in a sentence. A bare name such as `torch.sum()` is none."""
-    spans = (ReportLine(number, code) for number, text in lines for code in re.findall(r"`([^`(]+\([^`]+\))`", text))
+    code = r"`([^`(]+\([^`]+\)|from [\w.]+ import [^`]+|import [\w.]+)`"
+    spans = (ReportLine(number, span) for number, text in lines for span in re.findall(code, text))
     found = (read_snippet(Block([line], "python")) for line in spans)
     return list(islice((one for one in found if one.code and one.tree and not syntax.unknown(one.tree)), 1))
 
