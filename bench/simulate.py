@@ -8,13 +8,13 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any, Literal
 
-from bench.worlds import HISTORIES, NOISES, World, bad_seeds, crashes
+from bench.worlds import HISTORIES, IN_A_LANE, NOISES, World, bad_seeds, crashes, neighbours
 from repro.analysis.results import analyse
 from repro.execution.rounds import run_rounds
 from repro.model.lock import Lock
 from repro.model.matrix import Cell
 from repro.model.observed import Printed
-from repro.model.plan import METHOD, Bisection, Plan, PlannedClaim, PlannedScenario, Program, Version
+from repro.model.plan import METHOD, Bisection, Plan, PlannedClaim, PlannedScenario, Program, Version, cell_id
 from repro.model.results import Results
 from repro.model.run import Failure, Obstacle, RanOn, Run, Trial
 from repro.model.upgrades import Upgrade
@@ -47,6 +47,7 @@ class SimulatedRunner:
     def __init__(self, world: World) -> None:
         self._world = world
         self.trials: list[Trial] = []
+        self._in_lanes: set[str] = set()
 
     def prepare(self, environments: Collection[str]) -> bool:
         return False
@@ -66,8 +67,11 @@ class SimulatedRunner:
     def run_ahead(self, cells: Sequence[Cell], seed: int, *, shares_workers: bool) -> None:
         pass
 
+    def run_in_lanes(self, rounds: Sequence[Sequence[Cell]], seed: int) -> None:
+        self._in_lanes = set(map(cell_id, rounds[0]))
+
     def run_trial(self, cell: Cell, number: int, seed: int) -> Trial:
-        given = self._world(cell, number)
+        given = self._world(cell | {IN_A_LANE: True} if cell_id(cell) in self._in_lanes else cell, number)
         field = "failure" if isinstance(given, Failure) else "printed" if isinstance(given, Printed) else None
         fields: dict[str, Any] = {field: given} if field else {"metrics": dict.fromkeys(METRICS, given)}
         place = {"scenario": "simulated", "round": number, "seed": seed, "cell": cell, "started": "", "start": "fork"}
@@ -164,4 +168,8 @@ def measure(repeats: int = 500) -> dict[str, object]:
         rates[f"one bad seed in five, {average}"] = verdicts(bad_seeds, repeats, metric="loss", average=average)
     for rate in (0.1, 0.3):
         rates[f"crashes in {rate:.0%}"] = verdicts(partial(crashes, rate=rate), repeats, metric="failed", margin=0.1)
+    for alone, in_a_lane in ((1, 1.3), (1.3, 1), (1.1, 1.2), (1.1, 1)):
+        for spread in (0.01, 0.05):
+            world = partial(neighbours, alone=alone, in_a_lane=in_a_lane, noise=spread)
+            rates[f"{alone}x, but {in_a_lane}x in a lane, {spread:.0%} noise"] = verdicts(world, repeats)
     return rates | {f"bisection, {history}": bisection_rates(repeats // 5, history) for history in HISTORIES}

@@ -17,6 +17,8 @@ World = Callable[[Cell, int], float | str | Failure | Printed]
 """What a trial of this cell in this round gives."""
 Noise = Callable[[int], float]
 """The factor on the next trial, which is in this round. It does not know the side."""
+IN_A_LANE = "in a lane"
+"""A key of the cell, where its trial has a neighbour."""
 CRASH = Failure(kind="signal", type="SIGABRT")
 
 
@@ -66,6 +68,16 @@ NOISES: dict[str, Callable[[random.Random], Noise]] = {
 def bad_seeds(rng: random.Random) -> World:
     """On the candidate, one seed in five is ten times worse."""
     return lambda cell, number: rng.gauss(1, 0.01) * (10 if cell["side"] and rng.random() < 0.2 else 1)
+
+
+def neighbours(rng: random.Random, alone: float, in_a_lane: float, noise: float) -> World:
+    """The candidate's ratio is another beside a neighbour, with which it shares the processor's cache."""
+
+    def world(cell: Cell, number: int) -> float:
+        ratio = in_a_lane if IN_A_LANE in cell else alone
+        return (ratio if cell["side"] else 1) * rng.lognormvariate(0, noise)
+
+    return world
 
 
 def crashes(rng: random.Random, rate: float) -> World:

@@ -34,6 +34,7 @@ _OUT_OF_MEMORY = re.compile(
     r"CUDA (error: )?out of memory|DefaultCPUAllocator: (can't allocate|not enough) memory|std::bad_alloc"
     r"|CUBLAS_STATUS_ALLOC_FAILED|CUDNN_STATUS_ALLOC_FAILED"
 )
+_IS_TAKEN = re.compile(r"CUDA-capable device.* busy or unavailable|[Aa]ddress already in use")
 _FORK_FAULT = re.compile(r"re-initialize CUDA in forked subprocess|CUDA (error: |driver )initialization (error|failed)")
 
 
@@ -131,6 +132,11 @@ def read_usage(reply: dict[str, Any]) -> tuple[dict[str, float], dict[str, Any]]
     }
 
 
+def seconds_of_cores(reply: dict[str, Any]) -> float:
+    """The time that a trial's threads computed, or would have if they had had a core."""
+    return float(reply["cpu_seconds"] + sum(probe.get("queued", 0) for probe in reply["probes"].values()))
+
+
 def _load(reply: dict[str, Any], import_seconds: float) -> Load | None:
     """None unless other programs held the trial up. Its own threads may keep one another waiting too."""
     lived = reply["ended"] - reply["began"]
@@ -164,6 +170,12 @@ class Outcome:
     compiled: bool = False
     """It spent time and memory on compiling modules, which later trials will not."""
     lacked: Sequence[Supply] = ()
+
+    @property
+    def lacked_room(self) -> bool:
+        """Whether it failed for want of what a trial beside it may have held: memory, the card or a port."""
+        failure = self.fields["failure"]
+        return failure is not None and (failure.kind == "out_of_memory" or bool(_IS_TAKEN.search(failure.message)))
 
     @property
     def blames_fork(self) -> bool:

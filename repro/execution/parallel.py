@@ -1,6 +1,5 @@
 """Trials that run side by side, before the round loop asks for them one by one."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -16,7 +15,6 @@ from repro.model.plan import cell_id, environment_of
 
 Finished = tuple[str, Outcome]
 """When a trial started, and what came of it."""
-_CARD_IS_EXCLUSIVE = re.compile(r"CUDA-capable device.* busy or unavailable")
 
 
 @dataclass(frozen=True)
@@ -91,8 +89,7 @@ class ParallelTrials:
 
     def _keep(self, cell: Cell, seed: int, finished: Finished) -> None:
         """A lack of room comes back with the same seed, if it is the trial's own. A hang may not."""
-        failure = finished[1].fields["failure"]
-        lacks_room = failure and (failure.kind == "out_of_memory" or _CARD_IS_EXCLUSIVE.search(failure.message))
+        failure, lacks_room = finished[1].fields["failure"], finished[1].lacked_room
         if lacks_room or (failure and failure.kind == "timeout"):
             self.crowded = True
         if not lacks_room:

@@ -30,9 +30,6 @@ class PrestartedWorkers:
     def __contains__(self, name: str) -> bool:
         return bool(self._waiting.get(name))
 
-    def count(self, name: str) -> int:
-        return len(self._waiting.get(name, ()))
-
     def start(self, names: Sequence[str]) -> None:
         """One for each mention. Their imports go on after this returns. An environment's first is taken first."""
 
@@ -48,6 +45,10 @@ class PrestartedWorkers:
             for worker in workers:
                 with suppress(Unavailable):
                     worker.ready()
+
+    def waiting(self, name: str) -> list[Worker]:
+        """In the order in which they will be taken."""
+        return list(self._waiting.get(name, ()))
 
     def take(self, name: str) -> Worker | None:
         with suppress(IndexError):  # Several threads may take at once.

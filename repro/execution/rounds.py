@@ -24,6 +24,9 @@ START_WORTH_REPEATS = 4
 """Three pairs a round save a third of the rounds. That pays where the workers' start costs this many passes."""
 SLOW_START_SECONDS = 0.5
 ROUNDS_TO_SHOW_ORDER = 6
+ROUNDS_ALONE = 2
+"""A timing has this many rounds before any runs in a lane. Those show what it is without a neighbour."""
+MOST_LANES = 4
 
 
 def run_rounds(run: Run, scenario: PlannedScenario, runner: TrialRunner, progress: Progress = SILENT) -> None:
@@ -86,6 +89,8 @@ class _Rounds:
         # A resumed run never adds to an earlier round: that round's workers, and perhaps its machine, are gone.
         self._number = evidence.last_round
         self._start_seconds: list[float] = []
+        self._seconds: dict[str, float] = {}
+        """What each cell of the last round took, when it last ran outside a lane."""
         self._places: dict[int, dict[str, int]] = defaultdict(dict)
         """For each round, the order in which its cells first ran."""
 
@@ -94,36 +99,65 @@ class _Rounds:
         began = time.monotonic()
         self._runner.start_round(environments)
         self._start_seconds.append(time.monotonic() - began)
+        plain = self._plain_timings(needed)
+        numbers = range(self._number, self._number + min(MOST_LANES, self._number - 1))
+        lanes = [self._next_batch(plain, number) for number in numbers] if plain else [[]]
+        self._runner.run_in_lanes(lanes, self._seed + self._number)
         seconds: dict[str, float] = {}
         # A search for the largest value asks for several batches in turn; any other claim for one.
-        while cells := self._next_batch(needed):
+        while cells := self._next_batch(needed, self._number):
             stated = {cell_id(cell) for one, cell in needed if not one.claim.largest}
             ahead = [cell for cell in cells if cell_id(cell) in stated]
             self._runner.run_ahead(ahead, self._seed + self._number, shares_workers=shares_workers)
             seconds |= self._run(cells)
-        if again := self._worth_repeating([(one, cell) for one, cell in needed if TRACE not in cell], seconds):
+        early = {key: self._seconds[key] for key in map(cell_id, lanes[0]) if key in self._seconds}
+        self._seconds = seconds | early
+        if again := self._worth_repeating([(one, cell) for one, cell in needed if TRACE not in cell], self._seconds):
             self._run([*reversed(again), *again])
 
-    def _next_batch(self, needed: Open) -> list[Cell]:
+    def _plain_timings(self, needed: Open) -> Open:
+        """The claims whose rounds all say the same so far, and that share no cell with any other kind."""
+        cells: dict[str, set[str]] = defaultdict(set)
+        for one, cell in needed:
+            cells[one.claim.id].add(cell_id(cell))
+        comparators = {one.claim.id: one for one, _ in needed}
+        plain = {name for name, one in comparators.items() if self._is_plain(one, cells[name])}
+        left_out = cells.keys() - plain
+        while left_out:
+            taken = {key for name in left_out for key in cells[name]}
+            plain -= (left_out := {name for name in plain if cells[name] & taken})
+        return [(one, cell) for one, cell in needed if one.claim.id in plain]
+
+    def _is_plain(self, comparator: Comparator, cells: set[str]) -> bool:
+        evidence, sides = self._evidence, (comparator.claim.baseline, comparator.claim.candidate)
+        if not comparator.gains_from_repeats or cells != set(map(cell_id, sides)):
+            return False
+        pairs = [len(before) for _, before, _ in evidence.shared_rounds(*sides)]
+        if len(pairs) < ROUNDS_ALONE or pairs[-1] > 1:
+            return False
+        parts = comparator.parts(evidence, *sides, self._investigation.scenario.program)
+        return all(part.is_far_from_margin(part.observe(evidence, *sides).pairs) for part in parts)
+
+    def _next_batch(self, needed: Open, number: int) -> list[Cell]:
         """Claims are shuffled, and each one's cells among themselves: sides that run back to back meet the same load.
 
         Every second round has the order of the one before it, reversed, so each side goes first equally often.
         """
         by_claim: dict[str, list[Cell]] = defaultdict(list)
         for comparator, cell in needed:
-            wanted = comparator.next_trial(self._evidence, cell, self._number) if TRACE not in cell else None
-            if TRACE in cell and cell_id(cell) not in self._places[self._number]:
+            wanted = comparator.next_trial(self._evidence, cell, number) if TRACE not in cell else None
+            if TRACE in cell and cell_id(cell) not in self._places[number]:
                 wanted = cell
             if wanted and self._runner.can_run(environment_of(wanted)):
                 by_claim[comparator.claim.id].append(wanted)
-        block = f"{self._investigation.scenario.name} {self._seed} {(self._number + 1) // 2}"
+        block = f"{self._investigation.scenario.name} {self._seed} {(number + 1) // 2}"
 
         def place(name: str) -> float:
             return random.Random(f"{block} {name}").random()
 
         groups = [{cell_id(cell): cell for cell in by_claim[claim]} for claim in sorted(by_claim, key=place)]
         cells = list({key: group[key] for group in groups for key in sorted(group, key=place)}.values())
-        return cells if self._number % 2 else cells[::-1]
+        return cells if number % 2 else cells[::-1]
 
     def _run(self, cells: list[Cell]) -> dict[str, float]:
         """Returns the seconds that each cell took."""

@@ -31,6 +31,9 @@ class TrialRunner(Protocol):
     def run_ahead(self, cells: Sequence[Cell], seed: int, *, shares_workers: bool) -> None:
         """`run_trial` is about to ask for each of these, and they may run side by side, with those of later rounds."""
 
+    def run_in_lanes(self, rounds: Sequence[Sequence[Cell]], seed: int) -> None:
+        """The cells of plain timings in this round and in the next few, each in its order. They may run at once."""
+
     def run_trial(self, cell: Cell, number: int, seed: int) -> Trial | None:
         """A trial of round `number`, as stored; a cell may have several. None if its environment does not start."""
 

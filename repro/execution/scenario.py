@@ -68,6 +68,9 @@ class ScenarioRunner:
     def run_ahead(self, cells: Sequence[Cell], seed: int, *, shares_workers: bool) -> None:
         self._workers.run_ahead(cells, seed, shares_workers=shares_workers)
 
+    def run_in_lanes(self, rounds: Sequence[Sequence[Cell]], seed: int) -> None:
+        self._workers.run_in_lanes(rounds, seed)
+
     def run_trial(self, cell: Cell, number: int, seed: int) -> Trial | None:
         if (ran := self._workers.run(cell, number, seed)) is None:
             return None

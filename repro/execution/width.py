@@ -5,7 +5,7 @@ from typing import Any
 
 from repro.analysis.requirements import cap_holds_card
 from repro.backends.machine import free_memory
-from repro.execution.outcome import PEAK_GPU, TOTAL_RSS, Outcome
+from repro.execution.outcome import PEAK_GPU, TOTAL_RSS, Outcome, seconds_of_cores
 from repro.model.machine import Gpu, Machine
 from repro.model.metrics import kind_of
 from repro.model.plan import PlannedScenario
@@ -53,11 +53,10 @@ class Appetite:
 
     def add(self, environment: str, reply: dict[str, Any], outcome: Outcome) -> None:
         lived, metrics, suite = reply["ended"] - reply["began"], outcome.fields["metrics"], outcome.fields["suite"]
-        wanted = reply["cpu_seconds"] + sum(probe.get("queued", 0) for probe in reply["probes"].values())
         total, on_gpu = (
             one if isinstance(one := metrics.get(key), int | float) else 0 for key in (TOTAL_RSS, PEAK_GPU)
         )
-        self._cores = max(self._cores, wanted / lived - _SPARE_CORE)
+        self._cores = max(self._cores, seconds_of_cores(reply) / lived - _SPARE_CORE)
         self._memory, self._gpu_memory = max(self._memory, total), max(self._gpu_memory, on_gpu)
         self._seconds = max(self._seconds, lived)
         self._is_timed |= bool(self._times_benchmarks and suite and (suite.seconds or suite.untimed))

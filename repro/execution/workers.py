@@ -20,6 +20,7 @@ from repro.execution.bytecode import KeptBytecode
 from repro.execution.data import inputs_of
 from repro.execution.environments import EnvironmentPool, hash_seed, withheld_variables
 from repro.execution.fork_check import ForkCheck, claimed_metrics
+from repro.execution.lanes import Lanes
 from repro.execution.lending import Lending
 from repro.execution.outcome import PEAK_RSS, TOTAL_RSS, Outcome, read_outcome
 from repro.execution.parallel import Batch, Finished, ParallelTrials
@@ -67,6 +68,7 @@ class WorkerPool:
         self._workers: dict[str, Worker] = {}
         self._prestarted = PrestartedWorkers(self._start_worker, machine.cores)
         self._parallel, self._appetite = ParallelTrials(self._take_worker), Appetite(scenario)
+        self._lanes = Lanes()
         self._served, self._seed = Counter[str](), 0
         """How many trials each cell has had, and the seed of the last one."""
         self._cold, self._takes_turns = bool(scenario.program.cold), investigation_of(scenario).takes_turns
@@ -86,6 +88,7 @@ class WorkerPool:
         """Those that trials of pytest run. None for all."""
         if tests != self._tests:
             self._parallel.forget()
+            self._lanes.forget()
         self._tests = tests
 
     def give_gpus(self, name: str, cards: Cards) -> None:
@@ -126,7 +129,7 @@ class WorkerPool:
         if meanwhile:
             spare = cores // CORES_PER_WAITING_WORKER
             depth = max(1, rounds_ahead(self._scenario, len(needed), spare, free_memory()))
-            prestarted.start([name for name in self._workers for _ in range(depth - prestarted.count(name))])
+            prestarted.start([name for name in self._workers for _ in range(depth - len(prestarted.waiting(name)))])
         else:
             prestarted.finish_imports()
 
@@ -173,17 +176,38 @@ class WorkerPool:
         if any(worker.cold != self._cold for worker in first.values()):
             return
 
-        def attempt(worker: Worker, cell: Cell, seed: int) -> Finished:
-            return _now(), self._attempt(environment_of(cell), worker, cell, seed, False)
-
-        self._parallel.run([batch for batch in batches if batch.environment in first], width, first, attempt, for_each)
+        batches = [batch for batch in batches if batch.environment in first]
+        self._parallel.run(batches, width, first, self._attempt_early, for_each)
         if self._parallel.crowded and not self._stopped.is_set():
             self._progress.note(f"{self._scenario.name}: {CROWDED}")
             self.stop()
 
+    def run_in_lanes(self, rounds: Sequence[Sequence[Cell]], seed: int) -> None:
+        """Run this round's cells beside those of the next rounds, if the trials that ran alone left room for that.
+
+        A later round runs on the workers that wait for it, so all imports are over before the first trial.
+        """
+        cells, prestarted = rounds[0], self._prestarted
+        names = list(dict.fromkeys(map(environment_of, cells)))
+        if self._lanes.keep_only(cells, seed) or any(self._cards(name).gpus for name in names):
+            return
+        most = min(self._lanes.room_for(cells), len(rounds)) - 1
+        if not most or len(names) > MOST_WORKERS // 2 or any(name not in self._workers for name in names):
+            return
+        prestarted.start([name for name in names if name not in prestarted])
+        prestarted.finish_imports()
+        lanes = [[self._workers[name], *prestarted.waiting(name)[:most]] for name in names]
+        workers = [dict(zip(names, lane, strict=True)) for lane in zip(*lanes, strict=False)]
+        if len(workers) > 1 and all(one.cold == self._cold and not one.ready() for lane in lanes for one in lane):
+            self._lanes.run(list(zip(rounds, workers, strict=False)), seed, self._attempt_early)
+            self._lanes.keep_only(cells, seed)
+
+    def _attempt_early(self, worker: Worker, cell: Cell, seed: int) -> Finished:
+        return _now(), self._attempt(environment_of(cell), worker, cell, seed, False)
+
     def run(self, cell: Cell, number: int, seed: int, losses: int = 0) -> tuple[Trial, Outcome] | None:
         """None if the cell's environment turns out not to start, or cannot be given what the program needs."""
-        name, finished = environment_of(cell), self._parallel.finished(cell, seed)
+        name, finished = environment_of(cell), self._parallel.finished(cell, seed) or self._lanes.finished(cell, seed)
         if name not in self._workers and len(self._workers) >= MOST_WORKERS:
             self._stop_worker(next(iter(self._workers)))
         if name in self._unable or not (finished or self._worker(name)):
@@ -247,6 +271,8 @@ class WorkerPool:
         outcome.fields["warned"] = self._bytecode.add(cell, reply["bytecode"], outcome.fields["warned"])
         outcome.fields.update(self._lending.fields(reply))
         self._appetite.add(name, reply, outcome)
+        if not (cold or trace or self._lanes.is_running):
+            self._lanes.watch(cell, reply, is_apart=self._is_apart(name))
         self._check_disk(name, worker, reply["full_disk"], outcome.fields["failure"])
         return outcome
 
@@ -280,6 +306,7 @@ class WorkerPool:
     def _drop_waiting(self) -> None:
         self._prestarted.keep_only(())
         self._parallel.forget()
+        self._lanes.forget()
         self._parallel.stop()
 
     def _give_up(self, name: str, error: Unavailable) -> None:

@@ -167,6 +167,12 @@ class NumberComparator(Comparator):
         values = self._scaled(whole) if (whole := whole_pairs(pairs)) else None
         return [excess + values.limit for excess in values.excesses()] if values else []
 
+    def is_far_from_margin(self, pairs: Sequence[Pair]) -> bool:
+        if len(whole := whole_pairs(pairs)) < max(1, len(pairs)):
+            return False
+        low, high = min(excesses := self._scaled(whole).excesses()), max(excesses)
+        return high - low < max(low, -high)
+
     def level(self, values: Sequence[float], alpha: float) -> Estimate:
         return mean_interval(values, alpha, self.trim)
 

@@ -20,25 +20,25 @@ class Ends:
     """The first and the last bytes of a stream."""
 
     def __init__(self, each: int) -> None:
-        self._each, self._head, self._tail, self._length = each, bytearray(), bytearray(), 0
+        self._each, self._head, self._tail, self.length = each, bytearray(), bytearray(), 0
 
     def add(self, chunk: bytes) -> None:
         room = max(0, self._each - len(self._head))
         self._head += chunk[:room]
         self._tail += chunk[room:]
         del self._tail[: -self._each]
-        self._length += len(chunk)
+        self.length += len(chunk)
 
     @property
     def cut(self) -> bool:
-        return self._length > len(self._head) + len(self._tail)
+        return self.length > len(self._head) + len(self._tail)
 
     def joined(self) -> bytes:
         if not self.cut:
             return bytes(self._head + self._tail)
         head = self._head.rpartition(b"\n")[0] or self._head
         tail = self._tail.partition(b"\n")[2] or self._tail
-        return bytes(head + "\n[{:,} bytes left out]\n".format(self._length - len(head) - len(tail)).encode() + tail)
+        return bytes(head + "\n[{:,} bytes left out]\n".format(self.length - len(head) - len(tail)).encode() + tail)
 
 
 class _Stream:

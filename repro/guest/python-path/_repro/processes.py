@@ -16,6 +16,8 @@ except (ImportError, OSError):
     _LIBC = None  # type: ignore[assignment]
 
 _SET_DEATH_SIGNAL, _SET_SUBREAPER = 1, 36
+_SIBLINGS = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
+FIRST_TO_BE_KILLED = "1000"
 
 
 def _prctl(option: int, value: int) -> None:
@@ -32,11 +34,22 @@ def separate() -> None:
     os.setsid()
     _prctl(_SET_DEATH_SIGNAL, signal.SIGKILL)
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
-        score.write("1000")
+        score.write(FIRST_TO_BE_KILLED)
 
 
-def start_on_core(number: int) -> None:
-    """Move to one of the allowed cores, and stay free to use all of them.
+def separate_cores() -> List[int]:
+    """Of the processors that may be used, one for each core. Two threads of one core slow each other."""
+    found: Dict[str, int] = {}
+    for number in sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []:
+        core = str(number)
+        with contextlib.suppress(OSError), open(_SIBLINGS.format(number)) as siblings:
+            core = siblings.read()
+        found.setdefault(core, number)
+    return list(found.values())
+
+
+def start_on_core(number: int, cores: List[int]) -> None:
+    """Move to one of these cores, and stay free to use all that are allowed.
 
     Cores differ in speed, most of all on a shared host. A process stays where it is until that core is needed, so
     trials that are given one number meet the same core.
@@ -44,7 +57,7 @@ def start_on_core(number: int) -> None:
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             allowed = os.sched_getaffinity(0)
-            os.sched_setaffinity(0, {sorted(allowed)[number % len(allowed)]})
+            os.sched_setaffinity(0, {cores[number % len(cores)]})
             os.sched_setaffinity(0, allowed)
 
 
@@ -114,6 +127,12 @@ def read_proc(pid: int, name: str) -> bytes:
 def seconds_waited_for_a_core() -> float:
     fields = read_proc(os.getpid(), "schedstat").split()
     return int(fields[1]) / 1e9 if fields else 0.0
+
+
+def written_by_children() -> float:
+    """The bytes that those which have ended wrote to any file or pipe. NaN if the kernel does not count them."""
+    whole, own = (read_proc(os.getpid(), name).split() for name in ("io", "task/{}/io".format(os.getpid())))
+    return int(whole[3]) - int(own[3]) if whole and own else float("nan")
 
 
 def has_children() -> bool:

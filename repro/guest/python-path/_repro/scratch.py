@@ -122,6 +122,9 @@ class Scratch:
         names = sorted(filter(str.isdigit, os.listdir(self._probes))) if os.path.isdir(self._probes) else []
         return {name: facts for name in names[:1000] for facts in self._records(name)}
 
+    def bytes_of_probes(self) -> int:
+        return sum(size for size, _ in self.files(self._probes).values())
+
     def notes(self) -> List[Dict[str, Any]]:
         return self._records(notes.NOTES)
 

@@ -56,6 +56,7 @@ class Worker:
         self._contained = os.getpid() == 1 and not setup["memory"]
         self._import_notes: List[Dict[str, Any]] = []
         self._known: Dict[str, Any] = {}
+        self._cores = processes.separate_cores()
 
     def serve(self) -> None:
         signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
@@ -180,6 +181,7 @@ class Worker:
         with contextlib.suppress(OSError):  # Writes from several processes mix only in a pipe that is full.
             fcntl.fcntl(pipes[0][1], _SET_PIPE_SIZE, 1 << 20)
         sys.stdout.flush()
+        written = processes.written_by_children() - output.log.length
         resident, began = probe.memory()[0], time.monotonic()
         pid = self._child = os.fork()
         if pid == 0:
@@ -195,6 +197,8 @@ class Worker:
         processes.end_leftovers(pid)
         self._child = None
         watch.read_the_rest(streams)
+        written += output.log.length + self._scratch.bytes_of_probes() + len(processes.FIRST_TO_BE_KILLED)
+        ended.update(may_have_written=not processes.written_by_children() <= written, separate_cores=len(self._cores))
         return dict(ended, began=began, resident_at_fork=resident, pid=str(pid), contained=self._contained)
 
     def _leave_the_worker(self) -> None:
@@ -219,7 +223,7 @@ class Worker:
             if "PYTHONPATH" in request["env"]:  # A side's own must not displace the folders that this worker set.
                 request["env"]["PYTHONPATH"] = os.environ["PYTHONPATH"] + os.pathsep + request["env"]["PYTHONPATH"]
             os.environ.update(request["env"])
-            processes.start_on_core(int(os.environ["REPRO_SEED"]))
+            processes.start_on_core(int(os.environ["REPRO_SEED"]), self._cores)
             if request.get("input"):
                 os.environ["REPRO_INPUT"] = os.path.join(os.environ["TMPDIR"], "repro-input")
                 with open(os.environ["REPRO_INPUT"], "w") as stream:
