@@ -115,6 +115,22 @@ def _good_has_it_too(case: Verified) -> Finding:
     return {"good": case.plan.good, "count": case.seen.good_count, "rounds": case.seen.good_trials}
 
 
+def _only_stray_lines(case: Verified) -> Finding:
+    """One release of a library may print what another does not. A line of the script has some word of its source."""
+    claim, report = case.claim, case.report
+    if claim.name != "output" or case.seen:
+        return None
+    rounds = [(good, bad) for _, good, bad in case.evidence.shared_rounds(*case.cells)]
+    found = find_differences(rounds, Tolerance(claim.rtol, claim.atol), seeded=claim.seeded)
+    lines, known = [one.lone_line for one in found.shown], "\n".join([*report.shown, *report.wanted, *report.said])
+
+    def is_stray(line: str | None) -> bool:
+        words = re.findall(r"[A-Za-z]{3,}", line or "")
+        return line is not None and line.strip() not in known and not any(word in report.script for word in words)
+
+    return bool(lines) and all(map(is_stray, lines)) and {"line": str(lines[0])[:120], "good": case.plan.good}
+
+
 SAME: tuple[Verdict, ...] = ("not_reproduced",)
 WORSE: tuple[Verdict, ...] = ("reproduced",)
 EITHER = SAME + WORSE
@@ -199,6 +215,7 @@ CHECKS: tuple[Check, ...] = (
     Check("shows_on_newest", SAME, REPORT, _shows_on_newest),
     # Nor that it is right.
     Check("good_has_it_too", WORSE, REPORT, _good_has_it_too),
+    Check("only_stray_lines", WORSE, REPORT, _only_stray_lines),
 )
 
 

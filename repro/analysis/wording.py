@@ -406,6 +406,10 @@ REASONS = {
         "It happens, but also with {good}, which the report calls good: there in {count} of {rounds} trials.",
         "Give an earlier --good.",
     ),
+    "only_stray_lines": Wording(
+        "The output differs from that of {good} only in lines that may be a library's, such as '{line}'.",
+        "Make the script print or assert the result that is wrong, and give it with --script.",
+    ),
     "good_was_assumed": Wording(
         "It is no worse than {good}, but the report does not say that {good} is good.",
         "Give --good.",

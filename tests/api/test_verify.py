@@ -26,6 +26,9 @@ def crash():
     if BAD:
         os.kill(os.getpid(), signal.SIGSEGV)
     raise TypeError("nonsense")
+def chatter():
+    if not BAD:
+        print(-1, 0)
 def value():
     return [0.25, 0.5 if BAD else 0.75]
 """
@@ -329,6 +332,19 @@ def test_code_in_a_sentence_can_show_a_bug_and_clears_nothing(verify, tmp_path, 
     (tmp_path / "report.md").write_text(f"# Import fails\n\n{said}\n\nPython 3.11\n")
     flags = {"backend": "local", "trust": True, "rounds": 3, "out": tmp_path / "out"}
     assert package.verify(tmp_path / "report.md", **flags).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("code", "verdict"),
+    [
+        ("demo.chatter()\nprint('sum', 3)", "inconclusive"),
+        ("demo.chatter()\nprint(demo.value())", "reproduced"),
+        ("print('sum', 3)\nif demo.BAD:\n    print('mismatch at', 1)", "reproduced"),
+        ("for n in range(2 + demo.BAD):\n    print(n)", "reproduced"),
+    ],
+)
+def test_a_line_that_only_one_release_of_a_library_prints_is_no_wrong_result(verify, code, verdict):
+    assert verify("# Wrong results\n\nIt is right in demo 1.1.0, and wrong in 1.2.0.", code).verdict == verdict
 
 
 def test_the_good_version_is_not_built_while_the_quoted_failure_does_not_come(verify):

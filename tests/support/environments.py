@@ -120,7 +120,7 @@ def wheel(index, name, version, *, files=None, requires=(), tag="py3-none-any", 
     _list_file(index / name, file, day, yanked)
 
 
-def sdist(index, name, version, files):
+def sdist(index, name, version, files, day=None):
     """Add a source distribution to the index in a folder."""
     (index / name).mkdir(parents=True, exist_ok=True)
     with tarfile.open(index / name / f"{name}-{version}.tar.gz", "w:gz") as archive:
@@ -128,7 +128,7 @@ def sdist(index, name, version, files):
             member = tarfile.TarInfo(f"{name}-{version}/{path}")
             member.size = len(text.encode())
             archive.addfile(member, io.BytesIO(text.encode()))
-    _list_file(index / name, f"{name}-{version}.tar.gz")
+    _list_file(index / name, f"{name}-{version}.tar.gz", day)
 
 
 def _list_file(folder, name, day=None, yanked=False):

@@ -75,6 +75,15 @@ class Difference:
     is_shown: bool = True
     """Otherwise more rounds may show it, and until then the sides are not the same."""
 
+    @property
+    def lone_line(self) -> str | None:
+        """The line, if one side prints it and the other prints none of its form."""
+        item, sides = self.item, (self.baseline, self.candidate)
+        for own, other in (sides, sides[::-1]) if item.rows else ():
+            if (row := item.rows[own]) and all(one.parsed.words != row.parsed.words for one in item.texts[other].rows):
+                return None if item.rows[other] else item.texts[own].lines[row.line]
+        return None
+
 
 @dataclass
 class Findings:

@@ -158,7 +158,9 @@ def supplied(lock: Lock, supply: Supply, *, offline: bool = False, refresh: bool
     from repro.environments.locking.toolchains import solve_supply
 
     if supply.wheel:
-        spec = lock.spec.model_copy(update={"companions": [*lock.spec.companions, supply.wheel]})
+        # A first companion brings a date with it, which would move the wheels that are there.
+        kept = [*lock.spec.constraints, *(f"{wheel.name}=={wheel.version}" for wheel in lock.pip)]
+        spec = lock.spec.model_copy(update={"companions": [*lock.spec.companions, supply.wheel], "constraints": kept})
         more = resolve_like(spec, lock, offline=offline)
         if len(more.sources) > len(lock.sources) or lock.versions().items() - more.versions().items():
             raise Unavailable(f"No wheel of {supply.wheel} suits the other packages.", "Name a release with --pins.")

@@ -10,6 +10,7 @@ from importlib.metadata import PathDistribution
 from pathlib import Path
 
 from repro.environments.projects import git
+from repro.environments.registries.channels import Unsolvable
 from repro.environments.registries.indexes import File
 from repro.environments.store import cache, downloads
 from repro.errors import Unavailable
@@ -83,7 +84,7 @@ def lock_archive(name: str, version: str, file: File) -> tuple[LockedSource, lis
         top = unpack(archive, scratch / "source", SILENT)
         paths = (path.relative_to(top).as_posix() for path in top.rglob("*"))
         if any(path.endswith(COMPILED_SUFFIXES) and not path.startswith(NOT_BUILT) for path in paths):
-            raise Unavailable(f"{name} {version} has no wheel, and it is not pure Python.", ELSEWHERE)
+            raise Unsolvable(f"{name} {version} has no wheel, and it is not pure Python.", ELSEWHERE)
         build_requires = DEFAULT_REQUIRES
         if (project := top / "pyproject.toml").is_file():
             build_requires = stated_build_requires(project.read_text(errors="replace"), f"{name} {version}")

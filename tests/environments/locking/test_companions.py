@@ -4,12 +4,14 @@ import pytest
 from pydantic import ValidationError
 
 from repro.environments.building.local import local_stack
+from repro.environments.locking.locks import supplied
 from repro.errors import BadInput, Unavailable
 from repro.model.environment import EnvironmentSpec
+from repro.model.supplies import Supply
 from repro.planning.pins import read_spec
 from repro.planning.question import Question
 from repro.progress import SILENT
-from tests.support.environments import conda_package, fake_torch, fake_torch_files, wheel
+from tests.support.environments import conda_package, fake_torch, fake_torch_files, sdist, wheel
 
 
 @pytest.fixture(autouse=True)
@@ -114,3 +116,19 @@ def test_a_spec_names_the_packager_and_the_companions(tmp_path):
     for typed, words in (("torch_from=pip", "pypi or conda"), ("companions=a@https://b/c.whl", "not a package's name")):
         with pytest.raises(BadInput, match=words):
             read_spec(f"torch=2.4.0,{typed}", question)
+
+
+def test_a_package_that_is_added_later_is_of_torchs_time_and_moves_no_other(lock_of, pypi):
+    for version, day in (("1.0", "2022-01-01"), ("2.0", "2025-01-01")):
+        wheel(pypi, "sidekick", version, day=day)
+    lock = lock_of(torch="1.12.1", torch_from="pypi", pip=["leaf"])
+    more = supplied(lock, Supply("the package sidekick", wheel="sidekick"))
+    assert more.versions() == lock.versions() | {"leaf": "3.0", "sidekick": "1.0"}
+
+
+def test_a_compiled_companion_that_had_no_wheel_at_the_time_is_taken_from_later(lock_of, pypi):
+    sdist(pypi, "native", "1.0", {"setup.py": "", "native.c": ""}, day="2020-01-01")
+    wheel(pypi, "native", "2.0", tag="cp39-cp39-win_amd64", day="2021-01-01")
+    for version, day in (("3.0", "2023-01-01"), ("4.0", "2025-01-01")):
+        wheel(pypi, "native", version, tag="cp39-cp39-linux_x86_64", day=day)
+    assert lock_of(torch="1.12.1", torch_from="pypi", companions=["native"]).versions()["native"] == "3.0"

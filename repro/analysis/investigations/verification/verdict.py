@@ -107,6 +107,8 @@ def _against_good(judge: Judge, claim: PlannedClaim, plan: Verification) -> Deci
         decision = None
     else:
         decision = judge.compare(claim, claim.baseline, claim.candidate, sampling)
+        if decision.verdict == "reproduced" and not seen:
+            return Decision(checked(verified(judge, claim, plan, decision.comparison)), True)
         is_unnamed = claim.name != "output" and not (report.fails_with or report.warns_with or report.good_assumed)
         if decision.verdict in (None, "reproduced") or not seen or is_unnamed:
             return decision

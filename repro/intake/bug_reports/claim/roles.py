@@ -171,6 +171,8 @@ def _relation(before: str, after: str, own: Role | None, part: str) -> Lean | No
         return Lean(RELATED if _NO_HELP.search(part) else -RELATED)
     if follows(rf"(?:{_FORWARD}) (?:[\w-]+ ){{0,3}}(?:from|off)\b|\b(?:left|leaving)\b"):
         return Lean(SAID if _NO_HELP.search(part) else -RELATED)
+    if follows("since at least"):  # It tells how old a behaviour is, also in "it has worked like this since".
+        return Lean(SAID)
     if (
         follows(f"{_ONSET}|{_FORWARD}") or re.match(r"\+| onwards?| (?:and|or) (?:later|newer|above|up)", after)
     ) and own != "good":
