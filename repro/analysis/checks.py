@@ -35,6 +35,11 @@ class Verified(Compared[Comparator]):
     def report(self) -> Understood:
         return self.plan.understood
 
+    @property
+    def has_reference(self) -> bool:
+        """Whether the verdict was reached against eager mode or the CPU."""
+        return any("against" in remark.data for remark in self.found.remarks)
+
 
 class Check(NamedTuple):
     code: str | None
@@ -118,7 +123,7 @@ def _good_has_it_too(case: Verified) -> Finding:
 def _only_stray_lines(case: Verified) -> Finding:
     """One release of a library may print what another does not. A line of the script has some word of its source."""
     claim, report = case.claim, case.report
-    if claim.name != "output" or case.seen:
+    if claim.name != "output" or claim.is_alone or case.has_reference:
         return None
     rounds = [(good, bad) for _, good, bad in case.evidence.shared_rounds(*case.cells)]
     found = find_differences(rounds, Tolerance(claim.rtol, claim.atol), seeded=claim.seeded)
@@ -129,6 +134,12 @@ def _only_stray_lines(case: Verified) -> Finding:
         return line is not None and line.strip() not in known and not any(word in report.script for word in words)
 
     return bool(lines) and all(map(is_stray, lines)) and {"line": str(lines[0])[:120], "good": case.plan.good}
+
+
+def _error_may_be_wanted(case: Verified) -> Finding:
+    """Only another version or mode tells the error that is missing from the one that rightly comes."""
+    doubts = (doubt for doubt in case.report.doubts if doubt.code == "error_may_be_wanted")
+    return not (case.plan.good or case.has_reference) and next(doubts, None)
 
 
 SAME: tuple[Verdict, ...] = ("not_reproduced",)
@@ -216,6 +227,7 @@ CHECKS: tuple[Check, ...] = (
     # Nor that it is right.
     Check("good_has_it_too", WORSE, REPORT, _good_has_it_too),
     Check("only_stray_lines", WORSE, REPORT, _only_stray_lines),
+    Check(None, WORSE, REPORT, _error_may_be_wanted),
 )
 
 

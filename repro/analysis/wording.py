@@ -233,6 +233,13 @@ REASONS = {
         "Print less and write fewer files, or save the result as an array.",
     ),
     "absent_from_reference": Wording("It does not happen with {baseline}."),
+    "reference_goes_otherwise": Wording(
+        "The error comes with {baseline} too, but with {candidate} the script then goes another way."
+    ),
+    "reference_goes_alike": Wording(
+        "The error comes with {baseline} too, so it may be the right one, and {candidate} does not change that.",
+        "Make the script fail only where the two differ, and give it with --script.",
+    ),
     "differs_from_reference": Wording(
         "At line {line}, {candidate} gives {candidate_gives}, where {baseline} gives {baseline_gives}."
     ),
@@ -409,6 +416,10 @@ REASONS = {
     "only_stray_lines": Wording(
         "The output differs from that of {good} only in lines that may be a library's, such as '{line}'.",
         "Make the script print or assert the result that is wrong, and give it with --script.",
+    ),
+    "error_may_be_wanted": Wording(
+        "The report says that an error is missing, so the one that it quotes may be the one that rightly comes.",
+        "Make the script fail where the error is missing, and give it with --script.",
     ),
     "good_was_assumed": Wording(
         "It is no worse than {good}, but the report does not say that {good} is good.",

@@ -347,6 +347,22 @@ def test_a_line_that_only_one_release_of_a_library_prints_is_no_wrong_result(ver
     assert verify("# Wrong results\n\nIt is right in demo 1.1.0, and wrong in 1.2.0.", code).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("words", "code", "shown", "verdict"),
+    [
+        ("# It fails", "raise ImportError('needs tensorboard')", "", "not_run"),
+        ("# It fails", "raise ImportError('needs tensorboard')", "ImportError: needs tensorboard", "reproduced"),
+        ("# Cannot add", "demo.fail()\nprint(demo.value())", "[0.25, 0.5]", "not_run"),
+        ("# Cannot add", "print(demo.value())\ndemo.fail()", "[0.25, 0.5]", "reproduced"),
+        ("# exc.Unsupported: builtin eq of two enums", "demo.fail()", "", "not_run"),
+        ("# It only raises an error for odd sizes", "demo.fail()", "ValueError: size 3 is odd", "inconclusive"),
+        ("# It should raise a clearer error", "demo.fail()", "ValueError: size 3 is odd", "reproduced"),
+    ],
+)
+def test_a_failure_is_not_the_bug_where_the_report_describes_another_ending(verify, words, code, shown, verdict):
+    assert verify(f"{words}\n\ndemo 1.2.0", code, shown, rounds=3).verdict == verdict
+
+
 def test_the_good_version_is_not_built_while_the_quoted_failure_does_not_come(verify):
     result = verify("It fails from demo 1.1.0 to 1.4.0.", "demo.fail()", "ValueError: size 3 is odd", margin=0.5)
     assert result.verdict == "not_reproduced"

@@ -298,6 +298,8 @@ def _doubts(
 ) -> Iterator[Reason]:
     if reading.bad and (reading.bad.unclear or (not (flags.bad or reading.good) and _may_mean_a_branch(report))):
         yield reason("version_unclear", version=reading.bad.version)
+    if fields.get("fails_with") and not flags.symptom and symptoms.says_error_is_missing(report.title):
+        yield reason("error_may_be_wanted")
     if (first := programs(report.code.snippets)[0].span[0]) in (line.number for line in report.code.prose):
         yield reason("script_in_sentence", line=first)
     if lines := untried(report.code.snippets, scripts, reading.left_out):

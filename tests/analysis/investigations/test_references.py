@@ -7,7 +7,8 @@ from repro.analysis.results import analyse
 from repro.execution.rounds import run_rounds
 from repro.model.matrix import FailsWith
 from repro.model.plan import Plan, PlannedScenario, Program, Verification
-from repro.model.run import Failure, Run
+from repro.model.reach import TRACE, Reach
+from repro.model.run import Failure, Run, Swallowed
 from repro.model.symptoms import SYMPTOMS
 from repro.model.verification import Need, Origin, Understood
 from tests.support.tensors import seen_tensor, trial_with
@@ -38,14 +39,14 @@ class World(SimulatedRunner):
         return self.trials[-1]
 
 
-def verified(world, symptom, script=COMPILES, modes=None, **read):
+def verified(world, symptom, script=COMPILES, modes=None, traced=False, **read):
     origins = {"symptom": Origin(), "bad": Origin()}
     report = Understood(package="torch", bad="2.6.0", symptom=symptom, script=script, origins=origins, **read)
     name, cell = symptom or "failure", {"side": 0} | (modes or {})
     claim = claim_on(cell, cell, metric=SYMPTOMS[name], fails_with=report.fails_with).model_copy(update={"name": name})
     plan = Verification(understood=report, good=None, bad="2.6.0", rounds_alone=10)
     scenario = PlannedScenario(
-        name="made-up", program=Program(), claims=[claim], verification=plan, family=1, rounds=50
+        name="made-up", program=Program(traced=traced), claims=[claim], verification=plan, family=1, rounds=50
     )
     run = Run(Plan(run="made-up", created="", tool="", command="", environments={}, scenarios=[scenario]))
     run_rounds(run, scenario, world)
@@ -98,3 +99,46 @@ def test_the_cpu_is_the_baseline_of_a_report_that_speaks_of_it(title, answer):
 def test_the_cpu_stands_in_only_for_the_reports_own_failure(outcome, verdict):
     read = {"fails_with": SHOWN, "needs": [Need(kind="gpu", name="cuda")]}
     assert verified(World(outcome, outcome), "failure", "x.cuda()", {"mode.device": "cpu"}, **read)[0] == verdict
+
+
+TRIES_BOTH = "for f in (f, torch.compile(f)):\n  try:\n    print(f(x))\n  except Exception as e:\n    print(e)"
+CAUGHT = Swallowed(**dict(BUG), how="caught")
+WRAPPED = CAUGHT.model_copy(update={"type": "TorchRuntimeError", "message": f"Failed running view: {BUG.message}"})
+
+
+class TriesBoth(SimulatedRunner):
+    """Each side is what it prints, and what it catches."""
+
+    def __init__(self, compiled, eager):
+        super().__init__(lambda *anything: 0)
+        self.sides = compiled, eager
+
+    def run_trial(self, cell, number, seed):
+        is_off = cell.get("mode.compile") == "off"
+        text, caught = self.sides[is_off]
+        fields = {"round": number, "seed": seed, "cell": cell, "modes": ["compile"] * is_off, "graphs": 1 - is_off}
+        fields |= {"swallowed": caught, "reach": Reach()} if TRACE in cell else {}
+        self.trials.append(trial_with([], text, **fields))
+        return self.trials[-1]
+
+
+TWICE = (f"{BUG.message}\n{BUG.message}", [CAUGHT])
+
+
+@pytest.mark.parametrize(
+    ("compiled", "eager", "said", "verdict"),
+    [
+        ((f"{BUG.message}\ntensor([1.5])", [CAUGHT]), TWICE, [], "reproduced"),
+        (TWICE, TWICE, [], "inconclusive"),
+        ((f"sum 0.25\n{TWICE[0]}", [CAUGHT]), (f"sum -1.5\n{TWICE[0]}", [CAUGHT]), [], "inconclusive"),
+        ((f"{BUG.message}\n{WRAPPED.message}", [CAUGHT, WRAPPED]), TWICE, [], "inconclusive"),
+        ((f"{BUG.message}\n{WRAPPED.message}", [CAUGHT, WRAPPED]), TWICE, [WRAPPED.message], "reproduced"),
+        (("ok\nok", [CAUGHT]), ("ok\nok", [CAUGHT]), [], "inconclusive"),
+        (("ok\nfailed", [CAUGHT]), ("ok\nok", []), [], "reproduced"),
+    ],
+)
+def test_an_error_that_eager_mode_catches_too_is_a_bug_only_if_compiling_changes_the_course(
+    compiled, eager, said, verdict
+):
+    found = verified(TriesBoth(compiled, eager), "failure", TRIES_BOTH, traced=True, fails_with=SHOWN, said=said)
+    assert found[:2] == (verdict, "eager")

@@ -72,6 +72,7 @@ def test_a_good_version_is_found(words):
         "Downgrading to 2.0.1 does not help.",
         "Neither 2.0.1 nor 2.1.0 works.",
         "It has been there since at least 2.0.1.",
+        "It has worked like this since at least 2.0.1.",
         "I have not tried 2.0.1, but it may work.",
         "It doesn't work in 2.0.1 either.",
         "This is no regression: 2.0.1 behaves the same.",

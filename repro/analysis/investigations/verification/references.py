@@ -14,16 +14,20 @@ from repro.analysis.accuracy import (
     shared_results,
     with_accuracy,
 )
-from repro.analysis.investigations.verification.symptom import sign_of, watch_for
+from repro.analysis.failures import pattern_of
+from repro.analysis.investigations.verification import own_checks
+from repro.analysis.investigations.verification.symptom import course_of, sign_of, watch_for
 from repro.analysis.judge import Judge
 from repro.analysis.modes import EAGER, ON_THE_CPU, compiles, was_met
 from repro.analysis.observations import unfinished
 from repro.analysis.places.screen import Screen
 from repro.analysis.statistics.intervals import Sampling
+from repro.analysis.swallowed import is_programs_own
 from repro.analysis.verdicts import Decision, without_figures
 from repro.analysis.wording import noted, stated, with_remarks
 from repro.model.matrix import COMPILE, DEVICE, Cell, Verdict
-from repro.model.plan import PlannedClaim, Verification
+from repro.model.plan import PlannedClaim, Verification, cell_id
+from repro.model.reach import traced
 from repro.model.reasons import Reason, reason
 from repro.model.results import ClaimResult, Comparison
 from repro.model.run import Trial
@@ -76,9 +80,10 @@ def with_reference(judge: Judge, claim: PlannedClaim, plan: Verification, own: O
     cases = [_Case(judge, claim, plan, one) for one in _references(plan, claim.candidate, first)]
     try:
         if so_far.verdict == "reproduced":
-            found = next(filter(None, (case.blamed(so_far.comparison) for case in cases)), None)
-            found = found or next(filter(None, (case.misfit() for case in cases)), None)
-            return Decision(found or with_accuracy(judge, claim, so_far.comparison), True)
+            seen = so_far.comparison
+            found = next(filter(None, (case.blamed(seen) for case in cases)), None)
+            found = found or next(filter(None, (case.misfit() or case.shared(seen) for case in cases)), None)
+            return Decision(found or with_accuracy(judge, claim, seen), True)
         if _is_left_open(judge, claim, plan, first, so_far):
             cases = [case for case in cases if case.is_meant()]
             if decision := next(filter(None, (case.differs() for case in cases)), None):
@@ -163,11 +168,43 @@ class _Case:
         because = reason("fails_in_eager_mode_too", failure=str(trial.failure).partition("\n")[0][:200])
         return without_figures(self._claim, "not_run", because, 1)
 
+    def shared(self, found: Comparison) -> Comparison | None:
+        """An error that eager mode raises too is often the right one, and the bug is that the compiler lacks it.
+
+        The script then goes another way when it is compiled, and meets no error that the report does not show.
+        """
+        if self._reference is not _EAGER or self._plan.good or not (eager := self._sight_of(self._baseline)):
+            return None
+        sign = self._sign(eager)
+        if not (sign and sign.code in ("fails", "catches") and was_met([eager], "compile")):
+            return None
+        compiled = self._sight_of(self._candidate) or eager
+        new = _errors_of(compiled) - _errors_of(eager)
+        is_shown = all(any(re.search(pattern, line) for line in self._report.said) for pattern in new)
+        if is_shown and (new or course_of(compiled) != course_of(eager)):
+            return with_remarks(found, self._said("reference_goes_otherwise"))
+        # A script that catches it is one that tries both modes.
+        because = self._said("reference_goes_alike")
+        return self._decided("inconclusive", because, found.rounds) if sign.code == "catches" else None
+
+    def _sight_of(self, cell: Cell) -> Trial | None:
+        """A trial that would see each of the script's errors. Only a traced one sees those that it catches."""
+        judge = self._judge
+        if not (judge.scenario.program.traced and own_checks.catches(self._report.script)):
+            return judge.evidence.first(cell)
+        traces = judge.evidence.traces.get(cell_id(traced(cell, cell)))
+        if not traces and not judge.obstacle(self._claim, cell):
+            judge.want(self._claim, traced(cell, cell))
+            raise Waiting
+        return traces[0] if traces else None
+
     def _is_absent(self, rounds_to_show: int) -> bool:
         trials = list(self._judge.evidence.trials(self._baseline).values())
+        seen = list(map(self._sign, self._judge.evidence.trials(self._claim.candidate).values()))
+        if not any(seen) and (eager := self._sight_of(self._baseline)) and self._sign(eager):
+            return False
         if self._judge.obstacle(self._claim, self._baseline) or any(self._sign(t) or unfinished(t) for t in trials):
             return False
-        seen = list(map(self._sign, self._judge.evidence.trials(self._claim.candidate).values()))
         if len(trials) < (1 if all(seen) or not any(seen) else min(CHANCES * rounds_to_show, self._plan.rounds_alone)):
             self._judge.want(self._claim, self._baseline)
             raise Waiting
@@ -230,6 +267,12 @@ class _Case:
         did_compile = bool(candidate.seen and candidate.seen.graphs) and was_met([baseline], "compile")
         is_apart = did_compile if self._reference is _EAGER else bool(candidate.ran_on.gpus)
         return is_apart and shared_results(baseline, candidate) > 0
+
+
+def _errors_of(trial: Trial) -> set[str]:
+    """A pattern for the message of each, as the script met it."""
+    caught = (one for one in trial.swallowed if is_programs_own(one, trial) and one.how != "logged")
+    return {pattern_of(one.message) for one in (*caught, *filter(None, [trial.failure]))}
 
 
 def on_the_cpu(judge: Judge, claim: PlannedClaim, plan: Verification, decision: Decision) -> Decision:

@@ -24,7 +24,8 @@ SHORTEST_TELLING = 8
 """A value such as "0" or "True" is part of too many other lines."""
 FEWEST_WORDS = 4
 """A shorter message may stand in a report by chance."""
-_SCRIPT_DOES_NOT_FIT = ("AttributeError", "ImportError", "ModuleNotFoundError", "SyntaxError", "SystemExit")
+_OF_IMPORTS = ("ImportError", "ModuleNotFoundError")
+_SCRIPT_DOES_NOT_FIT = (*_OF_IMPORTS, "AttributeError", "SyntaxError", "SystemExit")
 MISFITS = (*_SCRIPT_DOES_NOT_FIT, "TypeError")
 """In another release than the reporter's, a name or an argument may be gone, or not there yet."""
 
@@ -69,9 +70,7 @@ def _failure(plan: Verification, trial: Trial, comparator: Comparator) -> Iterat
     if report.fails_with:
         is_it = is_the_bug(trial, report.fails_with)
     else:
-        is_misfit = (plan.other_version or not report.symptom) and class_name(failure) in MISFITS
-        is_misfit |= bool(plan.other_version and report.logs) and not fails_own_check(trial)
-        is_meant = report.symptom in ("failure", None) and not is_misfit and failure.kind != "timeout"
+        is_meant = report.symptom in ("failure", None) and not _is_misfit(plan, trial, failure)
         is_it = is_meant and is_the_bug(trial, comparator.claim.fails_with)
     is_quoted = _is_quoted(failure, report) and is_the_bug(trial, None)
     if fails_own_check(trial) and (is_it or is_quoted or (report.means("output") and not report.fails_with)):
@@ -80,6 +79,23 @@ def _failure(plan: Verification, trial: Trial, comparator: Comparator) -> Iterat
         yield _about(
             failure, Sign(code="fails", symptom="failure", against="shown" if report.fails_with or is_quoted else None)
         )
+
+
+def _is_misfit(plan: Verification, trial: Trial, failure: Failure) -> bool:
+    """Whether a failure that the report does not quote may as well come of this set-up, or be another bug."""
+    report, name = plan.understood, class_name(failure)
+    if (
+        failure.kind == "timeout"
+        or name in _OF_IMPORTS
+        or (name in MISFITS and (plan.other_version or not report.symptom))
+    ):
+        return True
+    # The reporter's script got as far as what they show of its output.
+    printed = [_without_decimals(_squeezed(line)) for line in _lines(trial)]
+    ends_early = any(
+        _without_decimals(_squeezed(line)) not in "".join(printed) for line in (*report.shown, *report.wanted)
+    )
+    return bool(ends_early or (plan.other_version and report.logs)) and not fails_own_check(trial)
 
 
 def _is_quoted(failure: Failure, report: Understood) -> bool:
@@ -147,6 +163,12 @@ def _ending(report: Understood, trial: Trial) -> Iterator[Sign]:
     is_quiet = not (trial.failure or trial.warned or own_checks.catches(report.script))
     if report.silent and is_quiet:
         yield Sign(code="silent", symptom="output", against="script", quotes=_lines(trial)[-2:])
+
+
+def course_of(trial: Trial) -> tuple[str, int | None]:
+    """The way that the script went: what it printed but for the values, and the line at which it failed."""
+    printed = _squeezed(own_checks.NUMBER.sub("#", "\n".join(_lines(trial))))
+    return printed, own_line(trial.failure) if trial.failure else None
 
 
 def own_line(failure: Failure) -> int | None:

@@ -44,7 +44,7 @@ def _judged(judge: Judge, claim: PlannedClaim, plan: Verification) -> Decision:
             because = reason("given_lacks_module", environment=plan.bad, name=need[0].name)
         return Decision(without_figures(claim, "not_run", because, rounds), True)
     decision = with_reference(judge, claim, plan, _against_good if plan.good else _on_bad)
-    if decision.verdict != "not_reproduced":
+    if decision.verdict not in ("reproduced", "not_reproduced"):
         return decision
     return Decision(checked(verified(judge, claim, plan, decision.comparison)), True)
 
@@ -107,8 +107,6 @@ def _against_good(judge: Judge, claim: PlannedClaim, plan: Verification) -> Deci
         decision = None
     else:
         decision = judge.compare(claim, claim.baseline, claim.candidate, sampling)
-        if decision.verdict == "reproduced" and not seen:
-            return Decision(checked(verified(judge, claim, plan, decision.comparison)), True)
         is_unnamed = claim.name != "output" and not (report.fails_with or report.warns_with or report.good_assumed)
         if decision.verdict in (None, "reproduced") or not seen or is_unnamed:
             return decision

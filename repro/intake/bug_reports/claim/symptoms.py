@@ -59,7 +59,7 @@ _WORDS: list[tuple[Symptom, float, str]] = [
         r"|precision|inaccura\w+|is off|(?:not|\w+n.t|no longer) (?:match|agree|(?:get |give )?the same)"
         r"|reproducib\w+(?! (?:ex|code|scr))"
         r"|silently|garbage|corrupt(?:s|ed)"
-        r"|not (?:preserved?|respect\w*))\b",
+        r"|not (?:preserved?|respect\w*|(?:\w+ ){0,2}correct))\b",
     ),
     (
         "output",
@@ -178,13 +178,20 @@ def complained_log(title: str, text: str, prose: Sequence[ReportLine] = ()) -> s
     return None
 
 
-def is_about_silence(title: str) -> bool:
-    """Whether the complaint is that no warning or error comes."""
+def says_error_is_missing(title: str) -> bool:
     gone = (
-        r"(?:no longer|stopped|not|n't|should|please) (?:rais|warn|throw|emit|error)"
+        r"(?:no longer|stopped|not|n't) (?:rais|warn|throw|emit|error)"
+        r"|only (?:rais|throw|issu|giv|report)\w* (?:\w+ )?(?:error|exception)"
         r"|(?:warning|error|exception) (?:(?:is|was) )?(?:removed|missing|no longer (?:raised|emitted|shown))"
     )
     return bool(re.search(rf"(?<!should )(?<!must )(?<!should)(?:{gone})", title, re.I))
+
+
+def is_about_silence(title: str) -> bool:
+    """Whether the complaint may be that no warning or error comes. "Should raise" may also ask for a better one."""
+    return says_error_is_missing(title) or bool(
+        re.search(r"(?i)(?:should|please) (?:rais|warn|throw|emit|error)", title)
+    )
 
 
 def marks_missing_error(comment: str) -> bool:

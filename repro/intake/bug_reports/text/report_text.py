@@ -30,6 +30,7 @@ _QUOTED_VALUE = re.compile(
     r"\b(expect\w*|should \w+|actual\w*|got|get|prints?|returns?|gives?|outputs?|instead of)\b[\w :*]{0,16}`([^`]+)`",
     re.I,
 )
+_QUOTES_ERROR = re.compile(r"(?:Error|Warning|\.Unsupported): |\(core dumped")
 _EXPECTED = re.compile(r"\W*expected", re.I)
 _NO_TITLE = re.compile(r"describe the|^\W*(?:bug|summary|description)\W*$", re.I)
 _TEMPLATE = re.compile(r"- ?\[[ xX]\]|_No response_|cc @|@\w+$")
@@ -96,7 +97,7 @@ class ReportText:
     def complaints(self) -> list[ReportLine]:
         """The output, but for what stands under "Expected". An error may also stand in a comment or in a sentence."""
         shown = [line for lead, lines in self.outputs() if not _EXPECTED.match(lead) for line in lines]
-        quoted = [line for line in self.sentences if re.search(r"(?:Error|Warning): |\(core dumped", line.text)]
+        quoted = [line for line in self.sentences if _QUOTES_ERROR.search(line.text)]
         return [*shown, *self.comments, *map(self._as_quoted, quoted)]
 
     def _as_quoted(self, line: ReportLine) -> ReportLine:
