@@ -82,6 +82,8 @@ class Worker:
         self._scenario, self._needs_gpu = scenario, needs_gpu
         self._attention = {"packages": dict(packages or {}), "has_sources": has_sources, "watch_memory": watch_memory}
         self._checkout, self._stand_ins = checkout, list(stand_ins)
+        self.no_spare_core = False
+        """Every core has a timed trial, so the worker stays on that of its own."""
         self._unread = bytearray()
         self._started = False
         self._unsafe: str | None = None
@@ -175,6 +177,7 @@ class Worker:
             | {f"REPRO_MODE_{mode.upper()}": value for mode, value in modes_of(cell).items()}
             | {"REPRO_PARAMS": json.dumps(params), "REPRO_SEED": str(seed)},
             "cold": cold,
+            "no_spare_core": self.no_spare_core,
             "tests": tests,
             "own": list(own),
             "command": command and fill(command, {"seed": seed, "artifacts": f"{places.scratch}/artifacts"} | params),

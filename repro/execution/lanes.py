@@ -1,9 +1,11 @@
 """Rounds of a timing that run side by side, each on a core of its own and with workers of its own."""
 
 import math
+import os
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,7 +43,8 @@ class Lanes:
 
     def __init__(self) -> None:
         self._used: dict[str, _Use] = defaultdict(_Use)
-        self._cores, self._memory = 1, 1.0
+        self._cores: list[int] = []
+        self._memory = 1.0
         self._finished: dict[int, dict[str, Finished]] = {}
         self.is_running = False
         self.crowded = False
@@ -63,7 +66,7 @@ class Lanes:
         if self.crowded or not used or not all(one.keeps_to_itself for one in used):
             return 1
         others = sum(one.of_others for one in used) / sum(one.lived for one in used)
-        return max(1, min(self._cores - math.ceil(others - _IDLE_CORE), int(free_memory() / 2 / self._memory)))
+        return max(1, min(len(self._cores) - math.ceil(others - _IDLE_CORE), int(free_memory() / 2 / self._memory)))
 
     def run(
         self,
@@ -72,12 +75,18 @@ class Lanes:
         attempt: Callable[[Worker, Cell, int], Finished],
     ) -> None:
         """Each round has its cells in their order, and a worker for each environment. The first has `seed`."""
+        is_full = len(rounds) >= len(self._cores)
 
         def run(own_seed: int) -> None:
             (cells, workers), finished = rounds[own_seed - seed], self._finished.setdefault(own_seed, {})
             with ExitStack() as stack:
                 for worker in workers.values():
                     stack.enter_context(on_cancel(worker.channel.close_input))
+                    stack.callback(setattr, worker, "no_spare_core", False)
+                    worker.no_spare_core = is_full
+                if is_full and sys.platform == "linux":
+                    with suppress(OSError):  # Only this thread, which ends with the lane.
+                        os.sched_setaffinity(0, {self._cores[own_seed % len(self._cores)]})
                 try:
                     for cell in cells:
                         done = attempt(workers[environment_of(cell)], cell, own_seed)

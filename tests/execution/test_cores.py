@@ -15,7 +15,11 @@ def test_a_number_chooses_among_the_allowed_cores(monkeypatch, number, core):
     asked = []
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {9, 2, 5})
     monkeypatch.setattr(os, "sched_setaffinity", lambda pid, cores: asked.append(cores))
-    importlib.import_module("_repro.processes").start_on_core(number, [2, 5, 9])
+    processes = importlib.import_module("_repro.processes")
+    monkeypatch.setattr(processes, "_SIBLINGS", "/absent/{}")
+    cores = processes.Cores()
+    cores.keep_to(number)
+    cores.release()
     assert asked == [{core}, {2, 5, 9}]
 
 
@@ -26,7 +30,7 @@ def test_two_threads_of_one_core_count_as_one(monkeypatch, tmp_path):
         (tmp_path / str(number)).write_text(siblings)
     monkeypatch.setattr(processes, "_SIBLINGS", f"{tmp_path}/{{}}")
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 1, 3, 7})
-    assert processes.separate_cores() == [0, 3, 7]
+    assert processes.Cores().separate == [0, 3, 7]
 
 
 @pytest.mark.parametrize("start", ["fork", "cold"])

@@ -1,5 +1,7 @@
 """Two rounds of a timing run at once only where the rounds that ran alone leave no doubt."""
 
+import os
+
 import pytest
 
 import repro
@@ -15,6 +17,7 @@ COMPUTES = """
     while time.process_time() < 0.2:
         pass
     say(seconds=1 + P["side"], began=began, ended=time.time(), worker=os.getppid(), seed=SEED)
+    say(cores=len(os.sched_getaffinity(0)))
 """
 
 
@@ -67,7 +70,7 @@ def test_what_is_no_timing_has_no_lanes(monkeypatch):
         ({"may_have_written": True}, True, 4),
         ({"others_seconds": 0.1}, True, 4),
         ({"others_seconds": 1.5}, True, 2),
-        ({"separate_cores": 1}, True, 1),
+        ({"separate_cores": [0]}, True, 1),
         ({"peak": 3 * 2**30}, True, 2),
     ],
 )
@@ -75,7 +78,9 @@ def test_the_room_is_what_the_trials_alone_left(monkeypatch, seen, is_apart, roo
     monkeypatch.setattr(lanes, "free_memory", lambda: 16 * 2**30)
     reply = {"began": 0, "ended": 1, "cpu_seconds": 1, "others_seconds": 0, "probes": {}, "may_have_written": False}
     found = Lanes()
-    found.watch(CELL, reply | {"separate_cores": 4, "resident": 2**20, "peak": 2**20} | seen, is_apart=is_apart)
+    found.watch(
+        CELL, reply | {"separate_cores": [0, 1, 2, 3], "resident": 2**20, "peak": 2**20} | seen, is_apart=is_apart
+    )
     assert found.room_for([CELL]) == room
     assert found.room_for([CELL, CELL | {"side": 1}]) == 1
 
@@ -102,6 +107,7 @@ def test_each_lane_has_its_own_seed_worker_and_order(run):
     assert overlap([*rounds[2], *rounds[3]])
     assert not overlap([*rounds[0], *rounds[1], *rounds[2]])
     assert all(trial.metrics["seed"] == trial.seed for trial in trials)
+    assert {trial.metrics["cores"] for trial in trials} == {len(os.sched_getaffinity(0))}
     workers = [{trial.metrics["worker"] for trial in pair} for pair in rounds]
     assert list(map(len, workers)) == [1] * len(rounds)
     assert len(set.union(*workers)) == len(rounds)

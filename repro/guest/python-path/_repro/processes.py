@@ -37,28 +37,30 @@ def separate() -> None:
         score.write(FIRST_TO_BE_KILLED)
 
 
-def separate_cores() -> List[int]:
-    """Of the processors that may be used, one for each core. Two threads of one core slow each other."""
-    found: Dict[str, int] = {}
-    for number in sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []:
-        core = str(number)
-        with contextlib.suppress(OSError), open(_SIBLINGS.format(number)) as siblings:
-            core = siblings.read()
-        found.setdefault(core, number)
-    return list(found.values())
+class Cores:
+    """Cores differ in speed, most of all on a shared host. So trials that are given one number meet the same one."""
 
+    def __init__(self) -> None:
+        self._allowed = os.sched_getaffinity(0) if sys.platform == "linux" else set()
+        found: Dict[str, int] = {}
+        for number in sorted(self._allowed):
+            core = str(number)
+            with contextlib.suppress(OSError), open(_SIBLINGS.format(number)) as siblings:
+                core = siblings.read()
+            found.setdefault(core, number)
+        self.separate = list(found.values())
+        """One processor for each core. Two threads of one core slow each other."""
 
-def start_on_core(number: int, cores: List[int]) -> None:
-    """Move to one of these cores, and stay free to use all that are allowed.
+    def keep_to(self, number: int) -> None:
+        if self.separate:
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(0, {self.separate[number % len(self.separate)]})
 
-    Cores differ in speed, most of all on a shared host. A process stays where it is until that core is needed, so
-    trials that are given one number meet the same core.
-    """
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):
-            allowed = os.sched_getaffinity(0)
-            os.sched_setaffinity(0, {cores[number % len(cores)]})
-            os.sched_setaffinity(0, allowed)
+    def release(self) -> None:
+        """A process stays where it is until that core is needed."""
+        if self.separate:
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(0, self._allowed)
 
 
 @contextlib.contextmanager

@@ -56,7 +56,7 @@ class Worker:
         self._contained = os.getpid() == 1 and not setup["memory"]
         self._import_notes: List[Dict[str, Any]] = []
         self._known: Dict[str, Any] = {}
-        self._cores = processes.separate_cores()
+        self._cores = processes.Cores()
 
     def serve(self) -> None:
         signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
@@ -124,6 +124,10 @@ class Worker:
 
     def _trial(self, request: Dict[str, Any]) -> Dict[str, Any]:
         setup, scratch = self._setup, self._scratch
+        if request["no_spare_core"]:  # What this process does between two trials must not hold up another's.
+            self._cores.keep_to(int(request["env"]["REPRO_SEED"]))
+        else:
+            self._cores.release()
         forked = not (setup["cold"] or request["cold"] or request["command"])
         output = Output(setup["patterns"], setup["capture"], bool(setup["wanted"]))
         for chunk, is_stdout in self._preload.output if forked else ():
@@ -198,7 +202,9 @@ class Worker:
         self._child = None
         watch.read_the_rest(streams)
         written += output.log.length + self._scratch.bytes_of_probes() + len(processes.FIRST_TO_BE_KILLED)
-        ended.update(may_have_written=not processes.written_by_children() <= written, separate_cores=len(self._cores))
+        ended.update(
+            may_have_written=not processes.written_by_children() <= written, separate_cores=self._cores.separate
+        )
         return dict(ended, began=began, resident_at_fork=resident, pid=str(pid), contained=self._contained)
 
     def _leave_the_worker(self) -> None:
@@ -223,7 +229,8 @@ class Worker:
             if "PYTHONPATH" in request["env"]:  # A side's own must not displace the folders that this worker set.
                 request["env"]["PYTHONPATH"] = os.environ["PYTHONPATH"] + os.pathsep + request["env"]["PYTHONPATH"]
             os.environ.update(request["env"])
-            processes.start_on_core(int(os.environ["REPRO_SEED"]), self._cores)
+            self._cores.keep_to(int(os.environ["REPRO_SEED"]))
+            self._cores.release()
             if request.get("input"):
                 os.environ["REPRO_INPUT"] = os.path.join(os.environ["TMPDIR"], "repro-input")
                 with open(os.environ["REPRO_INPUT"], "w") as stream:
