@@ -6,11 +6,14 @@ python -m bench.compiled [NAME...]    REPRO_BENCH_BACKEND chooses another backen
 
 import json
 import os
+import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
-from bench.common import REPRO, timed
+from bench.common import REPRO
+from repro.runs.explain.compiler import STAGE_FOUND
 from repro.runs.folder import RunFolder
 
 REPORTS = Path(__file__).parent.parent / "scenarios" / "compiled"
@@ -21,7 +24,13 @@ MOST_PLAIN_RUNS = 6
 def verify(name: str, out: Path, backend: str) -> dict[str, object]:
     """The plain run is the first trial: the script as it is, in a new process and with an empty compile cache."""
     flags = ["--explain", "--backend", backend, *(["--trust"] if backend == "local" else []), "--out", str(out)]
-    seconds, printed = timed([*REPRO, "verify", str(REPORTS / f"{name}.md"), *flags, "--json"])
+    began, command = time.monotonic(), [*REPRO, "verify", str(REPORTS / f"{name}.md"), *flags, "--json"]
+    with tempfile.TemporaryFile("w+") as output:
+        with subprocess.Popen(command, stdout=output, stderr=subprocess.PIPE, text=True) as process:
+            to_stage = [time.monotonic() - began for line in process.stderr or () if line.startswith(STAGE_FOUND)]
+        seconds = time.monotonic() - began
+        output.seek(0)
+        printed = output.read()
     found, trials = json.loads(printed), RunFolder(out).read().trials
     expected = {key: value for key, value in EXPECTED[name].items() if key != "why"}
     fault, plain = found["explanation"]["compiler"] or {}, float(trials[0].metrics["wall_seconds"])
@@ -33,6 +42,7 @@ def verify(name: str, out: Path, backend: str) -> dict[str, object]:
         "trials": len(trials) + found["explanation"]["trials"],
         "seconds": round(seconds),
         "plain runs": round(seconds / plain, 1),
+        "plain runs to the stage": round(to_stage[0] / plain, 1) if to_stage else None,
     }
 
 

@@ -21,6 +21,8 @@ START_SECONDS = 600
 GRACE_SECONDS = 180
 SLOWER_WHEN_TRACED = 3
 MAX_REPLY_BYTES = 512 * 2**20
+REUSE = "REPRO_MODE_REUSE"
+"""With this variable, the compiler's set-up is kept in the shared cache too."""
 _BUILT_IN = ("wall_seconds", "peak_rss_bytes", "total_rss_bytes", "peak_gpu_bytes")
 
 
@@ -100,6 +102,8 @@ class Worker:
             variables |= {"HF_HUB_OFFLINE": "1", "TRANSFORMERS_OFFLINE": "1"}
         if any(kind_of(claim.metric).timing and claim.metric != "wall_seconds" for claim in scenario.all_claims):
             variables["REPRO_WAIT_AT_CLOCKS"] = "1"
+        if scenario.cache == "shared" and not any(kind_of(claim.metric).timing for claim in scenario.all_claims):
+            variables[REUSE] = "1"
         if scenario.limits.gpu_memory:
             variables["REPRO_GPU_MEMORY"] = str(scenario.limits.gpu_memory)
         return (

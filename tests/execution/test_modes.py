@@ -79,3 +79,42 @@ def test_the_stand_in_for_a_cuda_event_passes_the_check_that_dynamo_makes_on_imp
     event = import_module("_repro.modes.devices")._queue_like(type("Event", (dict, base), {}))()
     event.record()
     assert (isinstance(event, base), isinstance(event, dict), event.elapsed_time(event)) == (True, False, 0)
+
+
+VEC_ISA = """
+import types
+config, checked = types.SimpleNamespace(cpp=types.SimpleNamespace(cxx="g++")), []
+class VecISA:
+    def __str__(self):
+        return "avx2"
+    def {name}(self, code="good"):
+        checked.append(code)
+        return code == "good"
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("module", "name", "cache", "metric", "checks"),
+    [
+        ("cpu_vec_isa", "check_build", "shared", "value", 1),
+        ("codecache", "__bool__", "shared", "value", 1),
+        ("cpu_vec_isa", "check_build", "fresh", "value", 2),
+        ("cpu_vec_isa", "check_build", "shared", "seconds", 2),
+    ],
+)
+def test_the_compilers_set_up_is_kept_only_in_a_shared_cache_that_nothing_times(
+    tmp_path, module, name, cache, metric, checks
+):
+    (folder := tmp_path / "site/torch/_inductor").mkdir(parents=True)
+    (folder.parent / "__init__.py").write_text(TORCH)
+    (folder / f"{module}.py").write_text(VEC_ISA.format(name=name))
+    script = f"""
+    from torch._inductor import {module} as found
+    assert found.VecISA().{name}() and not found.VecISA().{name}("bad")
+    say(value=1 + P["side"], seconds=1 + P["side"], checks=len(found.checked))
+    """
+    terms = {"cache": cache, "claim": {"metric": metric}, "env": {"PYTHONPATH": str(tmp_path / "site")}}
+    project = Project(tmp_path / "project", script, start="cold", **terms)
+    assert project.run()["verdict"] == "reproduced"
+    assert project.trials()[-1].metrics["checks"] == checks

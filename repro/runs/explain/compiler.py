@@ -11,6 +11,7 @@ from repro.analysis.modes import EAGER, compiles
 from repro.analysis.places.calls import Found
 from repro.analysis.places.graphs import Excerpt, first_true, shrunk, whole
 from repro.analysis.places.screen import Screen
+from repro.backends.worker import REUSE
 from repro.execution.recording import LAUNCHER, Sides
 from repro.model.explanation import MOST_LINES, STAGES, CompilerFault, MinimalScript, Place
 from repro.model.matrix import COMPILE, SUBSYSTEM, Cell
@@ -23,6 +24,7 @@ from repro.runs.explain.base import Located
 from repro.runs.explain.minimal import Minimizer, printed_by
 
 MOST_LOGGED = 6000
+STAGE_FOUND = "The fault is in the stage"
 PLAINLY_WRONG = 0.01
 """A minimal script for a wrong result must not fail for rounding alone."""
 _BY_OPERATOR = ("decomposition", "lowerings")
@@ -42,7 +44,7 @@ def for_many_compiles(scenario: PlannedScenario, program: str | None, earlier: S
 
     They are not where the program may set a variable that the import reads, or where a crash may need a fresh heap.
     """
-    changes: dict[str, Any] = {"cache": "shared"}
+    changes: dict[str, Any] = {"cache": "shared", "env": scenario.env | {REUSE: "1"}}
     is_plain = program and "environ" not in program and len(scenario.program.files) == 1
     if is_plain and not any(trial.failure and trial.failure.kind != "exception" for trial in earlier):
         changes["program"] = scenario.program.model_copy(update={"cold": None, "preload": ["torch", "torch._dynamo"]})
@@ -76,6 +78,8 @@ class CompilerSearch:
             backends = self._ablation()
         guilty = next((backend for backend, shows in backends.items() if shows), None)
         fault: dict[str, Any] = {"stage": guilty and STAGES[guilty], "backends": backends}
+        if guilty:
+            self._progress.note(f"{STAGE_FOUND} {STAGES[guilty]}.")
         script = excerpt = None
         if guilty and not (top.trial.failure and top.trial.failure.kind == "timeout"):
             self._backend = guilty

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _PREFIX = "REPRO_MODE_"
 _applied: "Set[str]" = set()
 _met: "Dict[str, bool]" = {}
+_cache = [""]
 
 
 def value_of(mode: str) -> "Optional[str]":
@@ -33,6 +34,7 @@ def is_own(frame: "Any") -> bool:
 
 
 def start() -> None:
+    _cache[0] = os.environ.get("TORCHINDUCTOR_CACHE_DIR", "")  # The program may set another, and remove that.
     if value_of("device") == "cpu":  # A use of the card that is not redirected must fail.
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
         os.environ.pop("REPRO_NEEDS_GPU", None)
@@ -85,17 +87,19 @@ def _change_bisector(module: "Any") -> None:
         compiling.limit_subsystem(module.CompilerBisector, str(value_of("subsystem")))
 
 
-def _share_headers(codecache: "Any") -> None:
-    """Later releases keep their precompiled headers in TMPDIR, where each trial would build them again."""
-    if value_of("subsystem") and hasattr(codecache, "_HEADER_LOCK_DIR"):
-        codecache._HEADER_DIR = os.path.join(os.environ["TORCHINDUCTOR_CACHE_DIR"], "precompiled_headers")
-        codecache._HEADER_LOCK_DIR = os.path.join(codecache._HEADER_DIR, "locks")
+def _reuse_set_up(module: "Any") -> None:
+    if value_of("reuse") and _cache[0]:
+        from _repro.modes import reuse
+
+        reuse.keep_headers(module, _cache[0])
+        reuse.keep_instruction_sets(module, _cache[0])
 
 
 _CHANGED: "Dict[str, Callable[[Any], None]]" = {
     "torch": _change_torch,
     "torch._dynamo": lambda module: _redirect(module, "optimize"),
-    "torch._inductor.codecache": _share_headers,
+    "torch._inductor.codecache": _reuse_set_up,
+    "torch._inductor.cpu_vec_isa": _reuse_set_up,
     "torch._inductor.config": _change_inductor,
     "torch._inductor.compiler_bisector": _change_bisector,
 }
