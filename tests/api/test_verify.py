@@ -356,6 +356,8 @@ def test_a_line_that_only_one_release_of_a_library_prints_is_no_wrong_result(ver
         ("# Cannot add", "print(demo.value())\ndemo.fail()", "[0.25, 0.5]", "reproduced"),
         ("# exc.Unsupported: builtin eq of two enums", "demo.fail()", "", "not_run"),
         ("# It only raises an error for odd sizes", "demo.fail()", "ValueError: size 3 is odd", "inconclusive"),
+        ("# Wrong values", "assert demo.value()[1] == 0.75  # passes", "", "not_run"),
+        ("# Wrong values", "assert demo.value()[1] == 0.75  # passes with floats", "", "reproduced"),
         ("# It should raise a clearer error", "demo.fail()", "ValueError: size 3 is odd", "reproduced"),
     ],
 )

@@ -117,5 +117,13 @@ def _inputs(call: Print) -> set[str]:
     return {ast.unparse(node) for node in (*given, *owners)}
 
 
+def is_said_to_pass(script: str, line: int | None) -> bool:
+    """Whether the reporter's comment says so of this line, and nothing more."""
+    text = "".join(script.split("\n")[line - 1 : line]) if line else ""
+    return (
+        re.search(r"(?i)#\s*(?:this |it )?(?:passes|works|succeeds|ok|fine|no error)(?: fine)?\W*$", text) is not None
+    )
+
+
 def catches(script: str) -> bool:
     return re.search(r"(?m)^\s*except\b(?! \(?(?:Import|Module))", script) is not None

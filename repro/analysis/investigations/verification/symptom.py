@@ -73,6 +73,8 @@ def _failure(plan: Verification, trial: Trial, comparator: Comparator) -> Iterat
         is_meant = report.symptom in ("failure", None) and not _is_misfit(plan, trial, failure)
         is_it = is_meant and is_the_bug(trial, comparator.claim.fails_with)
     is_quoted = _is_quoted(failure, report) and is_the_bug(trial, None)
+    if not (report.fails_with or is_quoted) and own_checks.is_said_to_pass(report.script, own_line(failure)):
+        return
     if fails_own_check(trial) and (is_it or is_quoted or (report.means("output") and not report.fails_with)):
         yield _about(failure, Sign(code="check_fails", symptom="failure" if is_it else "output", against="script"))
     elif is_it or is_quoted:
