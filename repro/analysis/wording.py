@@ -389,7 +389,7 @@ REASONS = {
     ),
     "needs_compiler": Wording("This torch cannot compile here: {name}.", "Give --with an earlier Python."),
     "fails_in_eager_mode_too": Wording(
-        "The script fails on this release without torch.compile too, with {failure}", "Name its release with --bad."
+        "The script fails here without torch.compile too, with {failure}", "Try the reporter's release with --bad."
     ),
     "needs_syntax": Wording("The script does not compile{where}.", _WHOLE_SCRIPT),
     "fell_back_to_cpu": Wording(

@@ -156,7 +156,7 @@ class _Case:
 
         Nor, on a release that may be years away, is a check that fails there: it may assert how the bug looks.
         """
-        if self._reference is not _EAGER or not self._plan.other_version or self._plan.given:
+        if self._reference is not _EAGER or not self._plan.other_version:
             return None
         cells = (self._baseline, observed(self._baseline))
         trial = next((one for cell in cells for one in self._judge.evidence.trials(cell).values()), None)
