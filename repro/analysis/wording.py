@@ -418,7 +418,7 @@ REASONS = {
         "Make the script print or assert the result that is wrong, and give it with --script.",
     ),
     "error_may_be_wanted": Wording(
-        "The report says that an error is missing, so the one that it quotes may be the one that rightly comes.",
+        "The report calls an error right, or says that one is missing, so this may be the error that rightly comes.",
         "Make the script fail where the error is missing, and give it with --script.",
     ),
     "good_was_assumed": Wording(

@@ -96,6 +96,8 @@ class Lanes:
                             finished[cell_id(cell)] = done
                 except WorkerLost:
                     check_cancelled()
+                    for worker in workers.values():  # A late reply would pass for that of the next trial.
+                        worker.channel.close_input()
                     self.crowded = True
 
         self.is_running = True

@@ -26,6 +26,8 @@ def crash():
     if BAD:
         os.kill(os.getpid(), signal.SIGSEGV)
     raise TypeError("nonsense")
+def board():
+    raise ImportError("needs tensorboard")
 def chatter():
     if not BAD:
         print(-1, 0)
@@ -295,6 +297,7 @@ def test_the_trials_choose_among_the_blocks(verify):
         ("# Odd: it says that size 5 is odd, now", "raise OSError('size 3 is odd, now')", "", ("fails", "shown")),
         ("# Inconsistent", "print(demo.value())", "[0.25, 0.5]\n```\n```\nKeyError: 'a'", ("prints", "shown")),
         ("# value does not raise", "demo.value()", "", ("silent", "script")),
+        ("# It accepts odd sizes", "demo.value()  # should raise ValueError", "", ("silent", "script")),
         ("# Wrong results", "# this should error out\ndemo.value()", "", ("silent", "script")),
     ],
 )
@@ -350,8 +353,13 @@ def test_a_line_that_only_one_release_of_a_library_prints_is_no_wrong_result(ver
 @pytest.mark.parametrize(
     ("words", "code", "shown", "verdict"),
     [
-        ("# It fails", "raise ImportError('needs tensorboard')", "", "not_run"),
-        ("# It fails", "raise ImportError('needs tensorboard')", "ImportError: needs tensorboard", "reproduced"),
+        ("# It fails", "demo.board()", "", "not_run"),
+        ("# It fails", "demo.board()", "ImportError: needs tensorboard", "reproduced"),
+        ("# It fails", "from demo import gone", "", "reproduced"),
+        ("# demo.value crashes", "demo.fail()\nprint(demo.value())", "", "not_run"),
+        ("# demo.fail crashes", "x = [demo.value(),\n  demo.fail()]", "", "reproduced"),
+        ("# It accepts odd sizes", "demo.fail()  # should raise ValueError", "", "not_run"),
+        ("# It truncates\n\nThis correctly raises.", "demo.fail()", "ValueError: size 3 is odd", "inconclusive"),
         ("# Cannot add", "demo.fail()\nprint(demo.value())", "[0.25, 0.5]", "not_run"),
         ("# Cannot add", "print(demo.value())\ndemo.fail()", "[0.25, 0.5]", "reproduced"),
         ("# exc.Unsupported: builtin eq of two enums", "demo.fail()", "", "not_run"),

@@ -39,3 +39,13 @@ def test_a_trial_may_use_every_core(tmp_path, start):
         tmp_path, "import json, os\nprint(json.dumps({'value': len(os.sched_getaffinity(0))}))", start=start
     )
     assert trial.metrics["value"] == len(os.sched_getaffinity(0))
+
+
+@pytest.mark.slow
+def test_a_forked_trial_keeps_the_cores_that_an_import_chose(with_torch):
+    pins = {"pinning": "import os; os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})"}
+    project = with_torch(
+        "say(value=len(os.sched_getaffinity(0)))", pins, params={"environment": "pinning"}, start="fork"
+    )
+    project.run()
+    assert {trial.metrics["value"] for trial in project.trials()} == {1}

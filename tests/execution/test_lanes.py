@@ -1,12 +1,14 @@
 """Two rounds of a timing run at once only where the rounds that ran alone leave no doubt."""
 
 import os
+from unittest.mock import Mock
 
 import pytest
 
 import repro
 from bench.simulate import SimulatedRunner, claim_on, simulate
 from bench.worlds import CRASH
+from repro.backends.worker import WorkerLost
 from repro.execution import lanes
 from repro.execution.lanes import Lanes
 from tests.support.project import Project, overlap, two_cores
@@ -138,3 +140,10 @@ def test_a_failure_in_a_lane_is_kept(run):
     claim, trials = run(f"    assert not (P['side'] and SEED == 4){COMPUTES.replace('1 + P', '1 + 0 * P')}")
     assert claim.verdict == "inconclusive"
     assert [trial.round for trial in trials if trial.failure] == [4]
+
+
+def test_a_worker_that_stopped_answering_gets_no_further_trial():
+    worker, found = Mock(), Lanes()
+    found.run([([CELL], {"here": worker})], 1, Mock(side_effect=WorkerLost))
+    worker.channel.close_input.assert_called()
+    assert (found.crowded, found.finished(CELL, 1)) == (True, None)

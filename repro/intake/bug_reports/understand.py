@@ -32,7 +32,7 @@ from repro.intake.bug_reports.setup.setups import Machines, read_machines
 from repro.intake.bug_reports.setup.stack import choose_stack, gather_pins
 from repro.intake.bug_reports.sources import Source
 from repro.intake.bug_reports.text.blocks import ReportLine
-from repro.intake.bug_reports.text.report_text import ReportText, take_apart
+from repro.intake.bug_reports.text.report_text import ReportText, above, take_apart
 from repro.intake.bug_reports.vocabulary import LIBRARIES, NEIGHBOURS, package_name
 from repro.intake.pin_files import Pins, pins_for
 from repro.model.matrix import FailsWith
@@ -298,7 +298,7 @@ def _doubts(
 ) -> Iterator[Reason]:
     if reading.bad and (reading.bad.unclear or (not (flags.bad or reading.good) and _may_mean_a_branch(report))):
         yield reason("version_unclear", version=reading.bad.version)
-    if fields.get("fails_with") and not flags.symptom and symptoms.says_error_is_missing(report.title):
+    if fields["symptom"] == "failure" and not flags.symptom and _may_want_the_error(report, reading, fields):
         yield reason("error_may_be_wanted")
     if (first := programs(report.code.snippets)[0].span[0]) in (line.number for line in report.code.prose):
         yield reason("script_in_sentence", line=first)
@@ -323,6 +323,15 @@ def _doubts(
         yield reason("symptom_unclear", symptom=fields["symptom"])
 
 
+def _may_want_the_error(report: Report, reading: Reading, fields: dict[str, Any]) -> bool:
+    """Nobody wants a crash. Of an error that is quoted, only the words just above it tell."""
+    if (named := fields.get("fails_with")) and named.kind != "exception":
+        return False
+    shown, sentences = failures.shown_failure(report.complaints(reading.good)), report.text.sentences
+    said = [above(sentences, shown[1].number)] if shown else [*sentences, *report.text.comments]
+    return symptoms.says_error_is_missing(report.title) or any(symptoms.calls_error_right(one.text) for one in said)
+
+
 def _may_mean_a_branch(report: Report) -> bool:
     """It speaks of one, and lists no version as installed."""
     is_installed = any(one.listed for one in report.versions)
@@ -340,14 +349,16 @@ def _signs(report: Report, reading: Reading) -> tuple[dict[str, Any], dict[str, 
     chosen, complaints = reading.symptom or _unstated(report, good), report.complaints(good)
     found: dict[str, Any] = {"symptom": None, "disagree": symptoms.is_about_disagreement(report.title)}
     found["logs"] = _logs(report, chosen)
+    # In a report of a failure, "this should fail" tells how to see the bug.
+    is_open = chosen is None or chosen.symptom == "output"
+    is_marked = is_open and any(symptoms.marks_missing_error(one.text) for one in report.text.comments)
+    is_typed = reading.symptom and reading.symptom.line == _NO_LINE
+    if (is_marked or symptoms.is_about_silence(report.title)) and not (is_typed or failures.shown_failure(complaints)):
+        said_at = chosen.line if chosen else report.text.title
+        chosen, found["silent"] = ChosenSymptom("output", said_at or _NO_LINE, []), True
     if chosen is None:
         return found, {}
     symptom, line, others, _ = chosen
-    # In a report of a failure, "this should fail" tells how to see the bug.
-    is_marked = symptom == "output" and any(symptoms.marks_missing_error(one.text) for one in report.text.comments)
-    is_silent = is_marked or symptoms.is_about_silence(report.title)
-    if line != _NO_LINE and is_silent and not failures.shown_failure(complaints):
-        symptom, others, found["silent"] = "output", [], True
     found |= {"symptom": symptom, "other_symptoms": others}
     lines: dict[str, int | None] = {"symptom": line.number}
     meant = {symptom, *others}

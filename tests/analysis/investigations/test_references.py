@@ -122,6 +122,7 @@ class TriesBoth(SimulatedRunner):
         return self.trials[-1]
 
 
+LONGER = CAUGHT.model_copy(update={"message": f"{BUG.message}\n\nWhile executing %view"})
 TWICE = (f"{BUG.message}\n{BUG.message}", [CAUGHT])
 
 
@@ -130,6 +131,7 @@ TWICE = (f"{BUG.message}\n{BUG.message}", [CAUGHT])
     [
         ((f"{BUG.message}\ntensor([1.5])", [CAUGHT]), TWICE, [], "reproduced"),
         (TWICE, TWICE, [], "inconclusive"),
+        ((f"{BUG.message}\n{LONGER.message}", [CAUGHT, LONGER]), TWICE, [], "inconclusive"),
         ((f"sum 0.25\n{TWICE[0]}", [CAUGHT]), (f"sum -1.5\n{TWICE[0]}", [CAUGHT]), [], "inconclusive"),
         ((f"{BUG.message}\n{WRAPPED.message}", [CAUGHT, WRAPPED]), TWICE, [], "inconclusive"),
         ((f"{BUG.message}\n{WRAPPED.message}", [CAUGHT, WRAPPED]), TWICE, [WRAPPED.message], "reproduced"),
@@ -142,3 +144,14 @@ def test_an_error_that_eager_mode_catches_too_is_a_bug_only_if_compiling_changes
 ):
     found = verified(TriesBoth(compiled, eager), "failure", TRIES_BOTH, traced=True, fails_with=SHOWN, said=said)
     assert found[:2] == (verdict, "eager")
+
+
+@pytest.mark.parametrize(
+    ("compiled", "verdict"),
+    [
+        ((f"{BUG.message}\n{LONGER.message}", [CAUGHT, LONGER]), "inconclusive"),
+        ((f"{BUG.message}\nsucceed on inductor", [CAUGHT]), "reproduced"),
+    ],
+)
+def test_the_words_of_an_error_that_both_modes_catch_are_no_other_output(compiled, verdict):
+    assert verified(TriesBoth(compiled, TWICE), "output", TRIES_BOTH, traced=True)[0] == verdict

@@ -46,11 +46,16 @@ def _assigned(tree: ast.Module) -> Iterator[tuple[int, str, ast.expr]]:
 
 
 @lru_cache(maxsize=8)
-def _prints(script: str) -> list[Print]:
+def _tree(script: str) -> ast.Module:
     try:
-        tree = ast.parse(script)
+        return ast.parse(script)
     except (SyntaxError, ValueError):
-        return []
+        return ast.Module([], [])
+
+
+@lru_cache(maxsize=8)
+def _prints(script: str) -> list[Print]:
+    tree = _tree(script)
     assigned, found = sorted(_assigned(tree), key=lambda one: one[0]), []
     for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
         if ast.unparse(call.func) in ("print", "sys.displayhook"):
@@ -123,6 +128,17 @@ def is_said_to_pass(script: str, line: int | None) -> bool:
     return (
         re.search(r"(?i)#\s*(?:this |it )?(?:passes|works|succeeds|ok|fine|no error)(?: fine)?\W*$", text) is not None
     )
+
+
+def first_call_of(script: str, title: str) -> int:
+    """The first line of the first statement that calls a function which the title names, or 0."""
+    names = {one.rpartition(".")[2] for one in re.findall(r"\w+(?:\.\w+)+|(?<=`)\w+", title)}
+    for statement in _tree(script).body:
+        decorators = [one for node in ast.walk(statement) for one in getattr(node, "decorator_list", ())]
+        called = [*decorators, *(node.func for node in ast.walk(statement) if isinstance(node, ast.Call))]
+        if any(ast.unparse(one).rpartition(".")[2] in names for one in called):
+            return min(node.lineno for node in (statement, *decorators))
+    return 0
 
 
 def catches(script: str) -> bool:

@@ -178,14 +178,17 @@ class _Case:
         sign = self._sign(eager)
         if not (sign and sign.code in ("fails", "catches") and was_met([eager], "compile")):
             return None
-        compiled = self._sight_of(self._candidate) or eager
-        new = _errors_of(compiled) - _errors_of(eager)
-        is_shown = all(any(re.search(pattern, line) for line in self._report.said) for pattern in new)
-        if is_shown and (new or course_of(compiled) != course_of(eager)):
+        if self._goes_otherwise(eager):
             return with_remarks(found, self._said("reference_goes_otherwise"))
         # A script that catches it is one that tries both modes.
         because = self._said("reference_goes_alike")
         return self._decided("inconclusive", because, found.rounds) if sign.code == "catches" else None
+
+    def _goes_otherwise(self, eager: Trial) -> bool:
+        compiled = self._sight_of(self._candidate) or eager
+        new = _errors_of(compiled) - _errors_of(eager)
+        is_shown = all(any(re.search(pattern, line) for line in self._report.said) for pattern in new)
+        return is_shown and bool(new or course_of(compiled) != course_of(eager))
 
     def _sight_of(self, cell: Cell) -> Trial | None:
         """A trial that would see each of the script's errors. Only a traced one sees those that it catches."""
@@ -235,6 +238,9 @@ class _Case:
         trials, screen = self._observed(), Screen(self._claim, self._judge.scenario.program)
         if not trials or any(map(unfinished, trials)) or not screen.differ(*trials[:2]) or screen.differ(*trials[::2]):
             return None
+        eager = self._sight_of(self._baseline) if self._reference is _EAGER else None
+        if eager and _errors_of(eager) and not self._goes_otherwise(eager):  # Only the words of an error may differ.
+            return Decision(self._decided("inconclusive", self._said("reference_goes_alike"), 1), True)
         claim = self._claim.model_copy(update={"metric": OUTPUT, "seeded": True, "fails_with": None})
         cells, sampling = (
             (observed(self._baseline), observed(self._candidate)),

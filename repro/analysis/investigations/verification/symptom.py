@@ -85,12 +85,13 @@ def _failure(plan: Verification, trial: Trial, comparator: Comparator) -> Iterat
 
 def _is_misfit(plan: Verification, trial: Trial, failure: Failure) -> bool:
     """Whether a failure that the report does not quote may as well come of this set-up, or be another bug."""
-    report, name = plan.understood, class_name(failure)
-    if (
-        failure.kind == "timeout"
-        or name in _OF_IMPORTS
-        or (name in MISFITS and (plan.other_version or not report.symptom))
-    ):
+    report, name, frames = plan.understood, class_name(failure), failure.frames
+    if failure.kind == "timeout" or (name in MISFITS and (plan.other_version or not report.symptom)):
+        return True
+    if name in _OF_IMPORTS and not (frames and frames[-1].own):  # A library lacks what it can do without.
+        return True
+    reached = next((frame.line for frame in frames if frame.own), None)
+    if reached and reached < own_checks.first_call_of(report.script, report.title):
         return True
     # The reporter's script got as far as what they show of its output.
     printed = [_without_decimals(_squeezed(line)) for line in _lines(trial)]
@@ -168,8 +169,11 @@ def _ending(report: Understood, trial: Trial) -> Iterator[Sign]:
 
 
 def course_of(trial: Trial) -> tuple[str, int | None]:
-    """The way that the script went: what it printed but for the values, and the line at which it failed."""
-    printed = _squeezed(own_checks.NUMBER.sub("#", "\n".join(_lines(trial))))
+    """The way that the script went: what it printed but for values and messages, and the line at which it failed."""
+    messages = [said for one in trial.swallowed if (said := one.message.strip().splitlines())]
+    rest = {line.strip() for said in messages for line in said[1:]}
+    lines = ["!" if any(said[0] in line for said in messages) else line for line in _lines(trial) if line not in rest]
+    printed = _squeezed(own_checks.NUMBER.sub("#", "\n".join(lines)))
     return printed, own_line(trial.failure) if trial.failure else None
 
 

@@ -56,7 +56,6 @@ class Worker:
         self._contained = os.getpid() == 1 and not setup["memory"]
         self._import_notes: List[Dict[str, Any]] = []
         self._known: Dict[str, Any] = {}
-        self._cores = processes.Cores()
 
     def serve(self) -> None:
         signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
@@ -101,6 +100,7 @@ class Worker:
             side.put_on_path(provided)
         with processes.leaving_on_hang_up(self._requests.fileno()):
             unsafe = self._preload.run(self._setup["preload"])
+        self._cores = processes.Cores()  # An import may have chosen some.
         for name in sorted(own.keys() & sys.modules.keys() - set(sys.builtin_module_names)):
             if not self._setup["cold"] and not name.startswith(("repro_", "_repro", "__")):
                 unsafe = unsafe or "the worker has already imported another module named as {} is".format(own[name])

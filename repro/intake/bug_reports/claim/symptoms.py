@@ -194,6 +194,14 @@ def is_about_silence(title: str) -> bool:
     )
 
 
+def calls_error_right(text: str) -> bool:
+    raises = r"(?:rais|throw|error|fail)\w*"
+    words = (
+        rf"\b(?:(?:correctly|rightly) {raises}|{raises}(?: an? \w+)?,? (?:as expected|as it should|which is correct))"
+    )
+    return any(not follows(NEGATED, word) for word in re.finditer(words, text, re.I))
+
+
 def marks_missing_error(comment: str) -> bool:
     """Whether a comment of the script says that its line ought to raise."""
     return bool(re.search(r"(?i)\b(?:should|must|ought to) (?:have )?(?:rais|throw|error|fail)", comment))
