@@ -10,7 +10,7 @@ from repro.analysis.comparisons import largest, memory, number, time
 from repro.analysis.comparisons.base import Case, Comparator, Compared, Finding
 from repro.analysis.comparisons.first_method import FirstLargest
 from repro.analysis.comparisons.output import OutputComparator
-from repro.analysis.printed.differences import Tolerance, find_differences
+from repro.analysis.printed.differences import Tolerance, find_differences, is_programs_item
 from repro.analysis.verdicts import without_figures
 from repro.analysis.wording import with_remarks, withdrawn
 from repro.model.matrix import Verdict
@@ -127,13 +127,14 @@ def _only_stray_lines(case: Verified) -> Finding:
         return None
     rounds = [(good, bad) for _, good, bad in case.evidence.shared_rounds(*case.cells)]
     found = find_differences(rounds, Tolerance(claim.rtol, claim.atol), seeded=claim.seeded)
-    lines, known = [one.lone_line for one in found.shown], "\n".join([*report.shown, *report.wanted, *report.said])
+    lines = [one.lone_line for one in found.shown if is_programs_item(one.item, found.trials)]
+    known = "\n".join([*report.shown, *report.wanted, *report.said])
 
     def is_stray(line: str | None) -> bool:
         words = re.findall(r"[A-Za-z]{3,}", line or "")
         return line is not None and line.strip() not in known and not any(word in report.script for word in words)
 
-    return bool(lines) and all(map(is_stray, lines)) and {"line": str(lines[0])[:120], "good": case.plan.good}
+    return bool(found.shown) and all(map(is_stray, lines)) and {"good": case.plan.good}
 
 
 def _error_may_be_wanted(case: Verified) -> Finding:

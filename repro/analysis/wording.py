@@ -414,7 +414,7 @@ REASONS = {
         "Give an earlier --good.",
     ),
     "only_stray_lines": Wording(
-        "The output differs from that of {good} only in lines that may be a library's, such as '{line}'.",
+        "The output differs from that of {good} only in lines that may be a library's.",
         "Make the script print or assert the result that is wrong, and give it with --script.",
     ),
     "error_may_be_wanted": Wording(

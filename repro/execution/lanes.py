@@ -75,7 +75,7 @@ class Lanes:
         attempt: Callable[[Worker, Cell, int], Finished],
     ) -> None:
         """Each round has its cells in their order, and a worker for each environment. The first has `seed`."""
-        is_full = len(rounds) >= len(self._cores)
+        is_full = len(rounds) == len(self._cores)
 
         def run(own_seed: int) -> None:
             (cells, workers), finished = rounds[own_seed - seed], self._finished.setdefault(own_seed, {})

@@ -359,7 +359,7 @@ def test_a_line_that_only_one_release_of_a_library_prints_is_no_wrong_result(ver
         ("# demo.value crashes", "demo.fail()\nprint(demo.value())", "", "not_run"),
         ("# demo.fail crashes", "x = [demo.value(),\n  demo.fail()]", "", "reproduced"),
         ("# It accepts odd sizes", "demo.fail()  # should raise ValueError", "", "not_run"),
-        ("# It truncates\n\nThis correctly raises.", "demo.fail()", "ValueError: size 3 is odd", "inconclusive"),
+        ("# It fails to check\n\nThis correctly raises.", "demo.fail()", "", "inconclusive"),
         ("# Cannot add", "demo.fail()\nprint(demo.value())", "[0.25, 0.5]", "not_run"),
         ("# Cannot add", "print(demo.value())\ndemo.fail()", "[0.25, 0.5]", "reproduced"),
         ("# exc.Unsupported: builtin eq of two enums", "demo.fail()", "", "not_run"),
@@ -371,6 +371,10 @@ def test_a_line_that_only_one_release_of_a_library_prints_is_no_wrong_result(ver
 )
 def test_a_failure_is_not_the_bug_where_the_report_describes_another_ending(verify, words, code, shown, verdict):
     assert verify(f"{words}\n\ndemo 1.2.0", code, shown, rounds=3).verdict == verdict
+
+
+def test_the_user_may_say_that_such_a_failure_is_the_bug(verify):
+    assert verify("# It fails\n\ndemo 1.2.0", "demo.board()", symptom="failure").verdict == "reproduced"
 
 
 def test_the_good_version_is_not_built_while_the_quoted_failure_does_not_come(verify):

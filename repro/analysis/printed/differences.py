@@ -288,7 +288,7 @@ def _found(asked: _Rounds, of_ends: _Rounds, tolerance: Tolerance, seeded: bool)
 def _count(findings: Findings, steady: list[Item], varying: list[Item]) -> None:
     def telling(found: list[Item], *, numbers: bool) -> Iterator[Item]:
         of_kind = (item for item in found if any(isinstance(one, Number) for one in item.readings) == numbers)
-        return (item for item in of_kind if item.kind != "spelling" and _is_programs_own(item, findings.trials))
+        return (item for item in of_kind if item.kind != "spelling" and is_programs_item(item, findings.trials))
 
     findings.steady_numbers = any(telling(steady, numbers=True))
     findings.is_compared = findings.steady_numbers or any(telling(steady, numbers=False))
@@ -296,7 +296,7 @@ def _count(findings: Findings, steady: list[Item], varying: list[Item]) -> None:
     findings.varying_files = [item.source for item in varying if item.kind == "bytes"]
 
 
-def _is_programs_own(item: Item, trials: list[Trial]) -> bool:
+def is_programs_item(item: Item, trials: list[Trial]) -> bool:
     """A library's messages agree too, so they do not show that the results do."""
     if item.source != STDERR:
         return True

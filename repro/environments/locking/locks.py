@@ -162,6 +162,8 @@ def supplied(lock: Lock, supply: Supply, *, offline: bool = False, refresh: bool
         kept = [*lock.spec.constraints, *(f"{wheel.name}=={wheel.version}" for wheel in lock.pip)]
         spec = lock.spec.model_copy(update={"companions": [*lock.spec.companions, supply.wheel], "constraints": kept})
         more = resolve_like(spec, lock, offline=offline)
+        added_before = [wheel for wheel in lock.pip if wheel.name not in more.versions()]
+        more = more.model_copy(update={"pip": [*more.pip, *added_before]})
         if len(more.sources) > len(lock.sources) or lock.versions().items() - more.versions().items():
             raise Unavailable(f"No wheel of {supply.wheel} suits the other packages.", "Name a release with --pins.")
         return lock.model_copy(update={"conda": more.conda, "pip": more.pip})

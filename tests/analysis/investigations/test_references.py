@@ -149,7 +149,7 @@ def test_an_error_that_eager_mode_catches_too_is_a_bug_only_if_compiling_changes
 @pytest.mark.parametrize(
     ("compiled", "verdict"),
     [
-        ((f"{BUG.message}\n{LONGER.message}", [CAUGHT, LONGER]), "inconclusive"),
+        ((f"{BUG.message}\n{LONGER.message}", [CAUGHT]), "inconclusive"),
         ((f"{BUG.message}\nsucceed on inductor", [CAUGHT]), "reproduced"),
     ],
 )

@@ -124,6 +124,8 @@ def test_a_package_that_is_added_later_is_of_torchs_time_and_moves_no_other(lock
     lock = lock_of(torch="1.12.1", torch_from="pypi", pip=["leaf"])
     more = supplied(lock, Supply("the package sidekick", wheel="sidekick"))
     assert more.versions() == lock.versions() | {"leaf": "3.0", "sidekick": "1.0"}
+    wheel(pypi, "second", "1.0", day="2022-01-01")
+    assert supplied(more, Supply("second", wheel="second")).versions() == more.versions() | {"second": "1.0"}
 
 
 def test_a_compiled_companion_that_had_no_wheel_at_the_time_is_taken_from_later(lock_of, pypi):

@@ -16,7 +16,7 @@ from repro.analysis.swallowed import is_programs_own
 from repro.analysis.verdicts import Watch
 from repro.model.plan import Verification
 from repro.model.run import Failure, Trial
-from repro.model.verification import Against, Sign, Understood
+from repro.model.verification import Against, Origin, Sign, Understood
 
 SMALLEST_LEAK = 32 * MIB
 MOST_QUOTED = 6
@@ -88,6 +88,8 @@ def _is_misfit(plan: Verification, trial: Trial, failure: Failure) -> bool:
     report, name, frames = plan.understood, class_name(failure), failure.frames
     if failure.kind == "timeout" or (name in MISFITS and (plan.other_version or not report.symptom)):
         return True
+    if report.origins.get("symptom", Origin()).flag:
+        return False
     if name in _OF_IMPORTS and not (frames and frames[-1].own):  # A library lacks what it can do without.
         return True
     reached = next((frame.line for frame in frames if frame.own), None)
@@ -168,12 +170,14 @@ def _ending(report: Understood, trial: Trial) -> Iterator[Sign]:
         yield Sign(code="silent", symptom="output", against="script", quotes=_lines(trial)[-2:])
 
 
-def course_of(trial: Trial) -> tuple[str, int | None]:
-    """The way that the script went: what it printed but for values and messages, and the line at which it failed."""
-    messages = [said for one in trial.swallowed if (said := one.message.strip().splitlines())]
-    rest = {line.strip() for said in messages for line in said[1:]}
-    lines = ["!" if any(said[0] in line for said in messages) else line for line in _lines(trial) if line not in rest]
-    printed = _squeezed(own_checks.NUMBER.sub("#", "\n".join(lines)))
+def course_of(trial: Trial) -> tuple[int | str, int | None]:
+    """The way that the script went: how many errors it printed, or else all but the values, and where it failed.
+
+    A compiler adds lines of its own to an error's message.
+    """
+    messages, lines = {one.message.strip().partition("\n")[0] for one in trial.swallowed} - {""}, _lines(trial)
+    errors = sum(any(message in line for message in messages) for line in lines)
+    printed = errors or _squeezed(own_checks.NUMBER.sub("#", "\n".join(lines)))
     return printed, own_line(trial.failure) if trial.failure else None
 
 
