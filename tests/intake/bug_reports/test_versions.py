@@ -177,3 +177,8 @@ def test_of_two_pins_of_torch_the_one_for_the_reporters_python_counts(python, to
     pins = """["torch==2.5.1; python_version >= '3.9'", "torch==2.4.1; python_version < '3.9'"]"""
     file = f'```toml\n[project]\nrequires-python = "=={python}.*"\ndependencies = {pins}\n```'
     assert read(file).bad == torch
+
+
+def test_the_version_of_a_pasted_json_file_is_not_the_packages():
+    report = read(f'```json\n{{\n "version":"2.1.0+cpu"\n}}\n{{\n "version":"2.0.1",\n}}\n```{INSTALLED}')
+    assert (report.good, report.bad) == (None, "2.1.0")

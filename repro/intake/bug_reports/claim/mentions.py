@@ -107,7 +107,7 @@ def _is_noise(mention: Mention, output: list[ReportLine], report: ReportText) ->
         return False
     if report.is_about_machine(mention.line):
         return mention.line not in output[:3]
-    return mention.version.count(".") < 2
+    return mention.version.count(".") < 2 or mention.line.text.startswith('"')  # A key of some JSON file.
 
 
 def _under(block: Block, mention: Mention) -> Mention:
