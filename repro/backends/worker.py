@@ -85,7 +85,7 @@ class Worker:
         self._attention = {"packages": dict(packages or {}), "has_sources": has_sources, "watch_memory": watch_memory}
         self._checkout, self._stand_ins = checkout, list(stand_ins)
         self.no_spare_core = False
-        """Every core has a timed trial, so the worker stays on that of its own."""
+        """Every core has a timed trial, so the worker and its trial stay on their own."""
         self._unread = bytearray()
         self._started = False
         self._unsafe: str | None = None

@@ -109,7 +109,7 @@ def test_each_lane_has_its_own_seed_worker_and_order(run):
     assert overlap([*rounds[2], *rounds[3]])
     assert not overlap([*rounds[0], *rounds[1], *rounds[2]])
     assert all(trial.metrics["seed"] == trial.seed for trial in trials)
-    assert {trial.metrics["cores"] for trial in trials} == {len(os.sched_getaffinity(0))}
+    assert {trial.metrics["cores"] for trial in rounds[1]} == {len(os.sched_getaffinity(0))}
     workers = [{trial.metrics["worker"] for trial in pair} for pair in rounds]
     assert list(map(len, workers)) == [1] * len(rounds)
     assert len(set.union(*workers)) == len(rounds)

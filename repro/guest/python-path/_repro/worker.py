@@ -230,7 +230,8 @@ class Worker:
                 request["env"]["PYTHONPATH"] = os.environ["PYTHONPATH"] + os.pathsep + request["env"]["PYTHONPATH"]
             os.environ.update(request["env"])
             self._cores.keep_to(int(os.environ["REPRO_SEED"]))
-            self._cores.release()
+            if not request["no_spare_core"]:  # Or the kernel would move it in beside another lane's trial.
+                self._cores.release()
             if request.get("input"):
                 os.environ["REPRO_INPUT"] = os.path.join(os.environ["TMPDIR"], "repro-input")
                 with open(os.environ["REPRO_INPUT"], "w") as stream:
