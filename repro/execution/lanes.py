@@ -19,6 +19,7 @@ from repro.model.plan import cell_id, environment_of
 
 _ONE_CORE = (0.8, 1.1)
 """The share of its time that such a trial computes. One under it waits for something, which another may need too."""
+_PORT_IS_TAKEN = "address already in use"
 _IDLE_CORE = 0.25
 """Other programs may use this much of a core that counts as free."""
 
@@ -90,7 +91,8 @@ class Lanes:
                 try:
                     for cell in cells:
                         done = attempt(workers[environment_of(cell)], cell, own_seed)
-                        if done[1].lacked_room:  # That comes back with the same seed, if it is the trial's own.
+                        # These come back with the same seed, if they are the trial's own.
+                        if done[1].lacked_room or _PORT_IS_TAKEN in str(done[1].fields["failure"]).lower():
                             self.crowded = True
                         else:
                             finished[cell_id(cell)] = done

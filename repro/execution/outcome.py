@@ -34,7 +34,7 @@ _OUT_OF_MEMORY = re.compile(
     r"CUDA (error: )?out of memory|DefaultCPUAllocator: (can't allocate|not enough) memory|std::bad_alloc"
     r"|CUBLAS_STATUS_ALLOC_FAILED|CUDNN_STATUS_ALLOC_FAILED"
 )
-_IS_TAKEN = re.compile(r"CUDA-capable device.* busy or unavailable|[Aa]ddress already in use")
+_CARD_IS_TAKEN = re.compile(r"CUDA-capable device.* busy or unavailable")
 _FORK_FAULT = re.compile(r"re-initialize CUDA in forked subprocess|CUDA (error: |driver )initialization (error|failed)")
 
 
@@ -173,9 +173,9 @@ class Outcome:
 
     @property
     def lacked_room(self) -> bool:
-        """Whether it failed for want of what a trial beside it may have held: memory, the card or a port."""
+        """Whether it failed for want of what a trial beside it may have held: memory or the card."""
         failure = self.fields["failure"]
-        return failure is not None and (failure.kind == "out_of_memory" or bool(_IS_TAKEN.search(failure.message)))
+        return failure is not None and (failure.kind == "out_of_memory" or bool(_CARD_IS_TAKEN.search(failure.message)))
 
     @property
     def blames_fork(self) -> bool:
