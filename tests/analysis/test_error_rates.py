@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from bench.simulate import bisection_of, bisection_rates, claim_on, line_of, simulate, verdict_rates, verdicts
-from bench.worlds import CRASH, NOISES, bad_seeds, crashes
+from bench.worlds import CRASH, NOISES, bad_seeds, crashes, neighbours
 from repro.analysis.statistics.effects import Scaled, typical_excess
 from repro.analysis.statistics.intervals import Sampling
 from repro.analysis.statistics.sequential import median_interval, rate_difference_above
@@ -155,3 +155,8 @@ def test_a_failure_after_the_baseline_began_to_rest_wakes_it(fails, verdict):
     claim = claim_on({"side": 0}, {"side": 1}, metric="failed", margin=0.1)
     results, _ = simulate([claim], lambda cell, number: CRASH if cell["side"] and number in fails else 1.0)
     assert (results.claims[0].verdict, results.claims[0].baseline_rounds) == (verdict, None)
+
+
+@pytest.mark.parametrize(("alone", "in_a_lane", "verdict"), [(1, 1.3, "not_reproduced"), (1.3, 1, "reproduced")])
+def test_the_verdict_is_that_of_the_program_alone_whatever_a_neighbour_does(alone, in_a_lane, verdict):
+    assert verdicts(partial(neighbours, alone=alone, in_a_lane=in_a_lane, noise=0.01), 20)[verdict] == 1

@@ -121,7 +121,7 @@ class Comparator(Protocol):
         """How much worse the candidate is in each round that can say, on the scale of `effect`."""
 
     def is_far_from_margin(self, pairs: Sequence[Pair]) -> bool:
-        """Whether the rounds are on one side of the margin, and lie closer to one another than any does to it."""
+        """Whether the rounds are on one side of the margin, and lie much closer to one another than to it."""
         return False
 
     def level(self, values: Sequence[float], alpha: float) -> Estimate:

@@ -32,6 +32,8 @@ from repro.model.symptoms import SYMPTOMS
 
 SEEDS_TO_CLEAR = 20
 """One bad seed in five stays unseen in this many with a chance of 1.2%."""
+_FAR = 3
+"""With less, an effect on the margin too often seems far from it for two rounds."""
 _LAST_BITS = 8
 """A rounding error is at most this many units in the last place."""
 _SHARE_OF_EFFECT = 0.01
@@ -171,7 +173,7 @@ class NumberComparator(Comparator):
         if len(whole := whole_pairs(pairs)) < max(1, len(pairs)):
             return False
         low, high = min(excesses := self._scaled(whole).excesses()), max(excesses)
-        return high - low < max(low, -high)
+        return _FAR * (high - low) < max(low, -high)
 
     def level(self, values: Sequence[float], alpha: float) -> Estimate:
         return mean_interval(values, alpha, self.trim)
