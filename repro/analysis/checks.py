@@ -10,7 +10,7 @@ from repro.analysis.comparisons import largest, memory, number, time
 from repro.analysis.comparisons.base import Case, Comparator, Compared, Finding
 from repro.analysis.comparisons.first_method import FirstLargest
 from repro.analysis.comparisons.output import OutputComparator
-from repro.analysis.printed.differences import Tolerance, find_differences, is_programs_item
+from repro.analysis.printed.differences import Findings, Tolerance, find_differences, is_programs_item
 from repro.analysis.verdicts import without_figures
 from repro.analysis.wording import with_remarks, withdrawn
 from repro.model.matrix import Verdict
@@ -39,6 +39,11 @@ class Verified(Compared[Comparator]):
     def has_reference(self) -> bool:
         """Whether the verdict was reached against eager mode or the CPU."""
         return any("against" in remark.data for remark in self.found.remarks)
+
+    def differences(self, tolerance: Tolerance) -> Findings:
+        """Between the outputs of the good version and the bad one."""
+        rounds = [(good, bad) for _, good, bad in self.evidence.shared_rounds(*self.cells)]
+        return find_differences(rounds, tolerance, seeded=self.claim.seeded)
 
 
 class Check(NamedTuple):
@@ -83,8 +88,7 @@ def _within_tolerances(case: Verified) -> Finding:
     is_stated = report.symptom == claim.name == "output"
     if not is_stated or not case.plan.good or report.shown or (claim.rtol, claim.atol) != (None, None):
         return None
-    rounds = [(good, bad) for _, good, bad in case.evidence.shared_rounds(*case.cells)]
-    return bool(find_differences(rounds, Tolerance(0, 0), seeded=claim.seeded).shown)
+    return bool(case.differences(Tolerance(0, 0)).shown)
 
 
 def _other_version(case: Verified) -> Finding:
@@ -125,8 +129,7 @@ def _only_stray_lines(case: Verified) -> Finding:
     claim, report = case.claim, case.report
     if claim.name != "output" or claim.is_alone or case.has_reference:
         return None
-    rounds = [(good, bad) for _, good, bad in case.evidence.shared_rounds(*case.cells)]
-    found = find_differences(rounds, Tolerance(claim.rtol, claim.atol), seeded=claim.seeded)
+    found = case.differences(Tolerance(claim.rtol, claim.atol))
     lines = [one.lone_line for one in found.shown if is_programs_item(one.item, found.trials)]
     known = "\n".join([*report.shown, *report.wanted, *report.said])
 

@@ -20,7 +20,7 @@ from repro.model.plan import PlannedClaim, PlannedScenario, cell_id, environment
 from repro.model.reach import TRACE, traced
 from repro.model.reasons import Reason, reason
 from repro.model.results import ClaimResult, Comparison
-from repro.model.run import Obstacle
+from repro.model.run import Obstacle, Trial
 
 
 def _weight(decision: Decision) -> tuple[int, float]:
@@ -122,6 +122,13 @@ class Judge:
         if is_open := any(cell_id(cell) not in self.evidence.traces for cell in cells):
             self.want(claim.model_copy(update={"test": None}), *cells)
         return is_open
+
+    def own_traces(self, claim: PlannedClaim, cell: Cell) -> list[Trial]:
+        """Only a traced trial sees an exception that the program catches. One is asked for if there is none."""
+        found = self.evidence.traces.get(cell_id(traced(cell, cell)), [])
+        if not found:
+            self.want(claim, traced(cell, cell))
+        return found
 
     def doubt(self, claim: PlannedClaim, baseline: Cell, candidate: Cell) -> Reason | None:
         """Why equal outcomes of two cells would say nothing, whatever is compared."""

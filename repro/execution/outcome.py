@@ -132,15 +132,19 @@ def read_usage(reply: dict[str, Any]) -> tuple[dict[str, float], dict[str, Any]]
     }
 
 
+def _queued_seconds(reply: dict[str, Any]) -> float:
+    return float(sum(probe.get("queued", 0) for probe in reply["probes"].values()))
+
+
 def seconds_of_cores(reply: dict[str, Any]) -> float:
     """The time that a trial's threads computed, or would have if they had had a core."""
-    return float(reply["cpu_seconds"] + sum(probe.get("queued", 0) for probe in reply["probes"].values()))
+    return float(reply["cpu_seconds"] + _queued_seconds(reply))
 
 
 def _load(reply: dict[str, Any], import_seconds: float) -> Load | None:
     """None unless other programs held the trial up. Its own threads may keep one another waiting too."""
     lived = reply["ended"] - reply["began"]
-    queued = min(reply["others_seconds"], sum(probe.get("queued", 0) for probe in reply["probes"].values()))
+    queued = min(reply["others_seconds"], _queued_seconds(reply))
     if queued < _LEAST_QUEUED_SECONDS or lived <= import_seconds:
         return None
     others = min(reply["cores"], reply["others_seconds"] / lived)

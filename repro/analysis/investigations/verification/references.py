@@ -26,8 +26,7 @@ from repro.analysis.swallowed import is_programs_own
 from repro.analysis.verdicts import Decision, without_figures
 from repro.analysis.wording import noted, stated, with_remarks
 from repro.model.matrix import COMPILE, DEVICE, Cell, Verdict
-from repro.model.plan import PlannedClaim, Verification, cell_id
-from repro.model.reach import traced
+from repro.model.plan import PlannedClaim, Verification
 from repro.model.reasons import Reason, reason
 from repro.model.results import ClaimResult, Comparison
 from repro.model.run import Trial
@@ -195,9 +194,8 @@ class _Case:
         judge = self._judge
         if not (judge.scenario.program.traced and own_checks.catches(self._report.script)):
             return judge.evidence.first(cell)
-        traces = judge.evidence.traces.get(cell_id(traced(cell, cell)))
+        traces = judge.own_traces(self._claim, cell)
         if not traces and not judge.obstacle(self._claim, cell):
-            judge.want(self._claim, traced(cell, cell))
             raise Waiting
         return traces[0] if traces else None
 

@@ -13,12 +13,11 @@ from repro.analysis.statistics.intervals import ERROR_RATE, Sampling, rate_above
 from repro.analysis.swallowed import with_traces
 from repro.analysis.verdicts import Decision, judge_alone, without_figures
 from repro.analysis.wording import with_remarks, withdrawn
-from repro.model.matrix import DEVICE, Cell
+from repro.model.matrix import DEVICE
 from repro.model.plan import PlannedClaim, Verification, cell_id
 from repro.model.reach import traced
 from repro.model.reasons import reason
 from repro.model.results import Comparison
-from repro.model.run import Trial
 from repro.model.verification import Need, Sighting
 
 ROUNDS_BESIDE = 5
@@ -67,7 +66,7 @@ def _on_bad(judge: Judge, claim: PlannedClaim, plan: Verification, budget: int =
     watch, cell = watch_for(plan, judge.comparator(claim)), claim.candidate
     first = judge.evidence.first(cell)
     if first and _may_hide_it(judge, plan) and not first.failure and watch.shows(first) != 1:
-        traces = _traces(judge, claim, cell)
+        traces = judge.own_traces(claim, cell)
         decision = judge_alone(claim, traces, watch, 2, judge.scenario.timeout)
         if not traces or decision.verdict == "reproduced":
             return decision
@@ -83,14 +82,6 @@ def _on_bad(judge: Judge, claim: PlannedClaim, plan: Verification, budget: int =
 def _may_hide_it(judge: Judge, plan: Verification) -> bool:
     report = plan.understood
     return judge.scenario.program.traced and report.symptom == "failure" and own_checks.catches(report.script)
-
-
-def _traces(judge: Judge, claim: PlannedClaim, cell: Cell) -> list[Trial]:
-    """Only a traced trial sees an exception that the script catches. One is asked for if there is none."""
-    found = judge.evidence.traces.get(cell_id(traced(cell, cell)), [])
-    if not found:
-        judge.want(claim, traced(cell, cell))
-    return found
 
 
 def _against_good(judge: Judge, claim: PlannedClaim, plan: Verification) -> Decision:
@@ -145,7 +136,7 @@ def _tries_good(judge: Judge, claim: PlannedClaim, plan: Verification) -> bool:
     if judge.obstacle(claim, claim.baseline):
         return False
     if cell_id(traced(claim.candidate, claim.candidate)) in judge.evidence.traces:
-        return not _traces(judge, claim, claim.baseline)
+        return not judge.own_traces(claim, claim.baseline)
     if is_open := len(judge.evidence.trials(claim.baseline)) < min(ROUNDS_BESIDE, plan.rounds_alone):
         judge.want(claim, claim.baseline)
     return is_open
